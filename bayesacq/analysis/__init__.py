@@ -1,0 +1,1 @@
+"""Simulation, comparison, diagnostics and plots, built on the public `Study`."""

@@ -1,0 +1,251 @@
+"""The questions that `diagnose` asks of a study. Each gives a finding, and advice if it fails."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import stats
+
+from bayesacq.criteria.experiments import design
+from bayesacq.criteria.worlds import VALUES, effective_share
+from bayesacq.data.purchases import as_candidates
+from bayesacq.models.fit import EVERY_DRAW, Fit
+from bayesacq.models.view_terms import squared_distances
+from bayesacq.study.study import Study
+
+SIGNIFICANCE = 0.01
+LEADERS = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    text: str
+    failed: bool | None  # None: there is too little to judge by
+    advice: str = ""
+
+
+def approximation(study: Study) -> Iterator[Finding]:
+    posterior = study.fit.posterior
+    if not posterior.converged:
+        yield Finding(
+            "convergence",
+            "The optimiser did not converge.",
+            True,
+            "Give ADVI more steps, or use Laplace() or NUTS().",
+        )
+    if posterior.log_ratios is not None:
+        k = pareto_k(posterior.log_ratios)
+        advice = (
+            "The approximation misses the posterior. Use Laplace() with its correction, or NUTS()."
+        )
+        yield Finding("approximation", f"Pareto k is {k:.2f}.", k > 0.7, advice)
+    elif posterior.logp is not None:
+        early, late = posterior.logp[:, 0], posterior.logp[:, -1]
+        drift = abs((late - early).mean()) / posterior.logp.std()
+        r_hat = _r_hat(study.fit)
+        assert posterior.acceptance is not None
+        yield Finding(
+            "approximation",
+            f"The correction accepts {posterior.acceptance:.0%} of its moves; R-hat is {r_hat:.2f}; "
+            f"the log density drifts by {drift:.2f} deviations.",
+            posterior.acceptance < 0.4 or drift > 0.6 or r_hat > 1.1,
+            "The draws have not reached the posterior. Use Laplace(warmup=30), or NUTS().",
+        )
+    elif posterior.diverging is not None:
+        r_hat, divergences = _r_hat(study.fit), int(posterior.diverging.sum())
+        yield Finding(
+            "approximation",
+            f"R-hat is {r_hat:.2f}, with {divergences} divergences.",
+            r_hat > 1.05 or divergences > 0.005 * len(posterior),
+            "Give NUTS more draws, more tuning or a higher `target_accept`.",
+        )
+    else:
+        yield Finding(
+            "approximation", "MAP() ignores all doubt about the weights.", True, "Use Laplace()."
+        )
+
+
+def calibration(study: Study) -> Iterator[Finding]:
+    """Is the leave-one-out log loss what the model itself expects it to be?"""
+    fit = study.fit
+    rows = np.flatnonzero(fit.rows.known)
+    if len(rows) < 10:
+        yield Finding("calibration", f"{len(rows)} labels are too few to judge.", None)
+        return
+    p, truth = fit.probabilities(rows).astype(float), fit.rows.evidence[rows].argmax(1)
+    ratios = 1 / p[np.arange(len(rows)), truth]
+    weights = np.minimum(ratios, ratios.mean(1, keepdims=True) * np.sqrt(p.shape[2]))  # truncated
+    left_out = (p * weights[:, None]).sum(2) / weights.sum(1, keepdims=True)
+    doubt, wrong = 1 - left_out.max(1), left_out.argmax(1) != truth
+    surprise = -np.log(left_out)
+    expected = (left_out * surprise).sum(1)
+    variance = (left_out * (surprise - expected[:, None]) ** 2).sum()
+    z = (surprise[np.arange(len(rows)), truth] - expected).sum() / np.sqrt(variance + 1)
+    side = "sure" if z > 0 else "unsure"
+    yield Finding(
+        "calibration",
+        f"Left out in turn, {wrong.sum()} of {len(rows)} labels are mispredicted; the model "
+        f"expects {doubt.sum():.1f} (z = {z:+.1f}).",
+        2 * stats.norm.sf(abs(z)) < SIGNIFICANCE,
+        f"The model is too {side}, so risk and gains are off. Try a {'tighter' if z > 0 else 'wider'} prior or another model.",
+    )
+
+
+def mixture(study: Study) -> Iterator[Finding]:
+    """Hides each view in turn, and asks whether what it held was plausible."""
+    rows = study.fit.rows
+    rng = np.random.default_rng(0)
+    x = rows.x[rng.permutation(len(rows.x))[:1000]]
+    z, view_of = np.full(x.shape, np.nan), rows.view_of
+    for view in rng.permutation(view_of.max() + 1)[:20]:
+        hidden = view_of == view
+        gaps = rows.mixture.components.map(
+            lambda at, given: (at, given.mean, given.variance), np.where(hidden, np.nan, x)
+        )
+        for at, mean, variance in gaps:
+            z[np.ix_(at, hidden)] = (x[at] - mean)[:, hidden] / np.sqrt(variance[:, hidden] + 0.01)
+    judged = (~np.isnan(z)).sum(0) >= 30
+    if not judged.any():
+        yield Finding("mixture", "Too few cells are observed to judge.", None)
+        return
+    structure = _unexplained_structure(x, z, view_of, judged)
+    names = np.array(rows.coords["feature"])[judged]
+    spread = np.sqrt(np.nanmean(z[:, judged] ** 2))
+    yield Finding(
+        "mixture",
+        f"{rows.mixture!r}. Hidden cells miss its predictions by {spread:.2f} of its stated "
+        f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more ({names[structure.argmax()]}).",
+        not 0.6 < spread < 1.3 or structure.max() > 0.4,
+        "The gains of views rest on this mixture. Try more `components`, or transform the column.",
+    )
+
+
+def reweighting(study: Study) -> Iterator[Finding]:
+    fit, leaders = study.fit, study.rank().head(LEADERS)
+    candidates = as_candidates(study.table, [p for p in leaders["purchase"] if len(p.rows) == 1])
+    if not len(candidates):
+        return
+    sizes = []
+    for at in range(len(candidates)):
+        confusion = candidates.offers[candidates.offer[at]].confusion
+        trial = design(
+            fit, *candidates.extent(at), confusion, EVERY_DRAW, VALUES, np.random.default_rng(0)
+        )
+        likelihood = trial.likelihood[0].astype(float) + 1e-30
+        sizes.append(len(fit.posterior) * likelihood.mean(1) @ effective_share(likelihood))
+    yield Finding(
+        "reweighting",
+        f"The leading purchases' outcomes keep at least {min(sizes):.0f} effective draws of {len(fit.posterior)}.",
+        min(sizes) < 100,
+        "Gains from so few draws run high. Use more `draws`, or Refit().",
+    )
+
+
+def top_pick(study: Study) -> Iterator[Finding]:
+    leaders = study.rank().query("price > 0").head(50)
+    if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
+        return
+    noise = np.random.default_rng(0).standard_normal((4000, len(leaders)))
+    gains = leaders["gain"].to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
+    merit = gains / leaders["price"].to_numpy()
+    share = merit[:, 0].mean() / merit.max(1).mean()
+    yield Finding(
+        "top pick",
+        f"It is truly the best with a chance of {(merit.argmax(1) == 0).mean():.0%}, and has "
+        f"{share:.0%} of the best's gain per price on average.",
+        share < 0.8,
+        "Simulation noise decides the order. Use more `draws`.",
+    )
+
+
+def promises(study: Study) -> Iterator[Finding]:
+    """If the model is right, each step's fall in risk is its promised gain plus a fair bet."""
+    steps = promised_and_removed(study)
+    if study.criterion.unit != "money" or len(steps) < 5:
+        yield Finding("promises", "Fewer than five purchases have promised money so far.", None)
+        return
+    promised, removed = steps.sum(0)
+    error = np.sqrt(len(steps)) * (steps[:, 0] - steps[:, 1]).std(ddof=1)
+    yield Finding(
+        "promises",
+        f"Purchases promised {promised:,.4g}; the stated risk fell by {removed:,.4g} ± {error:,.2g}.",
+        promised - removed > stats.t.isf(SIGNIFICANCE, len(steps) - 1) * error
+        and removed < promised / 2,
+        "Answers tell less than the model expects. Check the prior, the mixture and the annotators' errors.",
+    )
+
+
+def missingness(study: Study) -> Iterator[Finding]:
+    """Do labelled rows that lack a view have other classes than the model predicts for them?"""
+    fit, table = study.fit, study.table
+    rows = np.flatnonzero(fit.rows.known)
+    residual = (fit.rows.evidence[rows] > 0) - fit.average(fit.probabilities, rows)
+    tests = {}
+    for view, columns in table.views.items():
+        lacks = table._gaps(columns)[rows].any(1)
+        if min(lacks.sum(), (~lacks).sum()) >= 5:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                r = np.nan_to_num(np.corrcoef(lacks, residual.T)[0, 1:])
+            z = np.abs(r).max() * np.sqrt(len(rows) - 1)
+            tests[view] = 2 * stats.norm.sf(z) * (fit.rows.classes - 1)
+    if not tests:
+        yield Finding("gaps", "Too few labelled rows with and without a view to judge.", None)
+        return
+    view = min(tests, key=tests.__getitem__)
+    p_value = min(tests[view] * len(tests), 1)
+    yield Finding(
+        "gaps",
+        f"The gaps most tied to the label, beyond the features, are those of {view!r} (p = {p_value:.2g}).",
+        p_value < SIGNIFICANCE,
+        "They may not be missing at random. Model what caused them, such as the site, or add a column that marks them.",
+    )
+
+
+CHECKS = approximation, calibration, mixture, reweighting, top_pick, promises, missingness
+
+
+def promised_and_removed(study: Study) -> np.ndarray:
+    """(step, 2): each gain, and the fall in stated risk, shared evenly within a batch."""
+    history = study.history.dropna(subset=["gain", "risk_before"])
+    before = history["risk_before"].to_numpy(float)
+    if not len(before):
+        return np.empty((0, 2))
+    batch = np.cumsum(np.diff(before, prepend=np.nan) != 0) - 1
+    falls = -np.diff(np.append(before[np.unique(batch, return_index=True)[1]], study.risk))
+    return np.column_stack([history["gain"].to_numpy(float), (falls / np.bincount(batch))[batch]])
+
+
+def pareto_k(log_ratios: np.ndarray) -> float:
+    if np.ptp(log_ratios) < 1e-4:  # exact; ArviZ cannot fit a tail to equal weights
+        return 0.0
+    return float(array_stats.psislw(-log_ratios, axis=-1)[1])  # it negates its input
+
+
+def _r_hat(fit: Fit) -> float:
+    """The largest, among variables that vary."""
+    chains = max(fit.posterior.chains, 2)
+    length = len(fit.posterior) // chains
+    flat = np.hstack([v.reshape(len(v), -1) for v in fit.posterior.draws.values()])
+    flat = flat[: chains * length, np.ptp(flat, axis=0) > 0].T.reshape(-1, chains, length)
+    return float(np.nanmax(array_stats.rhat(flat)))
+
+
+def _unexplained_structure(
+    x: np.ndarray, z: np.ndarray, view_of: np.ndarray, judged: np.ndarray
+) -> np.ndarray:
+    """For each judged feature, the share of its residual that rows alike in other views predict."""
+    filled, shares = np.nan_to_num(x), np.zeros(x.shape[1])
+    for view in np.unique(view_of[judged]):
+        others = filled[:, view_of != view]
+        distance = squared_distances(others, others) + np.diag(np.full(len(x), np.inf))
+        nearest = np.argsort(distance, axis=1)[:, :10]
+        at = (view_of == view) & judged
+        residual = z[:, at]
+        guess = np.nan_to_num(residual)[nearest].sum(1) / (~np.isnan(residual))[nearest].sum(
+            1
+        ).clip(1)
+        before, after = np.nanmean(residual**2, 0), np.nanmean((residual - guess) ** 2, 0)
+        shares[at] = (before - after) / (before + 0.05)
+    return shares[judged]

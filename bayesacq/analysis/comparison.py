@@ -1,0 +1,121 @@
+"""Criteria by seeds by variants, replayed against a known table."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bayesacq.analysis.simulation import simulate
+from bayesacq.criteria.criterion import Criterion
+from bayesacq.data.table import Table, require
+from bayesacq.parallel import map_tasks
+from bayesacq.progress import progress
+from bayesacq.study.study import Study
+
+RUN = ["variant", "criterion", "seed"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """Simulated studies. It displays as its `summary()`.
+
+    Attributes
+    ----------
+    histories : DataFrame
+        Every `simulate` history, with its `variant`, `criterion` and `seed`.
+    """
+
+    histories: pd.DataFrame
+
+    def summary(self, measure: str = "errors", baseline: str | None = None) -> pd.DataFrame:
+        """The mean `measure` at the start and the end, by variant and criterion.
+
+        `difference` is from the criterion `baseline` (by default the first) of the first variant,
+        paired by seed, with its 95% interval from `lower` to `upper`.
+        """
+        require(measure, ["errors", "loss", "auc", "log_loss", "risk"], "`measure`", "measured")
+        criteria = self.histories["criterion"].unique()
+        require(baseline := baseline or criteria[0], criteria, "`baseline`", "a criterion")
+        runs = self.histories.groupby(RUN, sort=False).agg(
+            start=(measure, "first"), end=(measure, "last"), spent=("spent", "last")
+        )
+        reference = runs["end"].xs((runs.index[0][0], baseline), level=RUN[:2])
+        runs["difference"] = runs["end"] - reference[runs.index.get_level_values("seed")].to_numpy()
+        groups = runs.groupby(RUN[:2], sort=False)
+        summary = groups.mean()
+        half = groups["difference"].sem() * stats.t.ppf(0.975, groups.size() - 1)
+        return summary.assign(
+            lower=summary["difference"] - half, upper=summary["difference"] + half
+        )
+
+    def __repr__(self) -> str:
+        return str(self.summary().round(2).to_string())
+
+    def _repr_html_(self) -> str:
+        return str(self.summary().round(2).to_html())
+
+
+def compare(
+    table: Table | Callable[[int], Table],
+    truth: pd.DataFrame,
+    criteria: Mapping[str, Criterion] | Iterable[Criterion],
+    *,
+    seeds: int | Iterable[int] = 10,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    batch: int = 1,
+    steps: int | None = None,
+    executor: Any = None,
+    progressbar: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Simulate every criterion under every variant, once for each seed.
+
+    Parameters
+    ----------
+    table : Table, or a function from a seed to one
+        A function, such as one that calls `make_replay`, lets the intervals cover other gaps.
+    truth : DataFrame
+    criteria : mapping from name to criterion, or criteria
+    seeds : int, or the seeds
+    variants : mapping, optional
+        Name to arguments of `Study`, as in `{"probit": {"classifier": ...}}`.
+    batch, steps
+        As for `simulate`.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        The results are the same as without one.
+    progressbar : bool
+    **settings
+        Arguments of every `Study`, such as `budget`.
+    """
+    if not isinstance(criteria, Mapping):
+        listed = list(criteria)
+        criteria = {type(criterion).__name__: criterion for criterion in listed}
+        if len(criteria) < len(listed):
+            raise ValueError("Two criteria are of one type. Pass a mapping that names each.")
+    variants = variants or {"default": {}}
+    runs = list(
+        product(variants, criteria, range(seeds) if isinstance(seeds, int | np.integer) else seeds)
+    )
+    if not runs:
+        raise ValueError("`compare` needs at least one criterion and one seed.")
+    tasks = [
+        {**settings, **variants[v], "criterion": criteria[c], "random_seed": s} for v, c, s in runs
+    ]
+    histories = []
+    with progress("Comparing", len(runs), progressbar) as show:
+        for history in map_tasks(partial(_run, table, truth, batch, steps), tasks, executor):
+            histories.append(history)
+            show(len(histories))
+    return Comparison(pd.concat(histories, keys=runs, names=RUN).reset_index())
+
+
+def _run(
+    table: Any, truth: pd.DataFrame, batch: int, steps: int | None, settings: dict[str, Any]
+) -> pd.DataFrame:
+    study = Study(table(settings["random_seed"]) if callable(table) else table, **settings)
+    return simulate(study, truth, batch=batch, steps=steps, progressbar=False)

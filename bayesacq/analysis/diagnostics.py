@@ -1,0 +1,61 @@
+"""A short report on whether to trust a study's recommendation."""
+
+import textwrap
+from dataclasses import dataclass
+
+import pandas as pd
+
+from bayesacq.analysis.checks import CHECKS
+from bayesacq.study.study import Study
+
+STATUS = {False: "ok", True: "warning", None: "unknown"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """Prints as text and displays as a table.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        By check: `status` ("ok", "warning" or "unknown"), `finding`, and `advice` on a warning.
+    """
+
+    frame: pd.DataFrame
+
+    @property
+    def warnings(self) -> list[str]:
+        """The checks that failed."""
+        return list(self.frame.index[self.frame["status"] == "warning"])
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            textwrap.fill(
+                f"{finding} {advice}".strip(),
+                100,
+                initial_indent=f"{status:8}{check:15}",
+                subsequent_indent=" " * 23,
+            )
+            for check, status, finding, advice in self.frame.itertuples()
+        )
+
+    def _repr_html_(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            return str(self.frame.to_html(justify="left"))
+
+
+def diagnose(study: Study) -> Report:
+    """Check the inference, the model, the ranking and the gaps. Each warning says what to do."""
+    rows = [
+        (
+            f.check,
+            STATUS[None if f.failed is None else bool(f.failed)],
+            f.text,
+            f.advice if f.failed else "",
+        )
+        for check in CHECKS
+        for f in check(study)
+    ]
+    return Report(
+        pd.DataFrame(rows, columns=["check", "status", "finding", "advice"]).set_index("check")
+    )

@@ -1,0 +1,97 @@
+"""The classifiers as a scikit-learn estimator."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from bayesacq.criteria.baselines import Random
+from bayesacq.data.table import Table
+from bayesacq.study.study import Study
+
+LABEL = "<label>"
+
+
+class BayesianClassifier(ClassifierMixin, BaseEstimator):
+    """A study's classifier for pipelines and cross-validation.
+
+    Features may be NaN, and a DataFrame may hold categories. Rows whose `y` is None (in an
+    object or categorical array) are unlabelled: they inform the mixture and co-training.
+
+    Parameters
+    ----------
+    classifier, mixture, inference : optional
+        As for `Study`, with the same defaults.
+    views : mapping, optional
+        Name to columns: names for a DataFrame, otherwise positions.
+    random_state : int, optional
+    """
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        views: Any = None,
+        mixture: Any = None,
+        inference: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.classifier = classifier
+        self.views = views
+        self.mixture = mixture
+        self.inference = inference
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> "BayesianClassifier":
+        df = self._frame(X, reset=True)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        y = column_or_1d(np.asarray(y, object) if hasattr(y, "cat") else y, warn=True)
+        check_consistent_length(df, y)
+        known = pd.Series(y[pd.notna(y)] if y.dtype == object else y).infer_objects().to_numpy()
+        check_classification_targets(known)
+        self.classes_ = np.unique(known)
+        if len(self.classes_) < 2:
+            raise ValueError("The labels show only one class; two or more are needed.")
+        labels = pd.Categorical(y, categories=self.classes_).codes
+        df[LABEL] = np.where(labels < 0, np.nan, labels)
+        parts = {
+            name: part
+            for name in ("classifier", "mixture", "inference")
+            if (part := getattr(self, name))
+        }
+        table = Table(df, label=LABEL, views=self.views)
+        self.study_ = Study(table, criterion=Random(), random_seed=self.random_state, **parts)
+        _ = self.study_.fit
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self.study_.predict(self._frame(X, reset=False)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        named = isinstance(X, pd.DataFrame)
+        X = validate_data(
+            self, X, reset=reset, skip_check_array=named, ensure_all_finite="allow-nan"
+        )
+        df = pd.DataFrame(X).reset_index(drop=True)
+        return df.set_axis(getattr(self, "feature_names_in_", range(df.shape[1])), axis=1)

@@ -1,0 +1,177 @@
+"""Figures. Each function draws on `ax`, or on a new figure, and returns the figure."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+from sklearn.metrics import auc, roc_curve
+
+from bayesacq.analysis.checks import promised_and_removed
+from bayesacq.analysis.comparison import Comparison
+from bayesacq.analysis.simulation import target_outcomes, true_classes
+from bayesacq.data.purchases import KINDS
+from bayesacq.study.study import Study
+
+GUIDE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
+
+
+def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figure:
+    """The leading purchases' gain per price, with two Monte Carlo errors and the break-even line.
+
+    If one of them is free, plain gains are shown, each with a mark at its price.
+    """
+    figure, ax = _axes(ax, height=1.4 + 0.26 * top)
+    best = _ranking(study).head(top)
+    unit = study.criterion.unit
+    per_price = unit is not None and (best["price"] > 0).all()
+    divisor = best["price"] if per_price else 1
+    best = best.assign(gain=best["gain"] / divisor, mcse=best["mcse"].fillna(0) / divisor)
+    for kind, rows in best.groupby("kind", sort=False):
+        colour = f"C{KINDS.index(kind)}"
+        ax.errorbar(
+            rows["gain"], rows.index, xerr=2 * rows["mcse"], fmt="o", color=colour, label=kind
+        )
+    if unit == "money" and per_price:
+        ax.axvline(1, label="break-even", **GUIDE)
+    elif unit == "money":
+        ax.plot(best["price"], best.index, "|", color="0.3", markersize=14, label="break-even")
+    names = [_literal(f"{item}, {row}") for item, row in zip(best["item"], best["row"])]
+    ax.set_yticks(best.index, names)
+    ax.set(
+        ylim=(len(best) - 0.4, -0.6),
+        xlabel=_gain_label(study) + " per unit of price" * bool(per_price),
+    )
+    ax.set_xlim(left=0)
+    ax.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> Figure:
+    """The gain of each label and view, for the rows with the best purchases. Grey is not for sale."""
+    figure, ax = _axes(ax, height=1.8 + 0.2 * rows)
+    ranking = _ranking(study).query("kind in ['label', 'view', 'cell']")
+    ranking = ranking.drop_duplicates(["row", "item"])
+    if ranking.empty:
+        raise ValueError("No label, view or cell is for sale, so there is nothing to map.")
+    row_at, row_names = pd.factorize(ranking["row"])
+    item_at, items = pd.factorize(ranking["item"])
+    grid = np.full((len(row_names), len(items)), np.nan)
+    grid[row_at, item_at] = ranking["gain"]
+    colours = plt.get_cmap("YlGnBu").with_extremes(bad="0.85")
+    image = ax.imshow(grid[:rows], aspect="auto", cmap=colours, vmin=0)
+    ax.set_xticks(range(len(items)), map(_literal, items), rotation=40, ha="right")
+    ax.set_yticks(range(len(grid[:rows])), map(_literal, row_names[:rows]))
+    figure.colorbar(image, ax=ax, label=_gain_label(study))
+    return figure
+
+
+def plot_risk(study: Study, *, ax: Axes | None = None) -> Figure:
+    """The stated risk against the money spent, with the stop marked."""
+    figure, ax = _axes(ax)
+    history = study.history
+    spent = np.append((history["spent"] - history["price"]).to_numpy(float), study.spent)
+    risk = np.append(history["risk_before"].to_numpy(float), study.risk)
+    fresh = ~np.isnan(risk) & (np.diff(risk, prepend=np.nan) != 0)  # a batch shares one risk
+    spent, risk = spent[fresh], risk[fresh]
+    ax.plot(spent, risk, marker=".", label="risk")
+    if study.criterion.unit == "money":
+        ax.plot(spent, risk + spent, label="risk + spent")
+    if study.stop_reason:
+        ax.axvline(study.spent, label="stop", **GUIDE)
+    ax.set(
+        xlabel="spent",
+        ylabel="expected loss" if study.criterion.unit == "money" else "expected mistakes",
+    )
+    ax.legend(frameon=False)
+    return figure
+
+
+def plot_promises(study: Study, *, ax: Axes | None = None) -> Figure:
+    """The gain promised against the fall in stated risk, summed over the purchases so far."""
+    if study.criterion.unit != "money":
+        raise ValueError("Only a gain in money, as RiskReduction's, promises a fall in risk.")
+    figure, ax = _axes(ax)
+    promised, removed = np.vstack([[0, 0], promised_and_removed(study)]).cumsum(0).T
+    ax.plot(promised, removed, marker=".", label="purchases")
+    ax.axline((0, 0), slope=1, label="as promised", **GUIDE)
+    ax.set(xlabel="gain promised", ylabel="risk removed")
+    ax.legend(frameon=False)
+    return figure
+
+
+def plot_roc(
+    study: Study, truth: pd.DataFrame, *, name: str = "", ax: Axes | None = None
+) -> Figure:
+    """The targets' ROC curve; with more than two classes, each against the rest."""
+    belief, true_class = target_outcomes(study, true_classes(study.table, truth))
+    present = np.unique(true_class)
+    if len(present) < 2:
+        raise ValueError("A ROC curve needs targets of two classes in `truth`.")
+    figure, ax = _axes(ax)
+    for k in present if belief.shape[1] > 2 else [1]:
+        false, true, _ = roc_curve(true_class == k, belief[:, k])
+        ax.plot(
+            false,
+            true,
+            label=_literal(f"{name} {study.table.classes[k]}: AUC {auc(false, true):.3f}".strip()),
+        )
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    ax.set(xlabel="false positive rate", ylabel="true positive rate")
+    ax.legend(frameon=False, loc="lower right")
+    return figure
+
+
+def plot_comparison(
+    comparison: Comparison, *, measure: str = "errors", ax: Axes | None = None
+) -> Figure:
+    """The mean `measure` against the money spent, with 95% intervals over seeds."""
+    figure, ax = _axes(ax)
+    histories = comparison.histories.dropna(subset=measure)
+    grid = np.linspace(0, histories["spent"].max(), 101)
+    for (variant, criterion), runs in histories.groupby(["variant", "criterion"], sort=False):
+        curves = np.array(
+            [
+                run[measure].to_numpy()[
+                    np.searchsorted(run["spent"], grid * (1 + 1e-9), "right") - 1
+                ]
+                for _, run in runs.groupby("seed")
+            ]
+        )
+        name = f"{criterion}, {variant}" if histories["variant"].nunique() > 1 else criterion
+        [line] = ax.plot(grid, mean := curves.mean(0), label=_literal(name))
+        if len(curves) > 1:
+            half = stats.t.ppf(0.975, len(curves) - 1) * stats.sem(curves)
+            ax.fill_between(
+                grid, mean - half, mean + half, color=line.get_color(), alpha=0.15, linewidth=0
+            )
+    ax.set(xlabel="spent", ylabel=measure.replace("_", " "))
+    ax.legend(frameon=False)
+    return figure
+
+
+def _axes(ax: Axes | None, height: float = 4) -> tuple[Figure, Axes]:
+    if ax is None:
+        _, ax = plt.subplots(figsize=(6.5, height), layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure, ax
+
+
+def _ranking(study: Study) -> pd.DataFrame:
+    if (ranking := study.rank()).empty:
+        raise ValueError("Nothing is for sale, so there is no ranking to plot.")
+    return ranking
+
+
+def _gain_label(study: Study) -> str:
+    return {"money": "expected saving", "nats": "nats", None: "score"}[study.criterion.unit]
+
+
+def _literal(name: Any) -> str:
+    """Matplotlib reads text between dollar signs as mathematics."""
+    return str(name).replace("$", r"\$")

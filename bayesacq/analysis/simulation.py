@@ -1,0 +1,147 @@
+"""A study run against a table whose answers are known."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from bayesacq.criteria.risk import loss_of
+from bayesacq.data.columns import find_level, is_gap, plain
+from bayesacq.data.purchases import Purchase
+from bayesacq.data.table import Table
+from bayesacq.inference.posterior import check_count
+from bayesacq.progress import progress
+from bayesacq.study.study import Study
+
+
+def simulate(
+    study: Study,
+    truth: pd.DataFrame,
+    *,
+    batch: int = 1,
+    steps: int | None = None,
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """Ask and tell until the study stops, taking the answers from `truth`.
+
+    Parameters
+    ----------
+    study : Study
+        It is advanced in place.
+    truth : DataFrame
+        The table with its gaps filled. What it lacks too is declined. An annotator answers from
+        the column of that name if there is one, and otherwise errs at the stated rates.
+    batch : int
+        Purchases asked for at a time.
+    steps : int, optional
+        The most purchases to make.
+    progressbar : bool
+
+    Returns
+    -------
+    DataFrame
+        The history, with the `risk` stated and the targets' `errors`, `loss`, `auc` and
+        `log_loss` after each purchase. Row 0 is the state before any. Within a batch only the
+        last purchase has them.
+    """
+    check_count("batch", batch, 1)
+    true_class = true_classes(study.table, truth)
+    start = len(study.history)
+    measured = {start: {"spent": study.spent, **_measure(study, true_class)}}
+    done = 0
+    with progress("Buying", study.budget, progressbar) as show:
+        while steps is None or done < steps:
+            purchases = study.ask_batch(batch if steps is None else min(batch, steps - done))
+            if not purchases:
+                break
+            for purchase in purchases:
+                values = _answer(study.table, purchase, truth)
+                if values.map(is_gap).all(axis=None) or purchase not in study.pending:
+                    study.decline(purchase)
+                    continue
+                study.tell(purchase, values)
+                study.decline(purchase)  # whatever the truth lacks
+                done += 1
+            measured[start + done] = {"spent": study.spent, **_measure(study, true_class)}
+            show(study.spent)
+    outcomes = pd.DataFrame.from_dict(measured, orient="index")
+    history = study.history.drop(columns="risk_before").iloc[start:]
+    history = history.reindex(pd.RangeIndex(start, start + len(history) + 1, name="step"))
+    history.loc[start, ["price", "spent"]] = 0.0, measured[start]["spent"]
+    history = history.astype({"price": float, "spent": float, "gain": float, "mcse": float})
+    return history.join(outcomes.drop(columns="spent"))
+
+
+def true_classes(table: Table, truth: pd.DataFrame) -> np.ndarray:
+    """Each row's position among the classes; -1 where `truth` does not know it."""
+    if not isinstance(truth, pd.DataFrame) or truth.index.has_duplicates:
+        raise ValueError("`truth` must be a DataFrame with each of the table's ids once.")
+    for name, wanted, present in (
+        ("row", table.ids, truth.index),
+        ("column", pd.Index([table.label, *table.features]), truth.columns),
+    ):
+        if len(lacking := wanted[~wanted.isin(present)]):
+            raise ValueError(f"`truth` lacks the {name} {plain(lacking[0])!r}.")
+    labels = truth[table.label].reindex(table.ids).astype(object)
+    found = {label: find_level(table.classes, label) for label in set(labels) if not is_gap(label)}
+    for label, position in found.items():
+        if position is None:
+            raise ValueError(f"`truth` has the label {label!r}, not one of {list(table.classes)}.")
+    return np.array([found.get(label, -1) for label in labels])
+
+
+def target_outcomes(study: Study, true_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Beliefs (target, class), bought labels included, and the true classes, where known."""
+    fit = study.fit
+    belief = fit.rows.evidence / fit.rows.evidence.sum(1, keepdims=True)
+    belief[fit.targets] = fit.target_beliefs
+    judged = study.table._is_target & (true_class >= 0)
+    return belief[judged], true_class[judged]
+
+
+def _measure(study: Study, true_class: np.ndarray) -> dict[str, float]:
+    belief, truth = target_outcomes(study, true_class)
+    decisions = loss_of(study.criterion).decisions(study.table)
+    decided = decisions.decide(belief)
+    chance = belief[np.arange(len(truth)), truth].clip(1e-12)
+    return {
+        "risk": study.risk,
+        "errors": int((decided != truth).sum()),
+        "loss": decisions.loss[decided, truth].sum(),
+        "auc": _auc(belief, truth),
+        "log_loss": -np.log(chance).mean() if len(truth) else np.nan,
+    }
+
+
+def _auc(belief: np.ndarray, truth: np.ndarray) -> float:
+    """Each class against the rest, averaged over the classes that occur."""
+    areas = []
+    for k in np.unique(truth):
+        if 0 < (count := (truth == k).sum()) < len(truth):
+            ranks = rankdata(belief[:, k])[truth == k]
+            areas.append((ranks.mean() - (count + 1) / 2) / (len(truth) - count))
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def _answer(table: Table, purchase: Purchase, truth: pd.DataFrame) -> pd.DataFrame:
+    rows = list(purchase.rows)
+    if purchase.kind == "label" and purchase.item in table.annotators:
+        return pd.DataFrame({table.label: [_opinion(table, purchase, truth)]}, pd.Index(rows))
+    values = truth.loc[rows, list(purchase.columns)]
+    if purchase.kind == "deployment":  # some of its rows may have a part of the view already
+        values = values.where(table._gaps(purchase.columns)[table._locate(rows)])
+    return values
+
+
+def _opinion(table: Table, purchase: Purchase, truth: pd.DataFrame) -> Any:
+    if purchase.item in truth:
+        return truth[purchase.item].loc[list(purchase.rows)].iloc[0]
+    label = truth[table.label].loc[list(purchase.rows)].iloc[0]
+    if is_gap(label):
+        return None
+    # The same in every study, so that criteria are compared on the same mistakes.
+    rng = np.random.default_rng(zlib.crc32(f"{purchase.item} {purchase.rows[0]}".encode()))
+    chances = table._confusion(purchase.item)[find_level(table.classes, label)]
+    return table.classes[rng.choice(len(chances), p=chances)]

@@ -1,0 +1,79 @@
+"""Would another prior, model or sampler have bought something else?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.study.study import Study
+
+OWN_NAME = "current"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VariantComparison:
+    """Rankings of one table under several variants.
+
+    Attributes
+    ----------
+    gains : DataFrame
+        Each purchase's gain under each variant.
+    top : DataFrame
+        Their leading purchases, side by side.
+    agreement : DataFrame
+        Spearman's correlation of gain per price.
+    regret : DataFrame
+        Following the row's top pick loses this share of the best gain per price, if the column's
+        variant is right.
+    """
+
+    gains: pd.DataFrame
+    top: pd.DataFrame
+    agreement: pd.DataFrame
+    regret: pd.DataFrame
+
+    def _sections(self) -> dict[str, pd.DataFrame]:
+        return {
+            "Top picks": self.top.map(repr),
+            "Rank agreement": self.agreement.round(2),
+            "Share lost by following the row, if the column is right": self.regret.round(2),
+        }
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            f"{title}\n{part.to_string()}" for title, part in self._sections().items()
+        )
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            f"<p><b>{escape(t)}</b></p>{p.to_html()}" for t, p in self._sections().items()
+        )
+
+
+def compare_variants(
+    study: Study, variants: Mapping[str, Mapping[str, Any]], *, top: int = 5
+) -> VariantComparison:
+    """Rank the study's table as it is, under the name "current", and under each variant.
+
+    A variant is the parts to swap: `compare_variants(study, {"nuts": {"inference": NUTS()}})`.
+    """
+    if OWN_NAME in variants:
+        raise ValueError(f"{OWN_NAME!r} names the study itself. Give the variant another name.")
+    studies = {OWN_NAME: study} | {name: study.variant(**parts) for name, parts in variants.items()}
+    rankings = {name: each.rank() for name, each in studies.items()}
+    if any(ranking.empty for ranking in rankings.values()):
+        raise ValueError("Nothing is for sale, so there are no rankings to compare.")
+    gains = pd.DataFrame({name: r.set_index("purchase")["gain"] for name, r in rankings.items()})
+    prices = np.array([purchase.price for purchase in gains.index])
+    merit = gains.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
+    leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})
+    regret = 1 - merit.loc[leaders.iloc[0].tolist()] / merit.max()
+    return VariantComparison(
+        gains,
+        leaders.set_axis(leaders.index + 1),
+        merit.corr("spearman"),
+        regret.set_axis(list(studies)),
+    )

@@ -1,0 +1,1 @@
+"""From a fit and candidates to gains. Prices come in afterwards."""

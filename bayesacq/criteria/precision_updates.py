@@ -1,0 +1,184 @@
+"""What a purchase adds to the posterior precision, with the mode and hyperparameters held still.
+
+An update is FFᵀ for a thin F. It is whitened by the posterior, so that the gain is
+½ log|I + FᵀF|: the determinant lemma, on a matrix as small as F is thin.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesacq.criteria.view_moments import bell_moments, expected_roughness
+from bayesacq.inference.density import Density
+from bayesacq.models.consensus import class_weights, softmax_curvature
+from bayesacq.models.cotraining import CoTraining
+from bayesacq.models.fit import Fit
+from bayesacq.models.view_terms import squared_distances
+
+MOST_AXES = 24  # of a wide matrix; each of the rest is small, and counts to first order
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    factors: np.ndarray  # (row, column of F, whitened axis)
+    rest: np.ndarray  # (row,): the trace of what the factors leave out
+
+    @classmethod
+    def join(cls, updates: list["Update"]) -> "Update":
+        factors = np.concatenate([update.factors for update in updates], axis=1)
+        return cls(factors, np.sum([update.rest for update in updates], axis=0))
+
+    def scaled(self, weights: np.ndarray) -> "Update":
+        return Update(self.factors * np.sqrt(weights)[:, None, None], self.rest * weights)
+
+    def pooled(self) -> "Update":
+        """All rows' updates as one."""
+        return Update(self.factors.reshape(1, -1, self.factors.shape[2]), self.rest.sum()[None])
+
+    def gain(self) -> np.ndarray:
+        thin = self.factors if self.factors.shape[1] <= self.factors.shape[2] else self.factors.mT
+        return 0.5 * (np.linalg.slogdet(np.eye(thin.shape[1]) + thin @ thin.mT)[1] + self.rest)
+
+
+def label_update(jacobians: np.ndarray, p: np.ndarray, confusion: np.ndarray) -> Update:
+    """The Fisher information of an answer, given ∂p/∂(whitened weights) as (row, class, axis).
+
+    For a true label and two classes this is p(1 − p) xxᵀ.
+    """
+    factors = confusion.T @ jacobians / np.sqrt(p @ confusion).clip(1e-9)[..., None]
+    return Update(factors, np.zeros(len(p)))
+
+
+def marginal_label_update(fit: Fit, rows: np.ndarray, confusion: np.ndarray) -> Update:
+    """For a classifier with one prediction a row, differentiated along the posterior's axes."""
+    gaussian, step = fit.gaussian, 0.05
+    density = fit.learner.shared(Density)
+    offsets = np.pad(step * gaussian.root, ((0, 0), (density.hypers, 0)))
+    points = gaussian.point + np.vstack([0 * offsets[:1], offsets, -offsets])
+    p = fit.with_draws(density.constrain(points)).beliefs(rows).astype(float)
+    above, below = np.split(p[..., 1:], 2, axis=-1)
+    return label_update((above - below) / (2 * step), p[..., 0], confusion)
+
+
+class CoTrainingUpdates:
+    def __init__(self, fit: Fit, classifier: CoTraining, plug_in: bool) -> None:
+        self._fit, self._plug_in = fit, plug_in
+        self._views = classifier.view_terms(fit.rows)
+        self._mode, self._class_root = class_weights(fit)
+        root = fit.gaussian.root
+        # The prior acts on each class's weights alike: (term, class or 1, axis).
+        self._root = root.reshape(len(root), -1, len(self._mode)).T
+        self._learned = fit.learner.shared(Density).constrain(fit.gaussian.point[None])
+        self._shared: dict[tuple[str, int, int], tuple[np.ndarray, float]] = {}
+
+    def label(self, rows: np.ndarray, confusion: np.ndarray) -> Update:
+        """One term for each view that the row has (eq. 15)."""
+        terms, evidence = self._views.terms[rows], self._fit.rows.evidence[rows]
+        return Update.join(
+            [self._fisher(terms * m, confusion, evidence) for m in self._views.membership]
+        )
+
+    def view(self, rows: np.ndarray, view: int) -> Update:
+        """The expected terms of agreement and graph, and of the likelihood if labelled."""
+        gaps = self._fit.rows.mixture.components.condition(self._fit.rows.x[rows])
+        shares, means = gaps.shares, gaps.means
+        if self._plug_in:
+            shares, means = np.ones((len(rows), 1)), gaps.mean[:, None]
+        member = self._views.membership[view]
+        parts = []
+        for k in range(shares.shape[1]):
+            terms = (
+                np.hstack([means[:, k], np.ones((len(rows), len(self._views.membership)))]) * member
+            )
+            updates = [self._likelihood(rows, terms, view, k).scaled(self._fit.rows.labelled[rows])]
+            if "agreement" in self._learned:
+                strength = self._learned["agreement"][0] * self._views.pair_weight
+                updates.append(
+                    self._agreement(rows, terms, view, k).scaled(np.full(len(rows), strength))
+                )
+            if "graph" in self._learned:
+                strength = self._learned["graph"][0] * self._views.view_variances[view]
+                strength /= self._views.graphs[view].total
+                updates.append(self._graph(terms, view, k).scaled(np.full(len(rows), strength)))
+            parts.append(Update.join(updates).scaled(shares[:, k]))
+        return Update.join(parts)
+
+    def _fisher(self, terms: np.ndarray, confusion: np.ndarray, evidence: np.ndarray) -> Update:
+        belief = softmax(terms @ self._mode, axis=1) * evidence
+        belief /= belief.sum(1, keepdims=True)
+        jacobians = softmax_curvature(belief) @ np.tensordot(terms, self._class_root, 1)
+        return label_update(jacobians, belief, confusion)
+
+    def _likelihood(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
+        classes = self._fit.rows.classes
+        if self._plug_in or self._fit.rows.per_class:  # the closed form is for two classes
+            return self._fisher(terms, np.eye(classes), np.ones((len(rows), classes)))
+        weights = self._mode[:, 1] - self._mode[:, 0]
+        mass, centres, spread = bell_moments(weights, terms, self._covariance(view, k))
+        return Update.join(
+            [self._outer(centres[:, None]), self._wide("bell", view, k, lambda: spread, len(rows))]
+        ).scaled(mass)
+
+    def _agreement(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
+        others = self._views.has_view(self._fit.rows.x[rows])
+        others[:, view] = False
+        differences = terms[:, None] - self._views.terms[rows, None] * self._views.membership
+        update = self._outer(differences * others[..., None])
+        if self._plug_in:
+            return update
+        spread = self._wide("spread", view, k, lambda: self._covariance(view, k), len(rows))
+        return Update.join([update, spread.scaled(others.sum(1))])
+
+    def _graph(self, terms: np.ndarray, view: int, k: int) -> Update:
+        graph, at = self._views.graphs[view], np.flatnonzero(self._fit.rows.view_of == view)
+        if not self._plug_in:
+
+            def matrix() -> np.ndarray:
+                components, block = self._fit.rows.mixture.components, np.ix_(at, at)
+                full = np.zeros((terms.shape[1],) * 2)
+                full[block] = expected_roughness(
+                    graph, components.means[k, at], components.covariances[k][block]
+                )
+                return full
+
+            return self._wide("graph", view, k, matrix, len(terms))
+        kernel = np.exp(-squared_distances(terms[:, at], graph.points) / (2 * graph.width**2))
+        here, there = (np.tensordot(x, self._root[at], 1) for x in (terms[:, at], graph.points))
+        flat = (x.reshape(len(x), here[0].size) for x in (here, there))
+        traces = kernel * squared_distances(*flat)
+        nearest = np.argsort(-traces, axis=1)[:, :MOST_AXES]
+        weights = np.sqrt(np.take_along_axis(kernel, nearest, 1))[..., None, None]
+        factors = (weights * (here[:, None] - there[nearest])).reshape(
+            len(terms), -1, here.shape[-1]
+        )
+        return Update(factors, traces.sum(1) - np.take_along_axis(traces, nearest, 1).sum(1))
+
+    def _covariance(self, view: int, k: int) -> np.ndarray:
+        """The view's, given the component and all other views, among the terms."""
+        at = np.flatnonzero(self._fit.rows.view_of == view)
+        full = np.zeros((len(self._mode),) * 2)
+        precision = self._fit.rows.mixture.components.precisions[k]
+        full[np.ix_(at, at)] = np.linalg.inv(precision[np.ix_(at, at)])
+        return full
+
+    def _outer(self, vectors: np.ndarray) -> Update:
+        """Σ vvᵀ over vectors (row, any, term)."""
+        factors = np.tensordot(vectors, self._root, 1)
+        return Update(factors.reshape(len(vectors), -1, factors.shape[-1]), np.zeros(len(vectors)))
+
+    def _wide(
+        self, name: str, view: int, k: int, matrix: Callable[[], np.ndarray], count: int
+    ) -> Update:
+        """A matrix that all rows share, factorised once."""
+        if (name, view, k) not in self._shared:
+            whitened = np.einsum(
+                "tca,tcb->ab", self._root, np.tensordot(matrix(), self._root, 1), optimize=True
+            )
+            values, vectors = np.linalg.eigh(whitened)
+            keep = min(MOST_AXES, self._views.membership[view].sum()) * self._root.shape[1]
+            factor = (vectors[:, -keep:] * np.sqrt(values[-keep:].clip(0))).T
+            self._shared[name, view, k] = factor, values[:-keep].sum()
+        factor, rest = self._shared[name, view, k]
+        return Update(np.broadcast_to(factor, (count, *factor.shape)), np.full(count, rest))

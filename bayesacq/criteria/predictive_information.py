@@ -1,0 +1,35 @@
+"""Information about the targets' classes, rather than about the weights."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from bayesacq.criteria.objectives import Entropy
+from bayesacq.criteria.risk import ByReweighting, check_population
+from bayesacq.criteria.stakes import Stakes
+from bayesacq.data.table import read_amount
+from bayesacq.models.fit import Fit
+
+
+@dataclass(frozen=True)
+class PredictiveInformation(ByReweighting):
+    """The expected drop in the entropy of the targets' classes, in nats.
+
+    Parameters
+    ----------
+    threshold : float
+        Stop when no purchase gains more than this.
+    population : float, optional
+        As for `RiskReduction`.
+    """
+
+    threshold: float = 0.0
+    population: float | None = None
+
+    unit: ClassVar[str] = "nats"
+
+    def __post_init__(self) -> None:
+        read_amount(self.threshold, "`threshold`")
+        check_population(self.population)
+
+    def stakes(self, fit: Fit) -> Stakes:
+        return Stakes(fit, Entropy(), self.population)

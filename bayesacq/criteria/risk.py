@@ -1,0 +1,97 @@
+"""The expected drop in the targets' risk (Williams, Liao and Carin), without retraining."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesacq.criteria.criterion import Criterion, Gains
+from bayesacq.criteria.objectives import Decisions
+from bayesacq.criteria.reweighting import Effort, Reweighting
+from bayesacq.criteria.stakes import Stakes
+from bayesacq.data.annotators import class_matrix
+from bayesacq.data.purchases import Candidates
+from bayesacq.data.table import Table, read_amount
+from bayesacq.inference.laplace import MAP
+from bayesacq.inference.posterior import Inference
+from bayesacq.models.classifier import Classifier
+from bayesacq.models.fit import Fit
+
+
+class ByReweighting(Criterion):
+    """A criterion that needs only posterior draws and the probabilities that they give."""
+
+    @abstractmethod
+    def stakes(self, fit: Fit) -> Stakes: ...
+
+    def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
+        effort = Effort.first(len(fit.posterior), len(candidates))
+        return Reweighting(self.stakes(fit), effort, rng).score(candidates)
+
+    def rescore(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
+        effort = Effort.second(len(fit.posterior))
+        return Reweighting(self.stakes(fit), effort, rng).score(candidates)
+
+    def check(
+        self, table: Table, classifier: Classifier, inference: Inference, kinds: tuple[str, ...]
+    ) -> None:
+        if isinstance(inference, MAP):
+            raise ValueError(
+                f"{type(self).__name__} reweights posterior draws, and MAP() has none. Use "
+                "Laplace(), or keep MAP() and use Refit()."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Loss(Criterion):
+    """A criterion whose gain is money: the loss of the mistakes that a purchase prevents."""
+
+    loss: Any = 1
+    population: float | None = None
+
+    unit: ClassVar[str] = "money"
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.loss) == 0 and not read_amount(self.loss, "`loss`"):
+            raise ValueError("`loss` must be above zero, or nothing is worth buying.")
+        check_population(self.population)
+
+    def decisions(self, table: Table) -> Decisions:
+        if np.ndim(self.loss) == 0:
+            return Decisions(self.loss * (1.0 - np.eye(len(table.classes))))
+        return Decisions(class_matrix(self.loss, table.classes, "`loss`"))
+
+    def stakes(self, fit: Fit) -> Stakes:
+        return Stakes(fit, self.decisions(fit.table), self.population)
+
+    def check(
+        self, table: Table, classifier: Classifier, inference: Inference, kinds: tuple[str, ...]
+    ) -> None:
+        self.decisions(table)
+        super().check(table, classifier, inference, kinds)
+
+
+@dataclass(frozen=True, eq=False)
+class RiskReduction(Loss, ByReweighting):
+    """The loss that a purchase is expected to save, over all targets.
+
+    Parameters
+    ----------
+    loss : float or DataFrame
+        The penalty for one mistake, in the money of the prices; or a matrix with a row per
+        predicted class and a column per true class.
+    population : float, optional
+        How many predictions the model will make in its life, if not just the targets'. What a
+        purchase teaches the model is scaled to it; what it reveals of its own row counts once.
+    """
+
+
+def check_population(population: Any) -> None:
+    if population is not None and not read_amount(population, "`population`"):
+        raise ValueError("`population` must be above zero.")
+
+
+def loss_of(criterion: Criterion) -> Loss:
+    """The loss that a criterion works with; a count of mistakes if it has none."""
+    return criterion if isinstance(criterion, Loss) else RiskReduction()

@@ -1,0 +1,77 @@
+"""Imagined futures in which some purchases have been answered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesacq.criteria.experiments import design, teaches
+from bayesacq.data.purchases import Candidates
+from bayesacq.models.fit import EVERY_DRAW, Fit
+
+VALUES = (1, 16)
+LEAST_EFFECTIVE_SHARE = 0.4
+
+
+def imagine_refits(
+    fit: Fit, rows: np.ndarray, gaps: np.ndarray, count: int, rng: np.random.Generator
+) -> Iterator[Fit]:
+    """Fits to the table with these gaps filled, in `count` independent ways.
+
+    Each takes one draw for the truth, so that the values of all rows agree with their labels
+    through the same weights.
+    """
+    learns = teaches(fit, rows).any()
+    for draw in rng.choice(len(fit.posterior), count):
+        trial = design(fit, rows, gaps, None, [draw], VALUES, rng)
+        after = trial.apply(fit.rows, trial.sample(0, rng))
+        yield fit.refitted(after, rng) if learns else replace(fit, rows=after)
+
+
+def answer_refits(
+    fit: Fit, rows: np.ndarray, confusion: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, list[Fit]]:
+    """The answers that one row's label may get, their chances, and the fit after each."""
+    no_gaps = np.zeros((1, len(fit.table.features)), bool)
+    trial = design(fit, rows, no_gaps, confusion, EVERY_DRAW, (1, 1), rng)
+    chances = trial.likelihood[0].mean(-1, dtype=float)
+    answers = np.flatnonzero(chances)
+    fits = [fit.refitted(trial.apply(fit.rows, answer[None]), rng) for answer in answers]
+    return answers, chances[answers] / chances.sum(), fits
+
+
+def effective_share(weights: np.ndarray) -> np.ndarray:
+    """Kish's effective sample size over the last axis, as a share of the draws."""
+    return weights.sum(-1) ** 2 / (weights**2).sum(-1) / weights.shape[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """A fit, with weights on its draws for the answers imagined since it was made."""
+
+    base: Fit
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, fit: Fit) -> "World":
+        return cls(fit, np.full(len(fit.posterior), 1 / len(fit.posterior)))
+
+    @property
+    def fit(self) -> Fit:
+        spaced = (np.arange(len(self.weights)) + 0.5) / len(self.weights)
+        index = np.searchsorted(self.weights.cumsum()[:-1], spaced)
+        return self.base.resampled(index)
+
+    def after(self, candidates: Candidates, at: int, rng: np.random.Generator) -> "World":
+        """One more purchase answered. It is refitted only when few draws keep any weight."""
+        rows, gaps = candidates.extent(at)
+        if len(rows) > 1:
+            return World.of(next(imagine_refits(self.fit, rows, gaps, 1, rng)))
+        confusion = candidates.offers[candidates.offer[at]].confusion
+        trial = design(self.base, rows, gaps, confusion, EVERY_DRAW, VALUES, rng)
+        outcome = trial.sample(rng.choice(len(self.weights), p=self.weights), rng)
+        after = trial.apply(self.base.rows, outcome)
+        weights = self.weights * trial.likelihood[0, outcome[0]]
+        if effective_share(weights) < LEAST_EFFECTIVE_SHARE:
+            return World.of(self.base.refitted(after, rng))
+        return World(replace(self.base, rows=after), weights / weights.sum())

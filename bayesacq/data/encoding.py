@@ -1,0 +1,116 @@
+"""From the user's units to centred, unit-scale features. Gaps stay NaN."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.data.columns import Column, find_level, sort_levels
+from bayesacq.data.table import Table
+
+MOST_EXTREME = 4  # 27 interquartile ranges from the median
+
+
+@dataclass(frozen=True, eq=False)
+class _Numeric:
+    """Nearly linear in the bulk and logarithmic in the tails, so no outlier sets the scale."""
+
+    knots: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def learn(cls, column: Column) -> "_Numeric":
+        seen = column.values[~np.isnan(column.values)]
+        knots, counts = np.unique(seen, return_counts=True)
+        if len(knots) < 2:
+            return cls(np.zeros(1), np.zeros(1))
+        low, middle, high = np.quantile(seen, [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
+        spread = high - low or np.median(np.abs(seen - middle)[seen != middle])
+        scores = np.arcsinh((knots - middle) / spread).clip(-MOST_EXTREME, MOST_EXTREME)
+        scores = scores - np.average(scores, weights=counts)
+        scale = np.sqrt(np.average(scores**2, weights=counts))
+        # A rare value of a flag would otherwise lie many deviations out.
+        return cls(knots, scores / max(scale, np.ptp(scores) / (2 * np.sqrt(len(knots) - 1))))
+
+    def encode(self, column: Column) -> np.ndarray:
+        scores = np.interp(column.values, self.knots, self.scores)
+        return np.where(np.isnan(column.values), np.nan, scores)[:, None]
+
+    def decode(self, x: np.ndarray) -> np.ndarray:
+        return np.interp(x[:, 0], self.scores, self.knots)
+
+    def names(self, name: Hashable) -> list[str]:
+        return [str(name)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Categorical:
+    """Centred indicators, placed so that any two categories lie 2 apart."""
+
+    levels: list[Any]
+    points: np.ndarray  # (level, feature)
+
+    @classmethod
+    def learn(cls, column: Column) -> "_Categorical":
+        assert column.levels is not None
+        codes, counts = np.unique(column.values[~np.isnan(column.values)], return_counts=True)
+        count = {column.levels[int(code)]: n for code, n in zip(codes, counts)}
+        levels = sort_levels(list(count))
+        points = np.sqrt(2) * np.eye(len(levels))
+        if len(levels) <= 2:
+            points = 2.0 * np.arange(len(levels))[:, None]
+        return cls(levels, points - np.average(points, 0, [count[level] for level in levels]))
+
+    def encode(self, column: Column) -> np.ndarray:
+        # A category that the fit has never seen says nothing, like a gap.
+        found = [find_level(self.levels, level) for level in column.levels or ()]
+        lookup = np.array([-1 if at is None else at for at in [*found, None]])
+        points = np.vstack([self.points, np.full(self.points.shape[1], np.nan)])
+        return points[lookup[np.nan_to_num(column.values, nan=-1).astype(int)]]
+
+    def decode(self, x: np.ndarray) -> np.ndarray:
+        nearest = ((x[:, None] - self.points) ** 2).sum(-1).argmin(1)
+        return np.array(self.levels, dtype=object)[nearest]
+
+    def names(self, name: Hashable) -> list[str]:
+        shown = self.levels if len(self.levels) > 2 else self.levels[-1:]
+        return [f"{name}[{level}]" for level in shown]
+
+
+class Encoder:
+    """The encoding learned from one table.
+
+    Features are ordered by name, so the order of the user's columns changes nothing.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.views = sorted(table.views, key=str)
+        self._maps: dict[Any, _Numeric | _Categorical] = {}
+        described = []
+        features = {column: at for at, column in enumerate(table.features)}
+        for index, view in enumerate(self.views):
+            for name in sorted(table.views[view], key=str):
+                column = table._columns[name]
+                categorical = column.levels and not np.isnan(column.values).all()
+                self._maps[name] = (_Categorical if categorical else _Numeric).learn(column)
+                described += [(n, index, features[name]) for n in self._maps[name].names(name)]
+        names, view_of, column_of = zip(*described)
+        self.names: list[str] = list(names)
+        self.view_of = np.array(view_of)  # feature to its position in `views`
+        self.column_of = np.array(column_of)  # feature to its position in `table.features`
+        self._features = table.features
+
+    def encode(self, columns: Mapping[Any, Column]) -> np.ndarray:
+        """Shaped (row, feature)."""
+        return np.hstack([encoding.encode(columns[name]) for name, encoding in self._maps.items()])
+
+    def decode(self, x: np.ndarray) -> pd.DataFrame:
+        """The nearest values in the user's units."""
+        return pd.DataFrame(
+            {
+                name: self._maps[name].decode(x[:, self.column_of == at])
+                for at, name in enumerate(self._features)
+            }
+        )

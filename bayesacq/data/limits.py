@@ -1,0 +1,11 @@
+"""The largest tables that are accepted. Past these, a fit would take hours or exhaust memory."""
+
+ROWS = 1_000_000
+FEATURES = 2_000  # after encoding, where a categorical column counts once per category
+CATEGORIES = 200
+CLASSES = 50
+
+
+def refuse_above(limit: int, count: int, what: str, advice: str) -> None:
+    if count > limit:
+        raise ValueError(f"There are {count:,} {what}; the limit is {limit:,}. {advice}")

@@ -1,0 +1,166 @@
+"""A table file and its TOML settings. The keys are listed in docs/files.md."""
+
+import os
+import re
+import tomllib
+import warnings
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesacq.data.annotators import Annotator
+from bayesacq.data.columns import as_number, fold, is_gap, read_categories
+from bayesacq.data.decimals import with_decimal_points
+from bayesacq.data.sheets import Format, read_sheet
+from bayesacq.data.table import Table, require
+
+_NUMBER = int, float
+_KEYS: dict[str, tuple[type, ...]] = {
+    "label": (str,), "id": (str,), "classes": (list,), "targets": (list,),
+    "views": (dict,), "prices": (dict,), "setup_prices": (dict,), "annotators": (dict,),
+    "categorical": (list,), "missing": (list,),
+    "separator": (str,), "decimal": (str,), "encoding": (str,), "sheet": (str,),
+    "loss": (*_NUMBER, dict), "population": _NUMBER, "budget": _NUMBER, "kinds": (list,),
+}  # fmt: skip
+_WORDS = {str: "text in quotes", list: "a list in brackets", dict: "a [section]", int: "a number"}
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
+
+
+def read_table(table_path: str | os.PathLike[str], settings_path: str | os.PathLike[str]) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file as the TOML settings describe it."""
+    return Settings.read(settings_path).table(table_path)
+
+
+@dataclass(frozen=True)
+class Settings:
+    values: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Settings":
+        try:
+            values = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+            raise ValueError(f"The settings in {path} cannot be read as TOML: {error}") from None
+        for key, value in values.items():
+            require(key, _KEYS, "The key", "a setting")
+            _check_type(key, value, _KEYS[key])
+        if "label" not in values:
+            raise ValueError("The settings lack `label`, the column to predict.")
+        for view, columns in values.get("views", {}).items():
+            _check_type(f"views.{view}", columns, (list,))
+            for column in columns:
+                _check_type(f"a column of views.{view}", column, (str,))
+        for section in ("prices", "setup_prices"):
+            for item, price in values.get(section, {}).items():
+                _check_type(f"{section}.{item}", price, _NUMBER)
+        if values.get("decimal", ".") not in (".", ","):
+            raise ValueError('The setting `decimal` must be "." or ",".')
+        if len(values.get("separator", ",")) != 1:
+            raise ValueError('The setting `separator` must be one character, such as ";" or "\\t".')
+        return cls(values)
+
+    @property
+    def loss(self) -> Any:
+        if "loss" not in self.values:
+            raise ValueError("The settings lack `loss`: what one wrong prediction is worth.")
+        return _matrix("loss", self.values["loss"])
+
+    def table(self, path: str | os.PathLike[str]) -> Table:
+        get, label = self.values.get, self.values["label"]
+        views = get("views")
+        features = [column for columns in (views or {}).values() for column in columns]
+        names = [label, get("id", "id"), *features, *get("categorical", []), *get("prices", {})]
+        form = Format(**{f.name: get(f.name) for f in fields(Format) if f.name in self.values})
+        cells = self._indexed(read_sheet(path, [str(name) for name in names], form))
+        require(label, cells.columns, "The setting `label`:", "a column")
+        for column in get("categorical", []):
+            require(column, cells.columns, "The setting `categorical`:", "a column")
+
+        missing = {_gap_spelling(word) for word in get("missing", [])}
+        if missing:
+            cells = cells.mask(cells.map(_gap_spelling).isin(missing))
+        modelled = [c for c in cells if (c in features or not views) and c != label]
+        numeric = [c for c in [*modelled, label] if c not in get("categorical", [])]
+        texts = [c for c in numeric if cells[c].dtype == object]
+        cells[texts] = with_decimal_points(cells[texts], form.decimal)
+        df = pd.DataFrame({name: _typed(column) for name, column in cells.items()})
+        for name in get("categorical", []):
+            df[name] = read_categories(name, df[name]).to_array()
+        by_text = {str(row): row for row in df.index}
+        return Table(
+            df,
+            label=label,
+            views=views,
+            prices=get("prices"),
+            classes=get("classes"),
+            targets=get("targets") and [by_text.get(str(row), row) for row in get("targets", [])],
+            setup_prices=get("setup_prices"),
+            annotators={name: _annotator(name, a) for name, a in get("annotators", {}).items()},
+        )
+
+    def _indexed(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Ids stay as written, unless all are plain whole numbers."""
+        name = self.values.get("id", "id")
+        if "id" not in self.values and name not in cells:
+            return cells.reset_index(drop=True)
+        require(name, cells.columns, "The setting `id`:", "a column")
+        ids = cells.pop(name)
+        for line, row in ids.items():
+            if pd.isna(row):
+                raise ValueError(f"Line {line} has no {name!r}. Give it one, or remove the line.")
+            if fold(row).rstrip(":") in _SUMMARIES:
+                raise ValueError(f"Line {line} is a summary ({row!r}), not a row. Remove it.")
+        if len(cells) and cells.iloc[-1].isna().all():
+            warnings.warn(f"The last row, {ids.iloc[-1]!r}, is empty. Is it a note?", stacklevel=4)
+        if ids.dtype == object:
+            whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(row)) for row in ids)
+            ids = ids.map(int) if whole else ids.infer_objects()
+        return cells.set_axis(pd.Index(ids, name=name))
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """Numbers or booleans where every cell is one. `Table` judges the rest."""
+    if cells.dtype != object:
+        return cells
+    distinct = [cell for cell in cells.dropna().unique() if not is_gap(cell)]
+    if distinct and {fold(cell) for cell in distinct} <= {"true", "false"}:
+        return cells.map({cell: fold(cell) == "true" for cell in distinct}).astype("boolean")
+    numbers = {cell: as_number(cell) for cell in distinct}
+    if None in numbers.values() or (distinct and pd.isna(list(numbers.values())).all()):
+        return cells.where(cells.isin(distinct), None)
+    return cells.map(numbers).astype(float)
+
+
+def _gap_spelling(cell: Any) -> Any:
+    number = as_number(cell)
+    return fold(cell) if number is None or pd.isna(number) else number
+
+
+def _check_type(key: str, value: Any, types: tuple[type, ...]) -> None:
+    if isinstance(value, bool) or not isinstance(value, types):
+        hint = (
+            " Settings that follow a [section] belong to it."
+            if key.split(".")[-1] in _KEYS and "." in key
+            else ""
+        )
+        raise ValueError(f"The setting `{key}` must be {_WORDS[types[0]]}, not {value!r}.{hint}")
+
+
+def _matrix(key: str, value: Any) -> Any:
+    """A number, or a section with a row for each class."""
+    if not isinstance(value, dict):
+        _check_type(key, value, _NUMBER)
+        return value
+    for row, entries in value.items():
+        _check_type(f"{key}.{row}", entries, (dict,))
+        for column, entry in entries.items():
+            _check_type(f"{key}.{row}.{column}", entry, _NUMBER)
+    return pd.DataFrame.from_dict(value, orient="index")
+
+
+def _annotator(name: str, values: Any) -> Annotator:
+    if not isinstance(values, dict) or set(values) != {"price", "error"}:
+        raise ValueError(f"The setting `annotators.{name}` needs just `price` and `error`.")
+    return Annotator(values["price"], _matrix(f"annotators.{name}.error", values["error"]))

@@ -1,0 +1,392 @@
+"""The user's table: features, labels, views and prices, checked once and never changed."""
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.data import limits
+from bayesacq.data.annotators import Annotator
+from bayesacq.data.columns import (
+    Column,
+    find_level,
+    is_gap,
+    plain,
+    read_categories,
+    read_column,
+    read_numbers,
+    sort_levels,
+)
+
+type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotator
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Table:
+    """Rows with gaps in their features and labels, and what it costs to fill them.
+
+    Parameters
+    ----------
+    df : DataFrame
+        Features in your own units, and the label. Its index names the rows. It is not changed.
+    label : str
+        The column to predict.
+    views : mapping, optional
+        Name to the columns that are bought together. By default each feature is its own view.
+        Columns in no view are carried along, not modelled.
+    prices : mapping, optional
+        The label column, a view or a column, to a number or a Series by row. No price means
+        not for sale.
+    classes : sequence, optional
+        Needed only when the labels seen so far do not show them all.
+    targets : sequence, optional
+        Ids of the rows whose predictions matter. By default, the rows without a label.
+    setup_prices : mapping, optional
+        View to the one-off price of a deployment, on top of its price per row.
+    annotators : mapping, optional
+        Name to `Annotator`.
+    """
+
+    label: Hashable
+    ids: pd.Index
+    views: Mapping[Any, tuple[Any, ...]]
+    classes: tuple[Any, ...]
+    prices: Mapping[Any, Any]
+    setup_prices: Mapping[Any, float]
+    annotators: Mapping[str, Annotator]
+    _columns: dict[Any, Column]  # features, the label, and each annotator's answers
+    _carried: pd.DataFrame
+    _order: tuple[Any, ...]
+    _is_target: np.ndarray
+    _default_targets: bool
+
+    def __init__(
+        self,
+        df: pd.DataFrame,
+        *,
+        label: Hashable,
+        views: Mapping[Any, Sequence[Any]] | None = None,
+        prices: Mapping[Any, Any] | None = None,
+        classes: Sequence[Any] | None = None,
+        targets: Iterable[Any] | None = None,
+        setup_prices: Mapping[Any, float] | None = None,
+        annotators: Mapping[str, Annotator] | None = None,
+    ) -> None:
+        _check_frame(df)
+        require(label, df.columns, "The label", "a column")
+        views = _read_views(df, label, views)
+        columns = {c: read_column(c, df[c]) for view in views.values() for c in view}
+        _check_width(columns.values())
+        labels = columns[label] = _read_labels(label, df[label], classes)
+        assert labels.levels is not None
+        for name, annotator in (annotators or {}).items():
+            if name in df.columns or name in views:
+                raise ValueError(f"Annotator {name!r} has the name of a column or a view.")
+            if not isinstance(annotator, Annotator):
+                raise ValueError(f"Annotator {name!r} must be an Annotator(price=, error=).")
+            annotator.confusion(labels.levels, name)
+            columns[name] = Column(name, np.full(len(df), np.nan), labels.levels)
+        vars(self).update(
+            label=label,
+            ids=df.index.copy(),
+            views=views,
+            classes=labels.levels,
+            prices={},
+            setup_prices={},
+            annotators=dict(annotators or {}),
+            _columns=columns,
+            _carried=df[[c for c in df.columns if c not in columns]].copy(),
+            _order=tuple(df.columns),
+            _is_target=np.isnan(labels.values),
+            _default_targets=targets is None,
+        )
+        if targets is not None:
+            vars(self)["_is_target"] = np.isin(np.arange(len(df)), self._locate(targets))
+        asked = {name: annotator.price for name, annotator in self.annotators.items()}
+        vars(self).update(vars(self._with_prices({**dict(prices or {}), **asked}, setup_prices)))
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A copy of the table as it stands, in your units."""
+        return pd.DataFrame(
+            {
+                c: self._columns[c].to_array() if c in self._columns else self._carried[c].array
+                for c in self._order
+            },
+            index=self.ids,
+        )
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        """What each annotator has said about each row."""
+        return pd.DataFrame({a: self._columns[a].to_array() for a in self.annotators}, self.ids)
+
+    @property
+    def features(self) -> tuple[Any, ...]:
+        """The modelled columns, view by view."""
+        return tuple(column for view in self.views.values() for column in view)
+
+    @property
+    def targets(self) -> pd.Index:
+        """Ids of the rows whose predictions matter. One whose label was bought stays listed."""
+        return self.ids[self._is_target]
+
+    def __repr__(self) -> str:
+        labelled = int((~self._gaps([self.label])).sum())
+        return (
+            f"Table of {len(self.ids):,} rows: {labelled:,} labelled, {len(self.targets):,} "
+            f"targets, {len(self.views)} views, {self._gaps(self.features).mean():.0%} gaps"
+        )
+
+    def _repr_html_(self) -> str:
+        parts = {self.label: (self.label,), **self.views}
+        summary = pd.DataFrame(
+            [
+                (name, len(columns), self._gaps(columns).any(axis=1).sum(), self._price_text(name))
+                for name, columns in parts.items()
+            ],
+            columns=["item", "columns", "rows with gaps", "price"],
+        )
+        return f"<p>{self!r}</p>{summary.to_html(index=False)}"
+
+    # The rest is for the package's own use. A change returns a new table.
+
+    def _evolve(self, **changes: Any) -> "Table":
+        table = copy.copy(self)
+        vars(table).update(changes)
+        return table
+
+    def _locate(self, ids: Iterable[Any]) -> np.ndarray:
+        """Positions of rows."""
+        wanted = [ids] if isinstance(ids, str) else list(ids)
+        positions = self.ids.get_indexer(wanted)
+        if (positions < 0).any():
+            raise ValueError(f"Row {plain(wanted[positions.argmin()])!r} is not in the table.")
+        return positions
+
+    def _gaps(self, columns: Iterable[Any]) -> np.ndarray:
+        """Which cells are unobserved, shaped (row, column)."""
+        return np.column_stack([np.isnan(self._columns[c].values) for c in columns])
+
+    def _row_prices(self, item: Hashable) -> np.ndarray:
+        """An item's price in each row; NaN where it is not for sale."""
+        price = self.prices.get(item, np.nan)
+        if isinstance(price, pd.Series):
+            return price.reindex(self.ids).to_numpy(float)
+        return np.full(len(self.ids), price)
+
+    def _price_text(self, item: Hashable) -> str:
+        prices = pd.Series(self._row_prices(item)).dropna()
+        if prices.empty:
+            return "not for sale"
+        return " to ".join(f"{price:,g}" for price in sorted({prices.min(), prices.max()}))
+
+    def _confusion(self, source: Any) -> np.ndarray:
+        """P(answer | true class) for the label column or an annotator."""
+        if source == self.label:
+            return np.eye(len(self.classes))
+        return self.annotators[source].confusion(self.classes, source)
+
+    def _evidence(self) -> np.ndarray:
+        """The likelihood of what was said of each row, given its class: (row, class)."""
+        evidence = np.ones((len(self.ids), len(self.classes)))
+        for source in (*self.annotators, self.label):
+            said = self._columns[source].values
+            rows = ~np.isnan(said)
+            earlier = 1 if source == self.label else evidence[rows]  # the true label settles it
+            evidence[rows] = earlier * self._confusion(source).T[said[rows].astype(int)]
+        return evidence
+
+    def _read_features(self, df: pd.DataFrame) -> dict[Any, Column]:
+        """The features of other rows, read as this table's are."""
+        if not isinstance(df, pd.DataFrame) or df.columns.has_duplicates:
+            raise ValueError("New rows must be a DataFrame that has each column once.")
+        columns = {}
+        for name in self.features:
+            if name not in df:
+                raise ValueError(f"The new rows lack column {name!r}. It may be all gaps.")
+            known = self._columns[name]
+            blank = replace(known, values=np.full(len(df), np.nan))
+            strictly_numbers = known.levels is None and not np.isnan(known.values).all()
+            columns[name] = (
+                replace(blank, values=read_numbers(name, df[name]))
+                if strictly_numbers
+                else blank.with_cells(list(range(len(df))), df[name])
+            )
+        return columns
+
+    def _with_prices(
+        self, prices: Mapping[Any, Any], setup_prices: Mapping[Any, float] | None = None
+    ) -> "Table":
+        merged = dict(self.prices)
+        for item, price in prices.items():
+            require(item, [*self._columns, *self.views], "The price of", "the label or a feature")
+            merged[item] = self._read_price(item, price)
+        setups = dict(self.setup_prices)
+        for view, price in (setup_prices or {}).items():
+            require(view, self.views, "The set-up price of", "a view")
+            if view not in merged:
+                raise ValueError(f"View {view!r} has a set-up price, so give it a price per row.")
+            setups[view] = read_amount(price, f"The set-up price of {view!r}")
+        return self._evolve(prices=merged, setup_prices=setups)
+
+    def _read_price(self, item: Hashable, price: Any) -> Any:
+        what = f"The price of {item!r}"
+        if not isinstance(price, pd.Series | Mapping):
+            return np.nan if pd.isna(price) is True else read_amount(price, what)
+        given = pd.Series(price).dropna()
+        self._locate(given.index)
+        if given.index.has_duplicates:
+            raise ValueError(f"{what} names a row twice.")
+        for value in given.unique():
+            read_amount(value, what)
+        return given.astype(float)
+
+    def _with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
+        """The table with these cells overwritten."""
+        by_column: dict[Any, dict[Any, Any]] = {}
+        for (row, name), value in cells.items():
+            require(name, self._columns, "Column", "the label or a feature")
+            by_column.setdefault(name, {})[row] = value
+        columns = dict(self._columns)
+        for name, values in by_column.items():
+            told = pd.Series(list(values.values()), index=list(values), dtype=object)
+            if name == self.label or name in self.annotators:
+                _check_classes(name, told, self.classes)
+            columns[name] = columns[name].with_cells(list(self._locate(values)), told)
+        _check_width(columns[c] for c in self.features)
+        table = self._evolve(_columns=columns)
+        if self.annotators and (impossible := table._evidence().sum(1) == 0).any():
+            raise ValueError(
+                f"The answers for row {plain(self.ids[impossible.argmax()])!r} cannot all be "
+                "given, by the annotators' stated errors."
+            )
+        return table
+
+    def _with_rows(self, df: pd.DataFrame, targets: Iterable[Any] | None = None) -> "Table":
+        """The table with more rows. A column that `df` lacks is all gaps."""
+        _check_frame(df)
+        for column in df.columns:
+            require(column, self._order, "Column", "in the table")
+        ids = self.ids.append(df.index).set_names(self.ids.names)
+        _check_frame(pd.DataFrame(index=ids))
+        blank = np.full(len(df), np.nan)
+        table = self._evolve(
+            ids=ids,
+            _columns={
+                name: replace(column, values=np.append(column.values, blank))
+                for name, column in self._columns.items()
+            },
+            _carried=pd.concat([self._carried, df.reindex(columns=self._carried.columns)]),
+        )._with_cells({(r, c): v for c in df if c in self._columns for r, v in df[c].items()})
+        is_target = np.append(self._is_target, np.zeros(len(df), bool))
+        if targets is not None:
+            is_target[table._locate(targets)] = True
+        elif self._default_targets:
+            is_target[len(self.ids) :] = table._gaps([self.label])[len(self.ids) :, 0]
+        return table._evolve(_is_target=is_target)
+
+
+def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
+    """Refuse a name that is not among `known`, with the nearest one."""
+    known = list(known)
+    if name not in known:
+        near = get_close_matches(str(name).lower(), [str(k) for k in known], n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {known[:12]}."
+        raise ValueError(f"{subject} {name!r} is not {kind}. {hint}")
+
+
+def read_amount(amount: Any, what: str) -> float:
+    """A sum of money."""
+    if isinstance(amount, bool) or not isinstance(amount, Real) or not 0 <= float(amount) < np.inf:
+        raise ValueError(f"{what} must be a finite number, zero or more, not {plain(amount)!r}.")
+    return float(amount)
+
+
+def _check_frame(df: pd.DataFrame) -> None:
+    if not isinstance(df, pd.DataFrame):
+        raise ValueError(f"The table must be a pandas DataFrame, not {type(df).__name__}.")
+    if len(df) == 0:
+        raise ValueError("The table has no rows.")
+    limits.refuse_above(limits.ROWS, len(df), "rows", "Use a sample of them.")
+    for names, what in ((df.index, "Row id"), (df.columns, "Column")):
+        if names.has_duplicates:
+            repeated = plain(names[names.duplicated()][0])
+            raise ValueError(f"{what} {repeated!r} is repeated; each must be unique.")
+    if (missing := pd.isna(df.index.to_flat_index())).any():
+        raise ValueError(f"Row number {missing.argmax() + 1} has no id.")
+
+
+def _check_width(columns: Iterable[Column]) -> None:
+    limits.refuse_above(
+        limits.FEATURES,
+        sum(column.width for column in columns),
+        "features, counting each category",
+        "Leave columns out of the views, or merge rare categories.",
+    )
+
+
+def _read_views(
+    df: pd.DataFrame, label: Hashable, views: Mapping[Any, Sequence[Any]] | None
+) -> dict[Any, tuple[Any, ...]]:
+    if views is None:
+        views = {column: [column] for column in df.columns if column != label}
+    if not isinstance(views, Mapping) or not views:
+        raise ValueError("The table needs features: `views` maps each name to a list of columns.")
+    read = {name: (cs,) if isinstance(cs, str) else tuple(cs) for name, cs in views.items()}
+    _check_width(Column(c, np.empty(0)) for columns in read.values() for c in columns)
+    owner: dict[Any, Any] = {}
+    for name, columns in read.items():
+        if not columns:
+            raise ValueError(f"View {name!r} has no columns.")
+        if name == label or label in columns:
+            raise ValueError(f"View {name!r} cannot hold, or be named as, the label {label!r}.")
+        for column in columns:
+            if column not in df.columns:
+                require(column, df.columns, f"In view {name!r}, column", "in the table")
+            if column in owner:
+                raise ValueError(f"Column {column!r} is in views {owner[column]!r} and {name!r}.")
+            owner[column] = name
+    for name in read:
+        if owner.get(name, name) != name:
+            raise ValueError(f"View {name!r} has the name of a column in view {owner[name]!r}.")
+    return read
+
+
+def _check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> None:
+    for row, cell in cells.items():
+        if np.ndim(cell) or not (is_gap(cell) or find_level(classes, cell) is not None):
+            raise ValueError(
+                f"{name!r} is {plain(cell)!r} in row {plain(row)!r}, which is not one of the "
+                f"classes {list(classes)}."
+            )
+
+
+def _read_labels(name: Hashable, cells: pd.Series, classes: Sequence[Any] | None) -> Column:
+    advice = "The label must hold classes, not measurements or free text."
+    distinct = cells.dropna().astype(object).drop_duplicates()
+    if len(distinct) > limits.CATEGORIES:
+        limits.refuse_above(limits.CLASSES, len(distinct), f"classes in {name!r}", advice)
+    seen = read_categories(name, cells.astype(object))
+    assert seen.levels is not None
+    if classes is None:
+        # Gaps turn a column of integers into floats; the classes stay integers.
+        classes = sort_levels(
+            [int(c) if isinstance(c, float) and c.is_integer() else c for c in seen.levels]
+        )
+        if len(classes) < 2:
+            raise ValueError(
+                f"The labels in {name!r} show only {classes}. Name all classes with `classes`."
+            )
+    classes = tuple(plain(c) for c in classes)
+    limits.refuse_above(limits.CLASSES, len(classes), f"classes in {name!r}", advice)
+    if len(set(classes)) < max(len(classes), 2) or any(pd.isna(c) for c in classes):
+        raise ValueError(f"`classes` needs two or more different values, not {list(classes)}.")
+    _check_classes(name, distinct, classes)
+    code = {cell: find_level(classes, cell) for cell in distinct}
+    return Column(name, np.array([code.get(cell) for cell in cells], dtype=float), classes)

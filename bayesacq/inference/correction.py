@@ -1,0 +1,144 @@
+"""Moves Laplace draws to the exact posterior: many short Hamiltonian chains, all at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesacq.inference.density import Density
+from bayesacq.inference.gaussian import Gaussian, curvature
+
+type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+TRAJECTORY = 1.4  # about a quarter turn, after which a Gaussian has forgotten its start
+MOST_LEAPS = 10
+
+
+class Whitened:
+    """The posterior in coordinates where it is nearly a standard normal.
+
+    When hyperparameters move by δ, the weights' mode shifts and their spread changes:
+
+        w = ŵ + δ · shift + ((z · basis) ∘ exp(−½ δ · stretch)) · axes
+
+    Following both undoes the funnel of a hierarchical prior, whether labels are few or many.
+    """
+
+    def __init__(self, density: Density, gaussian: Gaussian) -> None:
+        self._density, self._centre = density, gaussian.point
+        self._hypers = hypers = 0 if density.held else density.hypers
+        self.size = hypers + len(gaussian.root)
+        self._axes = root = gaussian.root
+        if not hypers:
+            return
+        self._spread = np.sqrt(np.diag(gaussian.hyper_covariance)).clip(0.02, 1.5)
+        nudge = 0.01
+        gradient = density(gaussian.point[None])[1][0, hypers:]
+        moved = [curvature(density, gaussian.point + e) for e in nudge * np.eye(hypers, self.size)]
+        self._shift = np.array([(g - gradient) / nudge for g, _ in moved]) @ root.T @ root
+        changes = np.array([root @ (h - gaussian.precision) @ root.T / nudge for _, h in moved])
+        self._basis = np.linalg.eigh(np.tensordot(np.arange(1, hypers + 1), changes, 1))[1]
+        self._stretch = ((changes @ self._basis) * self._basis).sum(1).clip(-2, 2)
+        self._axes = self._basis.T @ root
+
+    def points(self, position: np.ndarray) -> np.ndarray:
+        return self._map(position)[0]
+
+    def __call__(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points, delta, scale, offset = self._map(position)
+        logp, gradient = self._density(points)
+        in_weights = gradient[:, self._density.hypers :]
+        along_axes = in_weights @ self._axes.T
+        if not self._hypers:
+            return logp, along_axes
+        log_volume = -0.5 * self._stretch.sum(1)
+        in_delta = gradient[:, : self._hypers] + in_weights @ self._shift.T + log_volume
+        in_delta -= 0.5 * (along_axes * offset) @ self._stretch.T
+        in_z = (along_axes * scale) @ self._basis.T
+        return logp + delta @ log_volume, np.hstack([in_delta * self._spread, in_z])
+
+    def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
+        points = np.tile(self._centre, (len(position), 1))
+        delta, offset, scale = position[:, : self._hypers], position[:, self._hypers :], np.ones(1)
+        if self._hypers:
+            delta = delta * self._spread
+            scale = np.exp(-0.5 * delta @ self._stretch)
+            offset = (offset @ self._basis) * scale
+            points += np.hstack([delta, delta @ self._shift])
+        points[:, self._density.hypers :] += offset @ self._axes
+        return points, delta, scale, offset
+
+
+def run_chains(
+    target: LogDensity, noise: np.ndarray, warmup: int, kept: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """A chain from each row of `noise`.
+
+    Returns positions (chain, draw, entry), their log densities, and the rate of acceptance.
+    """
+    centre, scale = _match_moments(target, noise)
+
+    def scaled(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logp, gradient = target(centre + scale * position)
+        return logp, gradient * scale
+
+    state = (noise, *scaled(noise))
+    step, accepted, history = 1.1 * noise.shape[1] ** -0.25, [], []
+    for move in range(warmup + kept):
+        state, rate = _move(scaled, state, min(step, 0.7), rng)
+        if move < warmup:
+            step *= np.exp(1.5 * (rate - 0.75))
+            state = _rescue_stragglers(state, rng)
+        else:
+            accepted.append(rate)
+            history.append(state)
+    positions, logps, _ = (np.stack(part, axis=1) for part in zip(*history))
+    return centre + scale * positions, logps, float(np.mean(accepted))
+
+
+def _match_moments(target: LogDensity, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shift and scale each axis until E[gradient] = 0 and E[−z · gradient] = 1, roughly.
+
+    The curvature at the mode misjudges a skewed posterior, and says nothing of one with a kink.
+    """
+    centre, scale = np.zeros(noise.shape[1]), np.ones(noise.shape[1])
+    for _ in range(12):
+        gradient = np.nan_to_num(target(centre + scale * noise)[1] * scale).clip(-20, 20)
+        ratio = -(noise * gradient).mean(0)
+        # Noise can make the ratio negative; the gradient's own size then bounds it.
+        ratio = np.maximum(ratio, 0.3 * gradient.std(0)).clip(0.02, 20)
+        centre += 0.5 * scale * (gradient.mean(0) / np.maximum(ratio, 1)).clip(-1, 1)
+        scale /= np.sqrt(ratio)
+        if np.sqrt(np.mean(np.log(ratio) ** 2)) < 0.3:
+            break
+    return centre, scale
+
+
+def _move(
+    target: LogDensity, state: tuple[np.ndarray, ...], step: float, rng: np.random.Generator
+) -> tuple[tuple[np.ndarray, ...], float]:
+    position, logp, gradient = state
+    steps = step * rng.uniform(0.6, 1.3, (len(position), 1))
+    momentum = rng.standard_normal(position.shape)
+    energy = 0.5 * (momentum**2).sum(1) - logp
+    with np.errstate(all="ignore"):  # a trajectory that blows up is rejected
+        for _ in range(int(np.clip(round(TRAJECTORY / step), 1, MOST_LEAPS))):
+            momentum = momentum + 0.5 * steps * gradient
+            position = position + steps * momentum
+            logp, gradient = target(position)
+            momentum = momentum + 0.5 * steps * gradient
+        chance = np.exp(np.minimum(energy - 0.5 * (momentum**2).sum(1) + logp, 0))
+    accept = rng.random(len(chance)) < chance
+    moved = [old.copy() for old in state]
+    for kept, proposed in zip(moved, (position, logp, gradient)):
+        kept[accept] = proposed[accept]
+    return tuple(moved), float(np.nan_to_num(chance).mean())
+
+
+def _rescue_stragglers(
+    state: tuple[np.ndarray, ...], rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """Restart chains that began far outside the posterior, where every move is rejected."""
+    position, logp, _ = state
+    lost = logp < np.median(logp) - 4 * np.sqrt(position.shape[1] / 2) - 2
+    source = np.where(lost, rng.choice(np.flatnonzero(~lost), len(logp)), np.arange(len(logp)))
+    return tuple(part[source] for part in state)

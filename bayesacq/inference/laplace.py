@@ -1,0 +1,77 @@
+"""The default inference: a Laplace approximation, corrected toward the exact posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesacq.inference.correction import Whitened, run_chains
+from bayesacq.inference.density import Density
+from bayesacq.inference.gaussian import Gaussian, find_gaussian
+from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, check_count
+
+DRAWS_PER_CHAIN = 8
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """A Gaussian at the mode, with precisions learned by evidence, then corrected.
+
+    Parameters
+    ----------
+    draws : int
+        More draws lower `mcse`.
+    warmup : int
+        Hamiltonian moves that each Laplace draw makes toward the exact posterior before it is
+        used. With 0 the draws are the plain Gaussian's, which is too wide when labels are few.
+    """
+
+    draws: int = 1024
+    warmup: int = 4
+
+    def __post_init__(self) -> None:
+        check_count("draws", self.draws, FEWEST_DRAWS)
+        check_count("warmup", self.warmup, 0)
+
+    def posterior(
+        self, density: Density, rng: np.random.Generator, start: Gaussian | None
+    ) -> Posterior:
+        gaussian = find_gaussian(density, start)
+        if not self.warmup:
+            noise = _antithetic(self.draws, len(gaussian.root), rng)
+            points = np.tile(gaussian.point, (self.draws, 1))
+            points[:, density.hypers :] += noise @ gaussian.root
+            return Posterior(
+                density.constrain(points),
+                converged=gaussian.converged,
+                log_ratios=density(points)[0] + 0.5 * (noise**2).sum(1),
+                gaussian=gaussian,
+            )
+        target = Whitened(density, gaussian)
+        noise = _antithetic(-(-self.draws // DRAWS_PER_CHAIN), target.size, rng)
+        positions, logp, acceptance = run_chains(target, noise, self.warmup, DRAWS_PER_CHAIN, rng)
+        points = target.points(positions.reshape(-1, target.size)[: self.draws])
+        return Posterior(
+            density.constrain(points), acceptance=acceptance, logp=logp, gaussian=gaussian
+        )
+
+
+@dataclass(frozen=True)
+class MAP:
+    """The mode alone, with precisions learned by evidence.
+
+    It has no doubt about the weights, so only `Refit`, `InformationGain` and the baselines can
+    use it.
+    """
+
+    def posterior(
+        self, density: Density, rng: np.random.Generator, start: Gaussian | None
+    ) -> Posterior:
+        gaussian = find_gaussian(density, start)
+        draws = density.constrain(np.tile(gaussian.point, (FEWEST_DRAWS, 1)))
+        return Posterior(draws, converged=gaussian.converged, gaussian=gaussian)
+
+
+def _antithetic(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    half = rng.standard_normal((-(-count // 2), size))
+    half /= np.sqrt((half**2).mean(0))
+    return np.stack([half, -half], axis=1).reshape(-1, size)[:count]

@@ -1,0 +1,45 @@
+"""PyMC's No-U-Turn sampler: slow, and the reference for the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+
+from bayesacq.inference.density import Density
+from bayesacq.inference.gaussian import Gaussian
+from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, check_count, stack_chains
+
+
+@dataclass(frozen=True)
+class NUTS:
+    """`pm.sample`, run anew for every fit. The arguments are its own; `draws` is per chain."""
+
+    draws: int = 1000
+    tune: int = 1000
+    chains: int = 4
+    target_accept: float = 0.9
+    nuts_sampler: str = "pymc"
+
+    def __post_init__(self) -> None:
+        check_count("chains", self.chains, 1)
+        check_count("draws", self.draws, -(-FEWEST_DRAWS // self.chains))
+        check_count("tune", self.tune, 0)
+
+    def posterior(
+        self, density: Density, rng: np.random.Generator, start: Gaussian | None
+    ) -> Posterior:
+        trace = pm.sample(
+            self.draws,
+            tune=self.tune,
+            chains=self.chains,
+            cores=1,
+            target_accept=self.target_accept,
+            nuts_sampler=self.nuts_sampler,
+            var_names=[variable.name for variable in density.reported],
+            random_seed=rng,
+            quiet=True,
+            compute_convergence_checks=False,  # `diagnose` reports them
+            model=density.model,
+        )
+        diverging = trace.sample_stats["diverging"].values
+        return Posterior(stack_chains(density, trace), self.chains, diverging=diverging)

@@ -1,0 +1,51 @@
+"""What every inference method returns."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from bayesacq.inference.density import Density
+from bayesacq.inference.gaussian import Gaussian
+
+FEWEST_DRAWS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Equally weighted draws, and what is needed to judge them.
+
+    Draws run chain by chain, so that consecutive blocks are nearly independent of each other.
+    """
+
+    draws: dict[str, np.ndarray]
+    chains: int = 4
+    converged: bool = True
+    log_ratios: np.ndarray | None = None  # log p − log q at draws of an approximation q
+    acceptance: float | None = None  # set when Markov chains made the draws
+    logp: np.ndarray | None = None  # (short chain, draw), to see whether they still drift
+    diverging: np.ndarray | None = None
+    gaussian: Gaussian | None = None
+
+    def __len__(self) -> int:
+        return len(next(iter(self.draws.values())))
+
+
+@runtime_checkable
+class Inference(Protocol):
+    def posterior(
+        self, density: Density, rng: np.random.Generator, start: Gaussian | None
+    ) -> Posterior:
+        """Fit `density.model` to its current data. `start` is the fit of similar data."""
+        ...
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
+
+
+def stack_chains(density: Density, trace: Any) -> dict[str, np.ndarray]:
+    """The draws of a PyMC trace, one chain after another."""
+    arrays = {variable.name: trace.posterior[variable.name].values for variable in density.reported}
+    return {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}

@@ -1,0 +1,1 @@
+"""The mixture over features, the classifiers, and their fit to a table."""

@@ -1,0 +1,74 @@
+"""What a classifier provides, and the likelihood that all of them share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesacq.data.table import Table
+from bayesacq.models.rows import Rows
+
+if TYPE_CHECKING:
+    from bayesacq.models.fit import Fit
+
+FLOOR = 1e-7  # of any probability, so that no label is impossible
+
+
+class Predictor(Protocol):
+    @property
+    def coupling(self) -> Callable[[np.ndarray, Any], np.ndarray] | None:
+        """For a classifier that learns from unlabelled rows: (x, draws) to log weights."""
+        ...
+
+    def __call__(self, rows: Rows, x: np.ndarray, positions: np.ndarray, draws: Any) -> np.ndarray:
+        """p(class | observed cells of x, draw), shaped (row, class, draw).
+
+        `positions` are the rows' places in `rows.carried`; `draws` indexes the posterior.
+        """
+        ...
+
+
+class Classifier(ABC):
+    @abstractmethod
+    def declare(self, rows: Rows) -> pm.Model:
+        """The model. Its graph must serve any later rows with the same coordinates."""
+
+    @abstractmethod
+    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+        """The values of the `pm.Data` in `model`, for these rows."""
+
+    @abstractmethod
+    def predictor(self, fit: "Fit") -> Predictor: ...
+
+    def check(self, table: Table) -> None:
+        """Raise a `ValueError` if the classifier cannot model this table."""
+        return
+
+    def coords(self, table: Table) -> dict[str, list[Any]]:
+        """Coordinates beyond feature, class and view."""
+        return {}
+
+
+def label_data(rows: Rows, observations: np.ndarray) -> dict[str, np.ndarray]:
+    """For `observe`: `observations` are positions of labelled rows, the certain ones first."""
+    evidence, known = rows.evidence[observations], rows.known[observations]
+    data = {"known_class": evidence[known].argmax(1)}
+    return {**data, "evidence": evidence[~known]} if rows.annotated else data
+
+
+def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
+    """Add the labels' likelihood. With two classes, `p` is the chance of the second."""
+    known = pm.Data("known_class", data["known_class"])
+    p = FLOOR + (1 - rows.classes * FLOOR) * p
+    if rows.annotated:
+        evidence = pm.Data("evidence", data["evidence"])
+        p, doubtful = p[: known.shape[0]], p[known.shape[0] :]
+        if p.ndim == 1:
+            answers = evidence[:, 0] * (1 - doubtful) + evidence[:, 1] * doubtful
+        else:
+            answers = (evidence * doubtful).sum(-1)
+        pm.Potential("answers", pt.log(answers).sum())
+    (pm.Bernoulli if p.ndim == 1 else pm.Categorical)("label", p=p, observed=known)

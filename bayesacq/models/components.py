@@ -1,0 +1,208 @@
+"""A fitted Gaussian mixture, and what it says about each row's gaps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+import pandas as pd
+
+from bayesacq.parallel import map_blocks
+
+BLOCK = 2_000_000  # numbers in the largest array of one block of rows
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """Row n's features given what is observed: Σ_k shares[n, k] N(means[n, k], RᵀR).
+
+    R = roots[pattern[n], k]. Observed cells stand in `means` and have no variance.
+    """
+
+    shares: np.ndarray  # (row, component)
+    means: np.ndarray  # (row, component, feature)
+    roots: np.ndarray  # (pattern, component, most gaps in a row, feature)
+    pattern: np.ndarray  # (row,)
+    log_density: np.ndarray  # (row,), of the observed cells
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.einsum("nk,nkd->nd", self.shares, self.means)
+
+    @property
+    def variance(self) -> np.ndarray:
+        within = (self.roots**2).sum(2)[self.pattern]
+        between = (self.means - self.mean[:, None]) ** 2
+        return np.einsum("nk,nkd->nd", self.shares, within + between)
+
+    def sample(self, uniform: np.ndarray, normal: np.ndarray) -> np.ndarray:
+        """Completed rows (row, outcome, feature), from noise (row, outcome) and (…, axis)."""
+        component = (uniform[..., None] > self.shares.cumsum(1)[:, None, :-1]).sum(-1)
+        completed = self.means[np.arange(len(component))[:, None], component]
+        _add_noise(completed, normal, self.roots, self.pattern, component)
+        return completed
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """A Gaussian mixture over the encoded features."""
+
+    weights: np.ndarray  # (component,)
+    means: np.ndarray  # (component, feature)
+    covariances: np.ndarray  # (component, feature, feature)
+
+    @cached_property
+    def precisions(self) -> np.ndarray:
+        return np.linalg.inv(self.covariances)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of the whole mixture."""
+        centred = self.means - self.weights @ self.means
+        return np.tensordot(self.weights, self.covariances, 1) + centred.T * self.weights @ centred
+
+    @cached_property
+    def _log_constants(self) -> np.ndarray:
+        return np.log(self.weights) - 0.5 * np.linalg.slogdet(self.covariances)[1]
+
+    def condition(self, x: np.ndarray, first: np.ndarray | None = None) -> Conditional:
+        """Condition on the cells of `x` that are not NaN.
+
+        The g gaps marked in `first` depend on the first g axes of their root alone, so that
+        quasi-random noise in g dimensions covers them evenly.
+        """
+        codes = _codes(x, first)
+        pattern = _patterns(codes)
+        order = np.argsort(pattern, kind="stable")
+        edges = np.append(0, np.bincount(pattern).cumsum())
+        codes = codes[order[edges[:-1]]]
+        counts = (codes > 0).sum(1)
+        (count, width), size = x.shape, len(self.weights)
+        means = np.empty((count, size, width))
+        roots = np.zeros((len(codes), size, max(counts.max(initial=0), 1), width))
+        joint = np.empty((count, size))
+        _condition(
+            np.asarray(x, dtype=float, order="C"), order, edges, np.argsort(codes, 1, kind="stable"),
+            counts, np.asarray(self.means, order="C"), self.precisions, means, roots, joint,
+        )  # fmt: skip
+        joint += self._log_constants
+        peak = joint.max(1, keepdims=True)
+        shares = np.exp(joint - peak)
+        total = shares.sum(1, keepdims=True)
+        log_density = (peak + np.log(total))[:, 0] - (width - counts[pattern]) * np.log(
+            2 * np.pi
+        ) / 2
+        return Conditional(shares / total, means, roots, pattern, log_density)
+
+    def map[T](
+        self,
+        function: Callable[[np.ndarray, Conditional], T],
+        x: np.ndarray,
+        width: int = 0,
+        first: np.ndarray | None = None,
+    ) -> list[T]:
+        """Call `function(positions, conditional)` on blocks of rows of bounded memory.
+
+        `width` is how many numbers `function` makes for each row, component and root axis.
+        """
+        gaps = np.isnan(x)
+        pattern = _patterns(_codes(x, first))
+        order = np.argsort(pattern, kind="stable")
+        is_new = np.diff(pattern[order], prepend=-1) > 0
+        each = len(self.weights) * max(width, x.shape[1])
+        block = np.cumsum(each * (1 + is_new * gaps.sum(1).max(initial=0))) // BLOCK
+        parts = np.split(order, np.flatnonzero(np.diff(block)) + 1)
+
+        def run(rows: np.ndarray) -> T:
+            return function(rows, self.condition(x[rows], None if first is None else first[rows]))
+
+        return map_blocks(run, parts)
+
+
+def _codes(x: np.ndarray, first: np.ndarray | None) -> np.ndarray:
+    gaps = np.isnan(x)
+    return gaps.astype(np.uint8) if first is None else gaps.astype(np.uint8) + (gaps & first)
+
+
+def _patterns(codes: np.ndarray) -> np.ndarray:
+    """Numbers the distinct rows, by a 64-bit hash."""
+    salt = np.random.default_rng(0).integers(2**63, size=codes.shape[1], dtype=np.uint64)
+    return pd.factorize(codes @ salt)[0]
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _condition(
+    x: np.ndarray,
+    order: np.ndarray,
+    edges: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    means: np.ndarray,
+    roots: np.ndarray,
+    joint: np.ndarray,
+) -> None:
+    """With precision Λ, gaps m and r = x − μ (zero at gaps), and Λ_mm = LLᵀ, u = L⁻¹(Λr)_m:
+
+    covariance Λ_mm⁻¹, mean μ_m − L⁻ᵀu, distance rᵀΛr − uᵀu, and |Σ_oo| = |Σ| |Λ_mm|.
+    """
+    width = x.shape[1]
+    factor = np.empty((roots.shape[2], roots.shape[2]))
+    pull = np.empty(width)
+    for p in range(len(counts)):
+        count = counts[p]
+        seen, gaps = columns[p, : width - count], columns[p, width - count :]
+        for k in range(len(centres)):
+            precision, root, log_root = precisions[k], roots[p, k], 0.0
+            for i in range(count):  # row i of L, then of L⁻¹, which is stored last row first
+                row = root[count - 1 - i]
+                row[gaps[i]] = 1.0
+                for j in range(i + 1):
+                    rest = precision[gaps[i], gaps[j]]
+                    for m in range(j):
+                        rest -= factor[i, m] * factor[j, m]
+                    factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
+                for j in range(i):
+                    earlier, scale = root[count - 1 - j], factor[i, j]
+                    for d in range(width):
+                        row[d] -= scale * earlier[d]
+                for d in range(width):
+                    row[d] /= factor[i, i]
+                log_root += np.log(factor[i, i])
+            for n in order[edges[p] : edges[p + 1]]:
+                mean, distance = means[n, k], 0.0
+                for d in range(width):
+                    mean[d], pull[d] = centres[k, d], 0.0
+                for j in seen:
+                    residual, along = x[n, j] - mean[j], precision[j]
+                    for d in range(width):
+                        pull[d] += residual * along[d]
+                for j in seen:
+                    distance += (x[n, j] - mean[j]) * pull[j]
+                    mean[j] = x[n, j]
+                for i in range(count):
+                    row, u = root[i], 0.0
+                    for d in range(width):
+                        u += row[d] * pull[d]
+                    for d in range(width):
+                        mean[d] -= u * row[d]
+                    distance -= u * u
+                joint[n, k] = -0.5 * distance - log_root
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _add_noise(
+    completed: np.ndarray,
+    normal: np.ndarray,
+    roots: np.ndarray,
+    pattern: np.ndarray,
+    component: np.ndarray,
+) -> None:
+    for n in range(completed.shape[0]):
+        for m in range(completed.shape[1]):
+            root = roots[pattern[n], component[n, m]]
+            for i in range(min(normal.shape[2], len(root))):
+                for d in range(completed.shape[2]):
+                    completed[n, m, d] += normal[n, m, i] * root[i, d]

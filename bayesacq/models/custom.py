@@ -1,0 +1,225 @@
+"""The user's own PyMC model as a classifier.
+
+The contract: a function takes `Inputs` and returns a `pm.Model` that has the features as
+`pm.Data("x")` and the class probabilities as `pm.Deterministic("p")`. The likelihood is added
+here, with each row's gaps integrated out over fixed points from the mixture.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import ancestors, vectorize_graph
+
+from bayesacq.data.columns import plain, sort_levels
+from bayesacq.data.table import Table, require
+from bayesacq.inference.compilation import Compiled
+from bayesacq.models.classifier import FLOOR, Classifier, label_data, observe
+from bayesacq.models.components import Conditional
+from bayesacq.models.fit import Fit
+from bayesacq.models.rows import Rows
+from bayesacq.parallel import blocks
+
+POINTS = 32  # for each component, in a row with gaps
+BLOCK = 400_000  # probabilities in one call; a hidden layer multiplies it
+
+
+class Inputs:
+    """What a model function is given.
+
+    Attributes
+    ----------
+    x : ndarray
+        Encoded features (row, feature): centred, of unit scale, and without gaps.
+    coords : dict
+        "feature", "class" and "view", and the categories of each column that is in no view.
+
+    `inputs["site"]` is such a column: numbers, or positions in `coords["site"]`. Wrap it in a
+    `pm.Data` of the column's own name.
+    """
+
+    def __init__(self, rows: Rows, x: np.ndarray, positions: np.ndarray) -> None:
+        self.x, self.coords = x, rows.coords
+        self._carried, self._positions = rows.carried, positions
+
+    def __getitem__(self, name: Any) -> np.ndarray:
+        require(name, self._carried.columns, "The model's column", "a column outside the views")
+        column = self._carried[name]
+        if name in self.coords:
+            values = pd.Index(self.coords[name]).get_indexer(column)
+            bad = values < 0
+        else:
+            values = column.to_numpy(float, na_value=np.nan)
+            bad = ~np.isfinite(values)
+        if bad.any():
+            row = plain(column.index[bad.argmax()])
+            raise ValueError(
+                f"The model reads column {name!r}, which is empty or new in row {row!r}. Only "
+                "columns in a view may have gaps."
+            )
+        return values[self._positions]
+
+
+@dataclass(frozen=True)
+class Custom(Classifier):
+    function: Callable[[Inputs], pm.Model]
+
+    def coords(self, table: Table) -> dict[str, list[Any]]:
+        return {
+            name: list(column.cat.categories)
+            if isinstance(column.dtype, pd.CategoricalDtype)
+            else sort_levels(list(column.dropna().unique()))
+            for name, column in table._carried.items()
+            if isinstance(name, str) and not pd.api.types.is_numeric_dtype(column)
+        }
+
+    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+        inputs, shares = _training_inputs(rows)
+        columns = {name: inputs[name] for name in (_columns(model, rows) if model else ())}
+        return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
+
+    def declare(self, rows: Rows) -> pm.Model:
+        model = self.function(_training_inputs(rows)[0])
+        p, data = _check_contract(model, rows), self.data(rows)
+        with model:
+            shares = pm.Data("point_shares", data["point_shares"])
+            if p.ndim == 2 and rows.classes == 2:
+                p = p[:, 1]
+            p = p.reshape((*tuple(shares.shape), *tuple(p.shape)[1:]))
+            observe((p * (shares if p.ndim == 2 else shares[..., None])).sum(1), rows, data)
+        return model
+
+    def predictor(self, fit: Fit) -> "CustomPredictor":
+        return CustomPredictor(fit.learner.shared(_Probabilities), fit.posterior.draws)
+
+
+class _Probabilities:
+    """The model's "p" as a function of its data and of a batch of draws."""
+
+    def __init__(self, model: pm.Model) -> None:
+        above = set(ancestors([model["p"]], model.free_RVs))
+        variables = [rv for rv in model.free_RVs if rv in above]
+        self._names = [rv.name for rv in variables]
+        self._data = [v for v in model.data_vars if v in above]
+        batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in variables}
+        inputs = {variable: variable.type() for variable in self._data} | batched
+        self._compiled = Compiled(list(inputs.values()), [vectorize_graph(model["p"], inputs)])
+
+    def __call__(self, inputs: Inputs, draws: dict[str, np.ndarray]) -> np.ndarray:
+        """Shaped (row, class, draw)."""
+        data = [
+            inputs.x
+            if v.name == "x"
+            else inputs[v.name]
+            if v.name in inputs._carried
+            else v.get_value()
+            for v in self._data
+        ]
+        data = [np.asarray(value, v.dtype) for value, v in zip(data, self._data)]
+        [p] = self._compiled(*data, *(draws[name] for name in self._names))
+        p = np.stack([1 - p.T, p.T], axis=1) if p.ndim == 2 else p.transpose(1, 2, 0)
+        if p.shape[:2] != (len(inputs.x), len(inputs.coords["class"])):
+            raise ValueError(
+                'The model\'s "p" must have a row for each row of "x" and a column for each '
+                'class. Anything that varies by row must come from a pm.Data: "x", or one named '
+                "as a column of the table."
+            )
+        if not (p.min(initial=0) >= 0 and np.allclose(p.sum(1), 1)):
+            raise ValueError(
+                'The model\'s "p" must be probabilities. Apply a sigmoid or a softmax.'
+            )
+        return p
+
+
+@dataclass(frozen=True, eq=False)
+class CustomPredictor:
+    probabilities: _Probabilities
+    draws: dict[str, np.ndarray]
+    coupling: None = None
+
+    def __call__(self, rows: Rows, x: np.ndarray, positions: np.ndarray, draws: Any) -> np.ndarray:
+        chosen = {name: values[draws] for name, values in self.draws.items()}
+        count = len(next(iter(chosen.values())))
+        result = np.empty((len(x), rows.classes, count), "f4")
+
+        def average(at: np.ndarray, points: np.ndarray, shares: np.ndarray) -> None:
+            for block in blocks(len(at), BLOCK // (count * shares.shape[1])):
+                flat = points[block].reshape(-1, x.shape[1])
+                inputs = Inputs(rows, flat, positions[at[block]].repeat(shares.shape[1]))
+                p = self.probabilities(inputs, chosen).reshape(*shares[block].shape, -1, count)
+                result[at[block]] = np.einsum("nq,nqcs->ncs", shares[block], p)
+
+        has_gaps = np.isnan(x).any(1)
+        whole, partial = np.flatnonzero(~has_gaps), np.flatnonzero(has_gaps)
+        average(whole, x[whole, None], np.ones((len(whole), 1)))
+        if len(partial):
+            rows.mixture.components.map(
+                lambda block, gaps: average(partial[block], *_points(gaps)),
+                x[partial],
+                POINTS * x.shape[1],
+            )
+        return np.maximum(result, FLOOR, out=result)
+
+
+def _training_inputs(rows: Rows) -> tuple[Inputs, np.ndarray]:
+    """The labelled rows' points, and their shares (row, point)."""
+    x = rows.x[rows.training]
+    points, shares = x[:, None], np.ones((len(x), 1))
+    if np.isnan(x).any():
+        points, shares = _points(rows.mixture.components.condition(x))
+    return Inputs(
+        rows, points.reshape(-1, x.shape[1]), rows.training.repeat(shares.shape[1])
+    ), shares
+
+
+def _points(gaps: Conditional) -> tuple[np.ndarray, np.ndarray]:
+    """Completed rows (row, point, feature), and their shares (row, point)."""
+    count, _, width = gaps.means.shape
+    offsets = _normal_points(width)[:, : gaps.roots.shape[2]] @ gaps.roots
+    points = gaps.means[:, :, None] + offsets[gaps.pattern]
+    return points.reshape(count, -1, width), gaps.shares.repeat(POINTS, axis=1) / POINTS
+
+
+@cache
+def _normal_points(axes: int) -> np.ndarray:
+    """Antithetic points, with exactly unit covariance in each run of POINTS / 2 axes."""
+    rng, half = np.random.default_rng(0), POINTS // 2
+    runs = [np.linalg.qr(rng.standard_normal((half, half)))[0] for _ in range(0, axes, half)]
+    points = np.hstack(runs) * np.sqrt(half)
+    return np.vstack([points, -points])
+
+
+def _columns(model: pm.Model, rows: Rows) -> list[str]:
+    return [variable.name for variable in model.data_vars if variable.name in rows.carried]
+
+
+def _check_contract(model: Any, rows: Rows) -> Any:
+    def refuse(problem: str) -> ValueError:
+        return ValueError(f"The model function {problem} See 'Your own model' in the guide.")
+
+    if not isinstance(model, pm.Model):
+        raise refuse(f"must return its pm.Model, not {type(model).__name__}.")
+    if "x" not in [variable.name for variable in model.data_vars]:
+        raise refuse(
+            'must hold the features as pm.Data("x", inputs.x), so that they can be swapped.'
+        )
+    if "p" not in [variable.name for variable in model.deterministics]:
+        raise refuse('must name the class probabilities: pm.Deterministic("p", ...).')
+    if model.observed_RVs or "label" in model.named_vars:
+        raise refuse('must have no observed variable and none named "label": that one is added.')
+    above = set(ancestors([model["p"]], model.free_RVs))
+    if model["x"] not in above or above.isdisjoint(model.free_RVs):
+        raise refuse('must compute "p" from the pm.Data "x" and from random variables.')
+    if discrete := model.discrete_value_vars:
+        raise refuse(f"has the discrete variable {discrete[0].name!r}; sum it out.")
+    by_row = {model["x"], *(model[name] for name in _columns(model, rows))}
+    if by_row & set(ancestors(model.free_RVs)):
+        raise refuse("must not let a prior, or its shape, depend on the rows.")
+    if model["p"].ndim not in ((1, 2) if rows.classes == 2 else (2,)):
+        raise refuse('must shape "p" as (row, class), or as (row,) for the second of two classes.')
+    return model["p"]

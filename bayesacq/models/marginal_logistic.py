@@ -1,0 +1,118 @@
+"""Logistic regression with gaps integrated out (Williams, Liao and Carin)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from bayesacq.data.table import Table
+from bayesacq.models.aligned_normal import aligned_normal
+from bayesacq.models.classifier import Classifier, label_data, observe
+from bayesacq.models.fit import Fit
+from bayesacq.models.linear import SOFTENING, LinearPredictor, link_graph, logit_weights
+from bayesacq.models.priors import (
+    VAGUE_PRECISION,
+    Prior,
+    alignment_prior,
+    check_priors,
+    intercept_prior,
+    ridge_prior,
+)
+from bayesacq.models.rows import Rows
+
+
+@dataclass(frozen=True)
+class MarginalLogistic(Classifier):
+    """One linear classifier over all views, averaged over what the gaps may hold.
+
+    Parameters
+    ----------
+    ridge : callable or None
+        The prior on the precision of the whole logit, so that it means the same however many
+        features there are. None leaves the weights almost free.
+    alignment : callable or None
+        The prior on the power of the features' covariance that is the weights' covariance.
+        None gives the plain ridge, which is too unsure when features are redundant.
+    weights : callable, optional
+        A prior on the weights of the encoded features, in place of the two above.
+    intercept : callable
+    link : {"logit", "probit"}
+    """
+
+    ridge: Prior | None = ridge_prior
+    alignment: Prior | None = alignment_prior
+    weights: Prior | None = None
+    intercept: Prior = intercept_prior
+    link: str = "logit"
+
+    def __post_init__(self) -> None:
+        check_priors(self, "ridge", "alignment", "weights", "intercept")
+        if self.intercept is None:
+            raise ValueError("`intercept` needs a prior; a narrow one holds it at zero.")
+        if self.link not in SOFTENING:
+            raise ValueError(f"`link` is one of {list(SOFTENING)}, not {self.link!r}.")
+
+    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+        x = rows.x[rows.training]
+        if np.isnan(x).any():
+            gaps = rows.mixture.components.condition(x)
+            shares, means, roots, pattern = gaps.shares, gaps.means, gaps.roots, gaps.pattern
+        else:
+            shares, means = np.ones((len(x), 1)), x[:, None]
+            roots, pattern = np.zeros((1, 1, 1, x.shape[1])), np.zeros(len(x), int)
+        spectrum, axes = rows.mixture.principal_axes
+        return {
+            "shares": shares,
+            "means": means,
+            "roots": roots,
+            "pattern": pattern,
+            "spectrum": spectrum,
+            "axes": axes,
+            **label_data(rows, rows.training),
+        }
+
+    def check(self, table: Table) -> None:
+        if self.link == "probit" and len(table.classes) > 2:
+            raise ValueError('The probit link takes two classes. Use link="logit".')
+
+    def declare(self, rows: Rows) -> pm.Model:
+        data, many = self.data(rows), rows.per_class
+        per_class = ("class",) if many else ()
+        with pm.Model(coords=rows.coords) as model:
+            shares = pm.Data("shares", data["shares"])  # (row, component)
+            means = pm.Data("means", data["means"])  # (row, component, feature)
+            roots = pm.Data("roots", data["roots"])  # (pattern, component, gap, feature)
+            pattern = pm.Data("pattern", data["pattern"])
+            spectrum = pm.Data("spectrum", data["spectrum"])
+            axes = pm.Data("axes", data["axes"])
+
+            dims = (*per_class, "feature")
+            if self.weights is not None:
+                weights = self.weights("weights", dims=dims)
+            else:
+                ridge = VAGUE_PRECISION if self.ridge is None else self.ridge("ridge")
+                alignment = 0 if self.alignment is None else self.alignment("alignment")
+                weights = aligned_normal("weights", ridge, alignment, spectrum, axes, dims)
+            intercept = self.intercept("intercept", dims=per_class or None)
+            if many:
+                weights, intercept = logit_weights(weights.T), logit_weights(intercept)
+                shares = shares[..., None]
+
+            mean = _project(means, weights) + intercept
+            variance = (_project(roots, weights) ** 2).sum(2)[pattern]
+            p = link_graph(mean, variance, self.link, model.dim_lengths["class"], many)
+            observe((shares * p).sum(1), rows, data)
+        return model
+
+    def predictor(self, fit: Fit) -> LinearPredictor:
+        draws = fit.posterior.draws
+        weights = np.moveaxis(draws["weights"], -1, 1)
+        return LinearPredictor.from_draws(weights, draws["intercept"], self.link)
+
+
+def _project(vectors: Any, weights: Any) -> Any:
+    """`vectors @ weights` as one flat product, which stays one when draws are batched."""
+    leading = tuple(vectors.shape)[:-1]
+    flat = vectors.reshape((vectors.shape[:-1].prod(), vectors.shape[-1])) @ weights
+    return flat.reshape((*leading, *tuple(weights.shape)[1:]))

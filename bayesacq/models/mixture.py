@@ -1,0 +1,183 @@
+"""The user's choice of mixture over the features, and its fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+from scipy.optimize import minimize
+
+from bayesacq.inference.density import Density
+from bayesacq.inference.posterior import Inference, Posterior, check_count
+from bayesacq.models.components import Components
+from bayesacq.models.mixture_em import (
+    SHRINKAGES,
+    Structure,
+    choose_structure,
+    feature_variances,
+    run_em,
+)
+from bayesacq.models.mixture_model import declare_mixture
+from bayesacq.models.priors import Prior, check_priors
+
+COVARIANCES = ("full", "views", "low_rank")
+PRIORS = ("weights", "means", "scales", "loadings")
+MOST_ROWS = 4000  # more would sharpen the mixture less than they slow it
+POOLED_DRAWS = 4
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A Gaussian mixture over the features, which says what each gap may hold.
+
+    Parameters
+    ----------
+    components : int, optional
+        By default, chosen from the data.
+    covariance : {"full", "views", "low_rank"}
+        Unconstrained; with views independent given the component; or `rank` factors plus a
+        diagonal.
+    rank : int
+    shrinkage : float, optional
+        The covariance's prior, as a number of imaginary rows with independent features. By
+        default, chosen from the data.
+    weights, means, scales, loadings : callable, optional
+        Priors, on encoded features. `scales` and `loadings` are the diagonal and the rest of
+        the covariance's factor.
+    inference : Laplace, ADVI or NUTS, optional
+        Carry the doubt about the mixture's parameters, by pooling the components of several
+        draws. By default the optimum is used. This and swapped priors compile the model, which
+        is slow; the defaults need only EM.
+    """
+
+    components: int | None = None
+    covariance: str = "full"
+    rank: int = 10
+    shrinkage: float | None = None
+    weights: Prior | None = None
+    means: Prior | None = None
+    scales: Prior | None = None
+    loadings: Prior | None = None
+    inference: Inference | None = None
+
+    def __post_init__(self) -> None:
+        if self.components is not None:
+            check_count("components", self.components, 1)
+        check_count("rank", self.rank, 1)
+        if self.covariance not in COVARIANCES:
+            raise ValueError(f"`covariance` is one of {COVARIANCES}, not {self.covariance!r}.")
+        if self.shrinkage is not None and not 0 < self.shrinkage < np.inf:
+            raise ValueError(f"`shrinkage` must be above zero, not {self.shrinkage!r}.")
+        if not isinstance(self.inference, Inference | None):
+            raise ValueError("A mixture's `inference` is Laplace(), ADVI(), NUTS() or None.")
+        check_priors(self, *PRIORS)
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureFit:
+    """A mixture fitted to encoded rows. Nothing is computed until a gap needs it."""
+
+    settings: Mixture
+    x: np.ndarray
+    view_of: np.ndarray
+    start: "MixtureFit | None" = None  # the fit of nearly the same rows
+
+    def updated(self, x: np.ndarray) -> "MixtureFit":
+        return self if np.array_equal(x, self.x, equal_nan=True) else replace(self, x=x, start=self)
+
+    @cached_property
+    def structure(self) -> Structure:
+        if self.start is not None:
+            return self.start.structure
+        settings, x = self.settings, self._rows
+        if (settings.components or 1) > len(x):
+            raise ValueError(f"{settings.components} components need more rows than {len(x)}.")
+        groups = self.view_of if settings.covariance == "views" else np.zeros(x.shape[1])
+        structure = Structure(
+            settings.components or 1,
+            settings.shrinkage or SHRINKAGES[-1],
+            feature_variances(x),
+            groups[:, None] == groups,
+            min(settings.rank, x.shape[1]) if settings.covariance == "low_rank" else None,
+        )
+        return choose_structure(
+            x, self.view_of, structure, settings.components is None, settings.shrinkage is None
+        )
+
+    @cached_property
+    def components(self) -> Components:
+        """The weights, means and covariances in use."""
+        if self.posterior is not None:
+            return _pool(self.posterior.draws, POOLED_DRAWS)
+        return self._optimum(self.model) if self._priors else self._by_em
+
+    @cached_property
+    def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features' variances along their main axes, and those axes as columns."""
+        if np.isnan(self.x).any():
+            return np.linalg.eigh(self.components.covariance)
+        imagined = SHRINKAGES[0] * np.diag(feature_variances(self.x))
+        return np.linalg.eigh((self.x.T @ self.x + imagined) / (len(self.x) + SHRINKAGES[0]))
+
+    @cached_property
+    def model(self) -> pm.Model:
+        return declare_mixture(self._rows, self.structure, self._priors, self._by_em)
+
+    @cached_property
+    def posterior(self) -> Posterior | None:
+        if self.settings.inference is None:
+            return None
+        return self.settings.inference.posterior(
+            Density(self.model), np.random.default_rng(0), None
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Mixture of {self.structure.components}, {self.settings.covariance} covariance, "
+            f"shrinkage {self.structure.shrinkage:g}"
+        )
+
+    @property
+    def _priors(self) -> dict[str, Prior]:
+        return {name: prior for name in PRIORS if (prior := getattr(self.settings, name))}
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        """Positions of the rows to fit, favouring those that have a rare column."""
+        if self.start is not None:
+            return self.start._sample
+        seen = ~np.isnan(self.x)
+        rarest = np.where(seen, seen.sum(0), np.inf).min(1)
+        lot = rarest * np.random.default_rng(0).uniform(1e-9, 1, len(seen))
+        return np.sort(np.argsort(lot, kind="stable")[:MOST_ROWS])
+
+    @property
+    def _rows(self) -> np.ndarray:
+        return self.x[self._sample]
+
+    @cached_property
+    def _by_em(self) -> Components:
+        if self.start is None:
+            return run_em(self._rows, self.structure)
+        return run_em(self._rows, self.structure, self.start._by_em, iterations=3)
+
+    @staticmethod
+    def _optimum(model: pm.Model) -> Components:
+        density = Density(model, jacobian=False)
+
+        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+            [logp], [gradient] = density(point[None])
+            if density.held:
+                gradient[: density.hypers] = density.hyper_gradient(point[None])
+            return -logp, -gradient
+
+        best = minimize(objective, density.start, jac=True, method="L-BFGS-B").x
+        return _pool(density.constrain(best[None]), 1)
+
+
+def _pool(draws: dict[str, np.ndarray], count: int) -> Components:
+    """The posterior predictive of `count` evenly spaced draws, itself a mixture."""
+    index = np.linspace(0, len(draws["means"]) - 1, count).astype(int)
+    weights = draws["weights"][index].ravel() if "weights" in draws else np.ones(count)
+    means, covariances = (np.concatenate(draws[name][index]) for name in ("means", "covariances"))
+    return Components(weights / weights.sum(), means, covariances)

@@ -1,0 +1,49 @@
+"""What a prior is, and the default ones. docs/methods.md says how they were chosen."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pymc as pm
+
+type Prior = Callable[..., Any]  # (name, **kwargs) -> variable
+
+# With the ridge turned off, separable classes would still need weights to be finite.
+VAGUE_PRECISION = 1e-3
+INTERCEPT_SCALE = 0.75
+
+
+def ridge_prior(name: str, **kwargs: Any) -> Any:
+    """Gamma(2, 4): logits with a deviation of about 1 to 3."""
+    return pm.Gamma(name, alpha=2, beta=4, **kwargs)
+
+
+def alignment_prior(name: str, **kwargs: Any) -> Any:
+    """Normal(0.8, 1): signal tends to follow the features' main axes, but need not."""
+    return pm.Normal(name, 0.8, 1, **kwargs)
+
+
+def intercept_prior(name: str, **kwargs: Any) -> Any:
+    return pm.Normal(name, 0, INTERCEPT_SCALE, **kwargs)
+
+
+def view_ridge_prior(name: str, **kwargs: Any) -> Any:
+    """Gamma(1, 100). It is weak because agreement shrinks the logits too."""
+    return pm.Gamma(name, alpha=pm.Data("ra", 1.0), beta=pm.Data("rb", 100.0), **kwargs)
+
+
+def agreement_prior(name: str, **kwargs: Any) -> Any:
+    return pm.Gamma(name, alpha=pm.Data("aa", 1.0), beta=pm.Data("ab", 20.0), **kwargs)
+
+
+def graph_prior(name: str, **kwargs: Any) -> Any:
+    return pm.Gamma(name, alpha=pm.Data("ga", 1.0), beta=pm.Data("gb", 300.0), **kwargs)
+
+
+def check_priors(part: Any, *names: str) -> None:
+    for name in names:
+        prior = getattr(part, name)
+        if prior is not None and not callable(prior):
+            raise ValueError(
+                f"`{name}` must be a callable (name, **kwargs) -> variable, such as "
+                f"partial(pm.Gamma, alpha=2, beta=1) or pz.Gamma(2, 1).to_pymc, not {prior!r}."
+            )

@@ -1,0 +1,1 @@
+"""Ranking, stopping, batches and the journal, behind `Study`."""

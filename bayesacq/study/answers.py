@@ -1,0 +1,132 @@
+"""What the user tells, checked against the purchase and the table before anything changes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.data.columns import is_gap, plain
+from bayesacq.data.purchases import KINDS, Purchase, cells_of
+from bayesacq.data.table import Cell, Table, require
+from bayesacq.study.state import State
+
+
+def check_purchase(table: Table, purchase: Any) -> None:
+    if not isinstance(purchase, Purchase) or purchase.kind not in KINDS:
+        raise ValueError(f"Expected a Purchase from `ask` or `rank`, not {purchase!r}.")
+    table._locate(purchase.rows)
+    for _, column in cells_of(purchase)[: len(purchase.columns)]:
+        require(column, table._columns, "Column", "the label or a feature")
+
+
+def frame_cells(values: pd.DataFrame) -> dict[Cell, Any]:
+    if values.index.has_duplicates or values.columns.has_duplicates:
+        raise ValueError("The values name a row or a column twice.")
+    return {(row, column): cell for column in values for row, cell in values[column].items()}
+
+
+def row_cells(row: Any, values: Any) -> dict[Cell, Any]:
+    if not isinstance(values, Mapping | pd.Series):
+        raise ValueError(f"The values must be a mapping from column to value, not {values!r}.")
+    return {(row, column): cell for column, cell in values.items()}
+
+
+def purchased_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
+    """The gaps of the purchase that `values` fill; none if all were told before."""
+    told, own = _as_cells(table, purchase, values), set(cells_of(purchase))
+    cells = new_cells(table, told)
+    for row, column in cells:
+        if (row, column) not in own:
+            raise ValueError(
+                f"Column {column!r} of row {row!r} is not part of {purchase}. Use `record` for "
+                "values that arrived unasked."
+            )
+    if not cells and own.isdisjoint(cell for cell, value in told.items() if not is_gap(value)):
+        raise ValueError(
+            f"No value was given for {list(purchase.columns)} of {purchase}. If it cannot be "
+            "had, use `decline`."
+        )
+    return cells
+
+
+def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
+    """A label, values by column, or a frame by row, as cells."""
+    rows, columns = purchase.rows, purchase.columns
+    if isinstance(values, pd.DataFrame):
+        cells = frame_cells(values)
+    elif isinstance(values, Mapping | pd.Series):
+        by_row = len(columns) == 1 and columns[0] not in values and set(values.keys()) <= set(rows)
+        if by_row:
+            cells = {(row, columns[0]): cell for row, cell in values.items()}
+        elif len(rows) == 1:
+            cells = row_cells(rows[0], values)
+        else:
+            raise ValueError(f"{purchase} needs a DataFrame with a row for each of its rows.")
+    elif np.ndim(values) == 0 and len(rows) == len(columns) == 1:
+        cells = {(rows[0], columns[0]): values}
+    else:
+        raise ValueError(f"{purchase} needs values by column name, for {list(columns)}.")
+    if purchase.kind == "label":
+        cells = {(r, purchase.item if c == table.label else c): v for (r, c), v in cells.items()}
+    return cells
+
+
+def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
+    """The cells that fill a gap and those that differ from the table, as the table reads them."""
+    after = table._with_cells(cells)
+    new, differing = {}, {}
+    for (_, column), at in zip(cells, table._locate(row for row, _ in cells)):
+        was, now = table._columns[column].value(at), after._columns[column].value(at)
+        cell = plain(table.ids[at]), column
+        if was is None and now is not None:
+            new[cell] = now
+        # Spreadsheets keep 15 digits.
+        elif was != now and not (isinstance(now, float) and np.isclose(was, now, 1e-14, 0)):
+            differing[cell] = now
+    return new, differing
+
+
+def new_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
+    """The cells that fill a gap. Empty ones are passed over; a conflict is refused."""
+    for _, column in cells:
+        require(column, table._columns, "Column", "the label or a feature")
+    given = {cell: value for cell, value in cells.items() if not is_gap(value)}
+    new, differing = sort_cells(table, given)
+    for (row, column), value in differing.items():
+        if value is not None:
+            was = table._columns[column].value(table._locate([row])[0])
+            raise ValueError(
+                f"Row {row!r} already has {column!r} = {was!r}, which conflicts with {value!r}. "
+                "If the old value was wrong, use `correct`."
+            )
+    return new
+
+
+def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | None:
+    """What telling this purchase now adds to the spend; None if it was paid for before."""
+    cells = set(state.open_cells(purchase))
+    if cells - state.declined and cells - state.declined <= state.owed:
+        return None
+    if paid is not None:  # the money is gone, whatever the plan was
+        return paid
+    if any(pick.purchase == purchase for pick in state.pending):
+        return purchase.price
+    for pick in state.pending:
+        if not cells.isdisjoint(cells_of(pick.purchase)):
+            raise ValueError(
+                f"{purchase} overlaps the pending {pick.purchase}. Tell that one, or pass "
+                "`paid=` if this one was bought as well."
+            )
+    bought = {cell for step in state.steps for cell in cells_of(step.pick.purchase)}
+    if purchase.kind != "deployment" and not bought.isdisjoint(cells_of(purchase)):
+        raise ValueError(
+            f"A part of {purchase} has been paid for since it was ranked. Rank again, or pass "
+            "`paid=` with what it really cost."
+        )
+    if purchase.price > state.money:
+        raise ValueError(
+            f"{purchase} is over the budget, which has {max(state.money, 0):,.6g} free. Use "
+            "`set_budget`, or pass `paid=` to record it all the same."
+        )
+    return purchase.price

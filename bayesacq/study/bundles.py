@@ -1,0 +1,104 @@
+"""Looking past one step: purchases that pay together though none pays alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesacq.criteria.label_runs import label_run
+from bayesacq.criteria.risk import Loss, RiskReduction
+from bayesacq.data.purchases import Candidates, Offer
+from bayesacq.models.fit import Fit
+from bayesacq.study.ranking import Ranking, rank
+
+LONGEST_RUN = 64
+MOST_ROWS = 300
+MOST_LABELS_WITH_FEATURES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    members: np.ndarray  # positions in the ranking, in the order to buy them
+    price: float
+    gain: float
+    mcse: float
+
+    @property
+    def margin(self) -> float:
+        # Two errors, not one: it is the best of many, and it commits more money.
+        return self.gain - 2 * self.mcse - self.price
+
+
+def best_bundle(
+    ranking: Ranking, fit: Fit, money: float, rng: np.random.Generator
+) -> Bundle | None:
+    """The affordable bundle that pays best, if any does."""
+    assert isinstance(ranking.criterion, Loss)
+    criterion = RiskReduction(ranking.criterion.loss, ranking.criterion.population)
+    # The cheaper search first: one bundle that pays is reason enough to go on.
+    for search in (_within_rows, _runs_of_labels):
+        found = search(ranking, criterion, fit, money, rng)
+        if paying := [b for b in found if b.margin > 0 and b.price <= money]:
+            return max(paying, key=lambda bundle: bundle.margin)
+    return None
+
+
+def _runs_of_labels(
+    ranking: Ranking, criterion: RiskReduction, fit: Fit, money: float, rng: np.random.Generator
+) -> Iterator[Bundle]:
+    stakes = criterion.stakes(fit)
+    for offer, at in ranking.candidates.by_offer():
+        if offer.confusion is None or len(at) < 2:
+            continue
+        typical = np.median(ranking.price[at])
+        at = at[ranking.price[at] <= typical]
+        length = int(min(min(money, stakes.risk()) / max(typical, 1e-12), LONGEST_RUN))
+        if length < 2:
+            continue
+        order, gains = label_run(stakes, ranking.candidates.row[at], offer.confusion, length, rng)
+        prices = ranking.price[at[order]].cumsum()
+        for last in range(1, len(order)):
+            yield Bundle(at[order[: last + 1]], prices[last], gains.gain[last], gains.mcse[last])
+
+
+def _within_rows(
+    ranking: Ranking, criterion: RiskReduction, fit: Fit, money: float, rng: np.random.Generator
+) -> Iterator[Bundle]:
+    """A row's best two, three or all views together; and its label with its views."""
+    candidates, order = ranking.candidates, ranking.order()
+    unit = "view" if candidates.of_kind("view").any() else "cell"
+    used = fit.rows.labelled | fit.table._is_target
+    features = order[candidates.of_kind(unit)[order]]
+    labels = order[candidates.of_kind("label")[order]][:MOST_LABELS_WITH_FEATURES]
+    # The doubtful targets first: only their own risk can pay for many views.
+    doubt = np.zeros(len(used))
+    doubt[fit.targets] = criterion.decisions(fit.table).risk(fit.target_beliefs)
+    rows = np.intersect1d(candidates.row[features], np.flatnonzero(used))
+    rows = rows[np.argsort(-doubt[rows], kind="stable")][:MOST_ROWS]
+
+    bundles = []
+    for row in rows:
+        views = features[candidates.row[features] == row]
+        bundles += [views[:size] for size in sorted({2, 3, len(views)}) if 2 <= size <= len(views)]
+    for label in labels:
+        views = features[candidates.row[features] == candidates.row[label]]
+        bundles += [
+            np.append(label, views[:size]) for size in sorted({1, len(views)}) if len(views)
+        ]
+    bundles = [members for members in bundles if ranking.price[members].sum() <= money]
+    if not bundles:
+        return
+
+    first = np.array([members[0] for members in bundles])
+    together = Candidates(
+        (*candidates.offers, Offer("row", "several views")),
+        np.where(
+            candidates.of_kind("label")[first], candidates.offer[first], len(candidates.offers)
+        ),
+        candidates.row[first],
+        np.array([candidates.gaps[members].any(0) for members in bundles]),
+    )
+    price = np.array([ranking.price[members].sum() for members in bundles])
+    scored = rank(criterion, fit, together, price, money, rng)
+    best = scored.order()[0]
+    yield Bundle(bundles[best], price[best], scored.gain[best], scored.mcse[best])

@@ -1,0 +1,93 @@
+"""The swappable parts of a study, checked together before any work is done."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from bayesacq.criteria.criterion import Criterion
+from bayesacq.data.purchases import KINDS
+from bayesacq.data.table import Table, require
+from bayesacq.inference.posterior import Inference, check_count
+from bayesacq.models.classifier import Classifier
+from bayesacq.models.custom import Custom
+from bayesacq.models.mixture import Mixture
+from bayesacq.study import codec
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    classifier: Any
+    criterion: Criterion
+    mixture: Mixture
+    inference: Inference
+    kinds: tuple[str, ...]
+    random_seed: int
+
+    @property
+    def model(self) -> Classifier:
+        return (
+            self.classifier if isinstance(self.classifier, Classifier) else Custom(self.classifier)
+        )
+
+    @classmethod
+    def checked(
+        cls,
+        table: Table,
+        classifier: Any,
+        criterion: Criterion,
+        mixture: Mixture,
+        inference: Inference,
+        kinds: Sequence[str],
+        random_seed: int | np.random.Generator | None,
+    ) -> "Parts":
+        for name, part, fits, example in (
+            ("table", table, isinstance(table, Table), "Table(df, label=...)"),
+            (
+                "classifier",
+                classifier,
+                isinstance(classifier, Classifier) or callable(classifier),
+                "MarginalLogistic()",
+            ),
+            ("criterion", criterion, isinstance(criterion, Criterion), "RiskReduction()"),
+            ("mixture", mixture, isinstance(mixture, Mixture), "Mixture()"),
+            ("inference", inference, isinstance(inference, Inference), "Laplace()"),
+        ):
+            if isinstance(part, type) or not fits:
+                given = (
+                    f"the class {part.__name__}"
+                    if isinstance(part, type)
+                    else f"a {type(part).__name__}"
+                )
+                raise ValueError(f"`{name}` must be something like {example}, not {given}.")
+        kinds = (kinds,) if isinstance(kinds, str) else tuple(kinds)
+        for kind in kinds:
+            require(kind, KINDS, "Kind", "a kind of purchase")
+        if random_seed is None or isinstance(random_seed, np.random.Generator):
+            random_seed = int(np.random.default_rng(random_seed).integers(2**32))
+        check_count("random_seed", random_seed, 0)
+        parts = cls(classifier, criterion, mixture, inference, kinds, int(random_seed))
+        parts.model.check(table)
+        criterion.check(table, parts.model, inference, kinds)
+        return parts
+
+    @classmethod
+    def known(cls, parts: Mapping[str, Any]) -> dict[str, Any]:
+        for name in parts:
+            require(name, [field.name for field in fields(cls)], "Argument", "a part of a study")
+        return dict(parts)
+
+    @classmethod
+    def restored(cls, start: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The parts in a journal's first line, or else those `given`."""
+        parts = cls.known(given)
+        for name in (field.name for field in fields(cls) if field.name not in given):
+            try:
+                parts[name] = codec.decode(start[name])
+            except codec.NotStoredError as code:
+                raise ValueError(
+                    f"This study's {name} holds your own code ({code}), which a journal does not "
+                    f"store. Pass it again: Study.load(path, {name}=...)."
+                ) from None
+        return parts

@@ -1,0 +1,92 @@
+"""Gains meet prices: the order of the candidates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.criteria.criterion import Criterion
+from bayesacq.data.purchases import Candidates, as_purchases, row_name
+from bayesacq.data.table import Table
+from bayesacq.models.fit import Fit
+
+LEADERS = 16
+MOST_ROUNDS = 4
+NEGLIGIBLE = 1e-9  # nats, or money; below this a gain is rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Scored candidates, in the order of their listing."""
+
+    criterion: Criterion
+    candidates: Candidates
+    price: np.ndarray
+    gain: np.ndarray
+    mcse: np.ndarray
+
+    def __getitem__(self, index: np.ndarray) -> "Ranking":
+        arrays = (self.candidates, self.price, self.gain, self.mcse)
+        return Ranking(self.criterion, *(array[index] for array in arrays))  # type: ignore[arg-type]
+
+    def order(self, optimism: float = 0) -> np.ndarray:
+        """Best first: by gain per price, and among free purchases by gain."""
+        gain = self.gain + optimism * np.nan_to_num(self.mcse)
+        if self.criterion.unit is None:
+            return np.argsort(-gain, kind="stable")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            merit = np.where(gain > NEGLIGIBLE, gain / self.price, np.minimum(gain, 0))
+        return np.lexsort((self.price, -gain, -merit))
+
+    @property
+    def worthwhile(self) -> np.ndarray:
+        """Whether the gain clears its bar by more than its own Monte Carlo error."""
+        if self.criterion.unit is None:
+            return self.gain > 0
+        bar = self.price if self.criterion.unit == "money" else self.criterion.threshold
+        return self.gain - np.nan_to_num(self.mcse) > bar + NEGLIGIBLE
+
+    def to_frame(self, table: Table) -> pd.DataFrame:
+        ranked = self[self.order()]
+        purchases = as_purchases(table, ranked.candidates, ranked.price)
+        columns = {
+            "kind": np.array([p.kind for p in purchases], dtype=object),
+            "row": np.fromiter(map(row_name, purchases), object, len(purchases)),
+            "item": np.fromiter((p.item for p in purchases), object, len(purchases)),
+            "price": ranked.price,
+            "gain": ranked.gain,
+            "mcse": ranked.mcse,
+            "net": ranked.gain - ranked.price,
+            "purchase": np.fromiter(purchases, object, len(purchases)),
+        }
+        if self.criterion.unit != "money":
+            del columns["net"]
+        return pd.DataFrame(columns)
+
+
+def rank(
+    criterion: Criterion,
+    fit: Fit,
+    candidates: Candidates,
+    price: np.ndarray,
+    money: float,
+    rng: np.random.Generator,
+) -> Ranking:
+    """Score everything, then the leaders again, since the best of many noisy gains is too high."""
+    ranking = Ranking(criterion, candidates, price, *criterion.score(fit, candidates, rng))
+    rescored = np.zeros(len(price), bool)
+    for _ in range(MOST_ROUNDS):
+        order = ranking.order()
+        affordable = price <= money
+        leaders = np.append(order[:1], order[affordable[order]][:1])
+        if rescored[leaders].all():
+            break
+        hopeful = ranking.order(optimism=1)
+        hopeful = hopeful[(affordable & ~rescored)[hopeful]][:LEADERS]
+        again = np.union1d(hopeful, leaders[~rescored[leaders]])
+        if (finer := criterion.rescore(fit, candidates[again], rng)) is None:
+            break
+        gain, mcse = ranking.gain.copy(), ranking.mcse.copy()
+        gain[again], mcse[again], rescored[again] = *finer, True
+        ranking = replace(ranking, gain=gain, mcse=mcse)
+    return ranking

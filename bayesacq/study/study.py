@@ -1,0 +1,305 @@
+"""The loop of asking and telling."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.criteria.criterion import Criterion
+from bayesacq.criteria.risk import RiskReduction, loss_of
+from bayesacq.data.purchases import (
+    Candidates,
+    Purchase,
+    as_candidates,
+    cells_of,
+    list_candidates,
+    row_name,
+)
+from bayesacq.data.table import Cell, Table, read_amount
+from bayesacq.inference.laplace import Laplace
+from bayesacq.inference.posterior import Inference, check_count
+from bayesacq.models.classifier import Classifier
+from bayesacq.models.fit import Fit, Learner
+from bayesacq.models.marginal_logistic import MarginalLogistic
+from bayesacq.models.mixture import Mixture
+from bayesacq.study import answers, codec
+from bayesacq.study.journal import Journal
+from bayesacq.study.parts import Parts
+from bayesacq.study.ranking import Ranking, rank
+from bayesacq.study.selection import Pick, Selection, shortage, stop_reason
+from bayesacq.study.state import State
+
+HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
+
+
+class Study:
+    """Says what to buy next and when to stop, and keeps what was bought.
+
+    Parameters
+    ----------
+    table : Table
+    classifier : MarginalLogistic, CoTraining, or a function that builds a `pm.Model`
+    criterion : RiskReduction, Refit, PredictiveInformation, InformationGain, Uncertainty, Random
+    mixture : Mixture
+    inference : Laplace, ADVI, NUTS or MAP
+    kinds : sequence of {"label", "view", "cell", "row", "deployment"}
+        The kinds of purchase to consider.
+    budget : float, optional
+    path : path, optional
+        A new journal, which records every change before the call returns.
+    random_seed : int or Generator, optional
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        classifier: Classifier | Callable[..., Any] = MarginalLogistic(),
+        criterion: Criterion = RiskReduction(),
+        *,
+        mixture: Mixture = Mixture(),
+        inference: Inference = Laplace(),
+        kinds: Sequence[str] = ("label", "view"),
+        budget: float | None = None,
+        path: str | os.PathLike[str] | None = None,
+        random_seed: int | np.random.Generator | None = None,
+    ) -> None:
+        self._parts = Parts.checked(
+            table, classifier, criterion, mixture, inference, kinds, random_seed
+        )
+        self._state = State(table, table, _read_budget(budget))
+        self._learner: Learner | None = None
+        self._fit: Fit | None = None
+        self._stop_reason: str | None = None
+        self._journal = None if path is None else Journal(path)
+        if self._journal:
+            start = {"event": "start", "table": table, "budget": self.budget, **vars(self._parts)}
+            self._journal.create(codec.encode(start))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **parts: Any) -> "Study":
+        """Resume a journal.
+
+        Code is not stored, so a part that holds a function or prior of your own is passed again,
+        as in `Study.load(path, classifier=my_model)`. Any other part may be replaced the same way.
+        """
+        journal = Journal(path)
+        start, *events = journal.read()
+        table, budget = codec.decode([start["table"], start["budget"]])
+        study = cls(table, budget=budget, **Parts.restored(start, parts))
+        for event in events:
+            del event["time"]
+            study._state = study._state.apply(codec.decode(event))
+        study._journal = journal
+        return study
+
+    def variant(self, **parts: Any) -> "Study":
+        """A copy of the study as it stands, with these parts swapped, and no journal.
+
+        For example `study.variant(inference=NUTS()).rank()`. Nothing is pending in it but what is
+        already paid for.
+        """
+        budget = parts.pop("budget", self.budget)
+        other = Study(self.table, budget=budget, **Parts.known(vars(self._parts) | parts))
+        owed = tuple(p for p in self._state.pending if self._state.owed & set(cells_of(p.purchase)))
+        other._state = replace(self._state, budget=other.budget, pending=owed)
+        return other
+
+    @property
+    def table(self) -> Table:
+        """The table with everything told so far."""
+        return self._state.table
+
+    @property
+    def criterion(self) -> Criterion:
+        return self._parts.criterion
+
+    @property
+    def budget(self) -> float | None:
+        return self._state.budget
+
+    @property
+    def spent(self) -> float:
+        return self._state.spent
+
+    @property
+    def pending(self) -> list[Purchase]:
+        """Purchases that were asked for and are not yet told or declined."""
+        return [pick.purchase for pick in self._state.pending]
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the last `ask` found nothing to buy, in plain words."""
+        return self._stop_reason
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row per purchase: the `price` paid, the `gain` promised, and the risk before it."""
+        rows, spent = [], 0.0
+        for step in self._state.steps:
+            purchase, spent = step.pick.purchase, spent + step.paid
+            what = purchase.kind, row_name(purchase), purchase.item
+            rows.append(
+                (*what, step.paid, spent, step.pick.gain, step.pick.mcse, step.pick.risk, purchase)
+            )
+        return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), HISTORY)
+
+    @property
+    def fit(self) -> Fit:
+        """The posterior for the table as it stands, fitted on first use."""
+        state, parts = self._state, self._parts
+        if self._learner is None or self._learner.anchor is not state.anchor:
+            self._learner = Learner(state.anchor, parts.model, parts.mixture, parts.inference)
+        if self._fit is None:
+            self._fit = self._learner.fit(state.table, self._rng("fit"))
+        return self._fit
+
+    @property
+    def risk(self) -> float:
+        """The expected loss over the targets; expected mistakes if the criterion has no loss."""
+        return loss_of(self.criterion).stakes(self.fit).risk()
+
+    def rank(self) -> pd.DataFrame:
+        """Everything for sale, best first, by gain per price."""
+        return self._ranking.to_frame(self.table)
+
+    def ask(self) -> Purchase | None:
+        """The best affordable purchase, or None with `stop_reason` set.
+
+        Until it is told or declined, asking again gives the same one.
+        """
+        return next(iter(self.ask_batch(1)), None)
+
+    def ask_batch(self, n: int) -> list[Purchase]:
+        """Up to `n` purchases: those still pending, then new ones, each chosen given the others."""
+        check_count("n", n, 1)
+        state = self._state
+        if len(state.pending) < n:
+            self._stop_reason = reason = shortage(self._for_sale[1], state.money)
+            if reason is None and (picks := self._select(n - len(state.pending))):
+                self._commit(event="ask", picks=picks)
+            elif state.pending:
+                self._stop_reason = None
+            else:
+                self._stop_reason = reason or stop_reason(self._ranking, self.fit, state.money)
+        return self.pending[:n]
+
+    def tell(self, purchase: Purchase, values: Any, *, paid: float | None = None) -> None:
+        """Record what a purchase showed. Telling the same again changes nothing.
+
+        Parameters
+        ----------
+        purchase : Purchase
+            From `ask`, `ask_batch` or `rank`.
+        values : a label, a mapping or Series by column, or a DataFrame by row
+            If some are missing, the price is charged now and the rest stays pending, free.
+        paid : float, optional
+            What it really cost, if not the quoted price. It is recorded even past the budget.
+        """
+        answers.check_purchase(self.table, purchase)
+        paid = None if paid is None else read_amount(paid, "`paid`")
+        if cells := answers.purchased_cells(self.table, purchase, values):
+            self._tell_cells(purchase, cells, paid)
+
+    def decline(self, purchase: Purchase) -> None:
+        """It cannot be had: its gaps are no longer for sale, and nothing is paid."""
+        answers.check_purchase(self.table, purchase)
+        if not self._state.declined.issuperset(self._state.open_cells(purchase)):
+            self._commit(event="decline", purchase=purchase)
+
+    def record(self, row: Any, values: Mapping[Any, Any]) -> None:
+        """Fill gaps of one row with values that arrived unasked. Nothing is paid."""
+        if cells := answers.new_cells(self.table, answers.row_cells(row, values)):
+            self._commit(event="record", cells=cells)
+
+    def correct(self, row: Any, values: Mapping[Any, Any]) -> None:
+        """Replace wrong values of one row. None makes a cell a gap again."""
+        new, differing = answers.sort_cells(self.table, answers.row_cells(row, values))
+        if new or differing:
+            self._commit(event="correct", cells=new | differing)
+
+    def add_rows(self, df: pd.DataFrame, *, targets: Iterable[Any] | None = None) -> None:
+        """Add rows. Unlabelled ones become targets, unless the table or this call lists them."""
+        self._commit(event="add_rows", rows=df, targets=None if targets is None else list(targets))
+
+    def set_prices(
+        self, prices: Mapping[Any, Any], setup_prices: Mapping[Any, float] | None = None
+    ) -> None:
+        """Change these prices; None takes an item off sale. Pending purchases keep their quote."""
+        self._commit(event="set_prices", prices=dict(prices), setup_prices=dict(setup_prices or {}))
+
+    def set_budget(self, budget: float | None) -> None:
+        """Change the whole budget. Pending purchases that no longer fit are withdrawn."""
+        self._commit(event="set_budget", budget=_read_budget(budget))
+
+    def predict(self, df: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Class probabilities from the features, for the table's rows or new ones, gaps allowed."""
+        fit = self.fit if df is None else self.fit.serving(df)
+        ids = self.table.ids if df is None else df.index
+        probabilities = fit.average(fit.probabilities, np.arange(len(ids)))
+        return pd.DataFrame(probabilities, ids, pd.Index(self.table.classes, name=self.table.label))
+
+    def __repr__(self) -> str:
+        limit = "" if self.budget is None else f" of {self.budget:,.6g}"
+        return (
+            f"Study by {type(self.criterion).__name__}: {len(self._state.steps)} purchases, "
+            f"{self.spent:,.6g}{limit} spent, {len(self.pending)} pending. {self.stop_reason or ''}"
+        ).strip()
+
+    def _repr_html_(self) -> str:
+        latest = self.history.drop(columns="purchase").tail(5)
+        steps = latest.to_html(float_format="{:,.4g}".format) if len(latest) else ""
+        return f"<p><b>{escape(repr(self))}</b></p>{self.table._repr_html_()}{steps}"
+
+    def _commit(self, **event: Any) -> None:
+        """Check, then write, then change: an event that fails at any point changes nothing."""
+        before, after = self._state, self._state.apply(event)
+        if self._journal:
+            self._journal.append(codec.encode(event))
+        self._state, self._stop_reason = after, None
+        if after.version != before.version:
+            self._fit = None
+        if event["event"] != "ask":
+            vars(self).pop("_ranking", None)
+            vars(self).pop("_for_sale", None)
+
+    def _tell_cells(self, purchase: Purchase, cells: dict[Cell, Any], paid: float | None) -> None:
+        due = answers.amount_due(self._state, purchase, paid)
+        pick = next((p for p in self._state.pending if p.purchase == purchase), Pick(purchase))
+        self._commit(event="tell", pick=pick, cells=cells, paid=due)
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng(
+            [self._parts.random_seed, self._state.version, *purpose.encode()]
+        )
+
+    @cached_property
+    def _for_sale(self) -> tuple[Candidates, np.ndarray]:
+        state = self._state
+        return list_candidates(state.table, self._parts.kinds, state.declined | state.owed)
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        candidates, price = self._for_sale
+        if not len(price):
+            return Ranking(self.criterion, candidates, price, price, price)
+        money = replace(self._state, pending=()).money
+        return rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
+
+    def _select(self, count: int) -> list[Pick]:
+        state = self._state
+        paid = [(s.pick.purchase, s.paid) for s in state.steps] + [
+            (p, p.price) for p in self.pending
+        ]
+        lead = sum(price if p.kind == "label" else -price for p, price in paid)
+        selection = Selection(self._ranking, self.fit, state.money, lead, self._rng("select"))
+        picks = selection.run(count, as_candidates(self.table, self.pending))
+        return [replace(pick, risk=self.risk) for pick in picks]
+
+
+def _read_budget(budget: Any) -> float | None:
+    return None if budget is None or budget == np.inf else read_amount(budget, "The budget")

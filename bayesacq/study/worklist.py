@@ -1,0 +1,176 @@
+"""Pending purchases as a spreadsheet to fill in, and back."""
+
+import copy
+import hashlib
+import json
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesacq.data.columns import as_number, find_level, fold, is_gap
+from bayesacq.data.decimals import with_decimal_points
+from bayesacq.data.purchases import Purchase, cells_of
+from bayesacq.data.sheets import Format, as_text, read_sheet
+from bayesacq.data.table import Cell, require
+from bayesacq.study import answers, codec
+from bayesacq.study.study import Study
+
+HEADER = ["row", "item", "column", "value", "expects", "key"]
+DECLINE_WORDS = ("decline", "declined")
+
+
+def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
+    """Write the pending purchases to a .csv or .xlsx file, with a blank `value` for each gap.
+
+    An earlier worklist is replaced only if everything filled in it has been read.
+    """
+    path = Path(path)
+    check_writable(study, path)
+    lines = [
+        (
+            str(row),
+            str(purchase.item),
+            str(column),
+            None,
+            _expects(study, column),
+            _key((row, column)),
+        )
+        for purchase in study.pending
+        for row, column in study._state.open_cells(purchase)
+    ]
+    sheet = pd.DataFrame(lines, columns=HEADER, dtype=object)
+    if path.suffix.lower() == ".csv":
+        sheet.map(as_text).to_csv(path, index=False, encoding="utf-8-sig")
+        return
+    with pd.ExcelWriter(path, engine="openpyxl") as writer:
+        sheet.to_excel(writer, sheet_name="worklist", index=False, freeze_panes=(1, 0))
+        for name, cells in zip(HEADER, writer.sheets["worklist"].columns):
+            width = max(len(str(cell.value)) for cell in cells)
+            writer.sheets["worklist"].column_dimensions[cells[0].column_letter].width = (
+                min(max(width, 12), 60) + 2
+            )
+            for cell in cells if name != "value" else ():
+                cell.data_type, cell.number_format = "s", "@"  # or "=A1" becomes a formula
+
+
+def read_worklist(
+    study: Study,
+    path: str | os.PathLike[str],
+    *,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> list[Purchase]:
+    """Tell the study a filled worklist, whole or in part. Reading it again changes nothing.
+
+    Blank values stay pending, and the word "decline" declines. If any value is refused, none is
+    recorded. Returns the purchases that got new values.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')
+    values, declined = _read(study, path, Format(decimal=decimal, encoding=encoding))
+    rehearsal = copy.copy(study)
+    rehearsal._journal = None
+    _enter(rehearsal, values, declined)
+    for (row, column), value in values.items():
+        levels = study.table._columns[column].levels
+        if levels and find_level(levels, value) is None:
+            warnings.warn(
+                f"{value!r} in row {row!r} is a new category of {column!r}. If it is a slip, "
+                "mend it with `Study.correct`.",
+                stacklevel=2,
+            )
+    return _enter(study, values, declined)
+
+
+def check_writable(study: Study, path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise ValueError(f"A worklist's name ends in .csv or .xlsx, unlike {path.name}.")
+    if not path.parent.is_dir():
+        raise ValueError(f"The folder {path.parent} does not exist.")
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        unread = bool(answers.new_cells(study.table, _read(study, path, Format())[0]))
+    except ValueError:
+        unread = True
+    if unread:
+        raise ValueError(
+            f"{path} holds values that this study has not been told. Read it in first, or write "
+            "to another file."
+        )
+
+
+def _enter(study: Study, values: dict[Cell, Any], declined: set[Cell]) -> list[Purchase]:
+    new, told = answers.new_cells(study.table, values), []
+    for purchase in (*study.pending, *study._state.withdrawn):
+        mine = {cell: new.pop(cell) for cell in cells_of(purchase) if cell in new}
+        if mine:
+            # A withdrawn purchase that was measured all the same has been paid for.
+            paid = None if purchase in study.pending else purchase.price
+            study._tell_cells(purchase, mine, paid)
+            told.append(purchase)
+    for (row, column), value in new.items():
+        study.record(row, {column: value})
+    for purchase in study.pending:
+        if declined.issuperset(study._state.open_cells(purchase)):
+            study.decline(purchase)
+    return told
+
+
+def _read(
+    study: Study, path: str | os.PathLike[str], form: Format
+) -> tuple[dict[Cell, Any], set[Cell]]:
+    """The filled values by cell, and the declined cells."""
+    sheet = read_sheet(path, ["key", *HEADER], form)
+    for name in ("key", "row", "column", "value"):
+        require(name, sheet.columns, "The worklist's column", "there")
+    state = study._state
+    purchases = [*study.pending, *state.withdrawn, *(step.pick.purchase for step in state.steps)]
+    asked = {_key(cell): cell for purchase in purchases for cell in cells_of(purchase)}
+    values: dict[Cell, Any] = {}
+    declined = set()
+    for line, entry in sheet.iterrows():
+        if entry["value"] is None or is_gap(entry["value"]):
+            continue
+        cell = asked.get(fold(entry["key"]))
+        if cell is None or not (_shows(entry["row"], cell[0]) and _shows(entry["column"], cell[1])):
+            raise ValueError(
+                f"Line {line} (row {entry['row']!r}, {entry['column']!r}) is not something that "
+                "this study asked for. Keep each line whole, with its key."
+            )
+        if fold(entry["value"]) in DECLINE_WORDS:
+            declined.add(cell)
+        elif values.setdefault(cell, entry["value"]) != entry["value"]:
+            raise ValueError(
+                f"Line {line} gives a second value for {cell[1]!r} of row {cell[0]!r}."
+            )
+    numbers = with_decimal_points(
+        pd.DataFrame({"value": list(values.values())}, dtype=object), form.decimal
+    )
+    for cell, number in zip(list(values), numbers["value"]):
+        if find_level(study.table._columns[cell[1]].levels or (), values[cell]) is None:
+            values[cell] = number
+    return values, declined
+
+
+def _key(cell: Cell) -> str:
+    """Names a cell in a way that no spreadsheet reformats, as it may the row's id."""
+    return "k" + hashlib.sha256(json.dumps(codec.encode(cell)).encode()).hexdigest()[:12]
+
+
+def _shows(written: Any, name: Any) -> bool:
+    text = fold(name).lstrip("'")
+    may_be_reformatted = as_text(text) != text and as_number(text) is None
+    written = fold(written).lstrip("'")
+    same_number = as_number(text) is not None and as_number(written) == as_number(text)
+    return written == text or same_number or may_be_reformatted
+
+
+def _expects(study: Study, column: Any) -> str:
+    levels = study.table._columns[column].levels
+    if levels is None:
+        return "a value" if study.table._gaps([column]).all() else "a number"
+    return "one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12)

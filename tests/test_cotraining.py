@@ -1,0 +1,234 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+
+import bayesacq as ba
+from bayesacq.criteria import precision_updates
+from bayesacq.criteria.view_moments import bell_moments, expected_roughness
+from bayesacq.inference.compilation import INTERPRETED
+from bayesacq.models.consensus import left_out_logits
+from bayesacq.models.priors import INTERCEPT_SCALE
+from bayesacq.models.view_terms import Graph
+from tests.tables import gains, hide, known, study, table
+
+IN_VIEW = np.array([[1, 1, 0, 0, 1, 0], [0, 0, 1, 1, 0, 1]])  # four features, two intercepts
+INDEPENDENT = ba.Mixture(2, "views")
+
+
+def co_study(**settings):
+    return study(**{"classifier": ba.CoTraining(), "mixture": INDEPENDENT, **settings})
+
+
+class Paper:
+    """The model written out term by term, with loops."""
+
+    def __init__(self, fit):
+        self.fit, self.views = fit, fit.learner.classifier.view_terms(fit.rows)
+        self.w = fit.gaussian.point[-6:]
+        self.learned = {name: values[0] for name, values in fit.posterior.draws.items()}
+
+    def terms(self, x):
+        return {
+            v: np.append(np.nan_to_num(x), [1, 1]) * IN_VIEW[v]
+            for v in (0, 1)
+            if not np.isnan(x[2 * v])
+        }
+
+    def label(self, z):
+        return expit(z @ self.w) * expit(-z @ self.w) * np.outer(z, z)
+
+    def agreement(self, x):
+        terms = self.terms(x)
+        c = terms[0] - terms[1] if len(terms) == 2 else np.zeros(6)
+        return self.learned["agreement"] * self.views.pair_weight * np.outer(c, c)
+
+    def graph(self, x, v):
+        graph, matrix = self.views.graphs[v], np.zeros((6, 6))
+        offsets = x[2 * v : 2 * v + 2] - graph.points
+        kernel = np.exp(-(offsets**2).sum(1) / (2 * graph.width**2))
+        matrix[2 * v : 2 * v + 2, 2 * v : 2 * v + 2] = offsets.T * kernel @ offsets
+        return self.learned["graph"] * self.views.view_variances[v] * matrix / graph.total
+
+    def precision(self):
+        ridge = (self.learned["ridge"] * self.views.view_variances).repeat(2)
+        total = np.diag([*ridge, *[INTERCEPT_SCALE**-2] * 2])
+        for x, labelled in zip(self.fit.rows.x, self.fit.rows.known):
+            total += self.agreement(x)
+            for v, z in self.terms(x).items():
+                total += self.graph(x, v) / 2 + labelled * self.label(z)
+        return total
+
+    def gain(self, purchase, plug_in, samples=4000):
+        [row] = self.fit.table._locate(purchase.rows)
+        x = self.fit.rows.x[row]
+        if purchase.kind == "label":
+            added = sum((self.label(z) for z in self.terms(x).values()), np.zeros((6, 6)))
+        else:
+            rng, v = np.random.default_rng(0), "ab".index(purchase.item)
+            gaps = self.fit.mixture.components.condition(x[None])
+            values = (
+                gaps.mean
+                if plug_in
+                else gaps.sample(rng.random((1, samples)), rng.normal(size=(1, samples, 4)))[0]
+            )
+            values = np.where(IN_VIEW[v, :4], values, x)
+            labelled = self.fit.rows.known[row]
+            added = np.mean(
+                [
+                    self.agreement(x) + self.graph(x, v) + labelled * self.label(self.terms(x)[v])
+                    for x in values
+                ],
+                0,
+            )
+        before = self.fit.gaussian.precision
+        return 0.5 * (np.linalg.slogdet(before + added)[1] - np.linalg.slogdet(before)[1])
+
+
+def test_precision_equals_the_papers_formula_and_the_models_own_hessian():
+    fit = co_study().fit
+    np.testing.assert_allclose(fit.precision, Paper(fit).precision(), atol=1e-5)
+    model, hyper = fit.model, fit.gaussian.point
+    point = {
+        "ridge_log__": hyper[:2],
+        "agreement_log__": hyper[2],
+        "graph_log__": hyper[3],
+        "weights": hyper[4:],
+    }
+    hessian = model.d2logp([model["weights"]], negate_output=False)
+    hessian = model.compile_fn(hessian, inputs=model.value_vars, mode=INTERPRETED)(point)
+    np.testing.assert_allclose(fit.precision, -hessian, atol=1e-5)
+
+
+def test_without_agreement_the_classifiers_are_separate():
+    fit = co_study(classifier=ba.CoTraining(agreement=None, graph=None)).fit
+    paper, rows = Paper(fit), fit.rows.training
+    for v in (0, 1):
+        has = rows[~np.isnan(fit.rows.x[rows, 2 * v])]
+        x = np.column_stack([fit.rows.x[has, 2 * v : 2 * v + 2], np.ones(len(has))])
+        ridge = [
+            *[paper.learned["ridge"][v] * paper.views.view_variances[v]] * 2,
+            INTERCEPT_SCALE**-2,
+        ]
+        signed = x * (2 * fit.rows.evidence[has, 1:] - 1)
+        alone = minimize(
+            lambda w, s=signed, r=ridge: np.logaddexp(0, -s @ w).sum() + r @ w**2 / 2, np.zeros(3)
+        )
+        np.testing.assert_allclose(paper.w[IN_VIEW[v] == 1], alone.x, atol=2e-3)
+
+
+def test_moments_against_monte_carlo():
+    rng = np.random.default_rng(0)
+    mean, w, factor = rng.normal(size=3), rng.normal(size=3), rng.normal(0, 0.5, (3, 3))
+    covariance = factor @ factor.T + 0.2 * np.eye(3)
+    x = rng.multivariate_normal(mean, covariance, 400_000)
+
+    graph = Graph.of(rng.normal(size=(6, 3)), 0.9)
+    offsets = x[:, None] - graph.points
+    kernel = np.exp(-(offsets**2).sum(-1) / (2 * 0.9**2))
+    sampled = np.einsum("nj,nja,njb->ab", kernel, offsets, offsets) / len(x)
+    np.testing.assert_allclose(expected_roughness(graph, mean, covariance), sampled, atol=0.005)
+
+    [mass], [centre], spread = bell_moments(w, mean[None], covariance)
+    closed = mass * (np.outer(centre, centre) + spread)
+    bell = np.exp(-((x @ w) ** 2) * np.pi / 16) / 4
+    np.testing.assert_allclose(closed, x.T * bell @ x / len(x), atol=0.003)
+    np.testing.assert_allclose(closed, x.T * (expit(x @ w) * expit(-x @ w)) @ x / len(x), atol=0.03)
+
+
+@pytest.mark.parametrize("plug_in", [False, True])
+def test_gains_equal_explicit_log_determinants(plug_in):
+    run = co_study(criterion=ba.InformationGain(plug_in=plug_in))
+    ranking, paper = run.rank(), Paper(run.fit)
+    ranking["labelled"] = ranking["row"].map(lambda row: int(row[1:]) < 14)
+    picked = ranking.groupby(["item", "labelled"]).head(2)
+    assert len(picked) == 10
+    for purchase, gain, labelled in picked[["purchase", "gain", "labelled"]].itertuples(
+        index=False
+    ):
+        sampled = purchase.kind == "view" and not plug_in
+        tolerance = (0.15 if labelled else 0.05) if sampled else 1e-4  # labelled: the bell curve
+        assert gain == pytest.approx(paper.gain(purchase, plug_in), rel=tolerance)
+
+
+def test_truncating_a_wide_update_barely_changes_its_gain(monkeypatch):
+    exact = gains(co_study(criterion=ba.InformationGain()))["gain"]
+    monkeypatch.setattr(precision_updates, "MOST_AXES", 1)
+    truncated = gains(co_study(criterion=ba.InformationGain()))["gain"]
+    assert (truncated != exact[truncated.index]).any()
+    np.testing.assert_allclose(truncated, exact[truncated.index], rtol=0.08)
+
+
+def test_labels_score_under_marginal_logistic():
+    run = study(table(hide(known(), hidden=0)), criterion=ba.InformationGain())
+    best, fit = run.rank().iloc[0], run.fit
+    z = np.append(fit.rows.x[int(best["row"][1:])], 1)
+    p = expit(z @ fit.gaussian.point[-5:])
+    exact = 0.5 * np.log1p(p * (1 - p) * z @ np.linalg.solve(fit.precision, z))
+    assert best["gain"] == pytest.approx(exact, rel=0.01)
+
+
+def test_information_stops_at_its_threshold():
+    run = co_study(criterion=ba.InformationGain(threshold=50))
+    assert run.ask() is None
+    assert "threshold" in run.stop_reason
+    assert "net" not in run.rank()
+
+
+def test_a_view_of_an_unlabelled_row_has_value_only_under_co_training():
+    on = table(targets=[f"r{i}" for i in range(60, 80)])
+    bystanders = [f"r{i}" for i in range(14, 60)]
+
+    def worth(classifier):
+        ranking = study(on, classifier=classifier).rank()
+        return ranking.loc[
+            (ranking["kind"] == "view") & ranking["row"].isin(bystanders), "gain"
+        ].max()
+
+    assert worth(ba.CoTraining()) > 1e-3
+    assert worth(ba.MarginalLogistic()) == 0
+
+
+def test_coupling_is_the_rows_own_term_of_the_prior():
+    fit = co_study().fit
+    x = fit.rows.x[~np.isnan(fit.rows.x).any(1)][:3]
+    w = fit.posterior.draws["weights"][5]
+    expected = [-0.5 * w @ Paper(fit).agreement(row) @ w for row in x]
+    np.testing.assert_allclose(fit.predictor.coupling(x, [5])[:, 0], expected, atol=1e-6)
+
+
+def test_left_out_logits_against_a_newton_step():
+    fit = co_study().fit
+    paper = Paper(fit)
+    row = next(r for r in fit.rows.training if not np.isnan(fit.rows.x[r]).any())
+    z = np.array(list(paper.terms(fit.rows.x[row]).values()))
+    without = fit.gaussian.precision - paper.label(z[0]) - paper.label(z[1])
+    moved = paper.w - np.linalg.solve(without, (fit.rows.evidence[row, 1] - expit(z @ paper.w)) @ z)
+    [logits], [variance] = left_out_logits(fit, paper.views, np.array([row]))
+    assert logits[1] - logits[0] == pytest.approx(z.mean(0) @ moved, rel=1e-4)
+    assert variance == pytest.approx(z.mean(0) @ np.linalg.solve(without, z.mean(0)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "criterion", [ba.RiskReduction(), ba.InformationGain(), ba.PredictiveInformation()]
+)
+def test_three_classes_three_views_and_every_kind(criterion):
+    truth = known(rows=120, classes=3, strength=2.5)
+    df = hide(truth, labelled=40, hidden=0.2)
+    df.loc["r3", "a1"] = df.loc["r90", "a2"] = np.nan
+    on = table(
+        df,
+        views={"a": ["a1", "a2"], "b1": ["b1"], "b2": ["b2"]},
+        prices={"y": 1, "a": 1, "a1": 1, "b1": 1},
+        annotators={"nurse": ba.Annotator(0.5, 0.2)},
+    )
+    kinds = ("label", "view", "cell", "row", "deployment")
+    run = study(
+        on,
+        classifier=ba.CoTraining(ridge_per="weight"),
+        criterion=criterion,
+        kinds=kinds,
+        inference=ba.Laplace(128),
+    )
+    assert (run.predict().idxmax(axis=1) == truth["y"])[40:].mean() > 0.6
+    assert (run.rank().groupby("kind")["gain"].max()[list(kinds)] > 0).all()

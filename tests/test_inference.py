@@ -1,0 +1,79 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayesacq as ba
+from bayesacq.inference.density import Density
+from bayesacq.inference.gaussian import find_gaussian
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(12, 5))
+Y = X @ RNG.normal(size=5) + RNG.normal(size=12)
+LOG_PRECISIONS = np.linspace(-6, 5, 2001)
+
+
+def regression(hierarchical):
+    with pm.Model() as model:
+        precision = pm.Gamma("precision", 2, 1) if hierarchical else 2.0
+        weights = pm.Normal("weights", 0, tau=precision, shape=5)
+        pm.Normal("y", pm.Data("x", X) @ weights, 1, observed=Y)
+    return Density(model)
+
+
+def closed_form(precision):
+    covariance = np.linalg.inv(X.T @ X + precision * np.eye(5))
+    return covariance @ X.T @ Y, covariance
+
+
+def log_evidence(log_precision):
+    marginal = stats.multivariate_normal.logpdf(Y, cov=np.eye(12) + X @ X.T / np.exp(log_precision))
+    return marginal + stats.gamma.logpdf(np.exp(log_precision), 2) + log_precision
+
+
+def test_laplace_is_exact_for_a_gaussian():
+    mean, covariance = closed_form(2.0)
+    gaussian = find_gaussian(regression(False))
+    np.testing.assert_allclose(gaussian.point, mean, atol=1e-6)
+    np.testing.assert_allclose(gaussian.precision, np.linalg.inv(covariance), atol=1e-6)
+
+
+def test_precision_maximises_the_exact_evidence():
+    best = LOG_PRECISIONS[np.argmax([log_evidence(value) for value in LOG_PRECISIONS])]
+    assert find_gaussian(regression(True)).point[0] == pytest.approx(best, abs=0.03)
+
+
+def test_corrected_draws_match_quadrature_over_the_precision():
+    weights = np.exp([log_evidence(value) for value in LOG_PRECISIONS])
+    weights /= weights.sum()
+    centre = weights @ LOG_PRECISIONS
+    draws = ba.Laplace(8192).posterior(regression(True), np.random.default_rng(0), None).draws
+    assert np.log(draws["precision"]).mean() == pytest.approx(centre, abs=0.04)
+    assert np.log(draws["precision"]).var() == pytest.approx(
+        weights @ (LOG_PRECISIONS - centre) ** 2, rel=0.1
+    )
+    mean = weights @ np.array([closed_form(np.exp(value))[0] for value in LOG_PRECISIONS])
+    np.testing.assert_allclose(draws["weights"].mean(0), mean, atol=0.02)
+
+
+def test_correction_copes_with_a_kink_at_the_mode():
+    with pm.Model() as model:
+        pm.Laplace("weights", 0, 0.5, shape=5)
+    draws = ba.Laplace(4096).posterior(Density(model), np.random.default_rng(0), None).draws
+    assert draws["weights"].std() == pytest.approx(0.5 * np.sqrt(2), rel=0.12)
+
+
+def test_full_rank_advi_converges_to_the_closed_form():
+    mean, covariance = closed_form(2.0)
+    posterior = ba.ADVI(full_rank=True).posterior(regression(False), np.random.default_rng(0), None)
+    assert posterior.converged
+    np.testing.assert_allclose(posterior.draws["weights"].mean(0), mean, atol=0.06)
+    np.testing.assert_allclose(np.cov(posterior.draws["weights"].T), covariance, atol=0.03)
+
+
+def test_advi_says_when_it_has_not_converged():
+    with pytest.warns(UserWarning, match="had not converged"):
+        posterior = ba.ADVI(max_steps=20).posterior(
+            regression(False), np.random.default_rng(0), None
+        )
+    assert not posterior.converged

@@ -1,0 +1,149 @@
+from functools import partial
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import preliz as pz
+import pymc as pm
+import pytest
+from scipy import stats
+from scipy.special import expit, ndtr
+
+import bayesacq as ba
+from bayesacq.inference import compilation
+from bayesacq.inference.compilation import INTERPRETED
+from bayesacq.models.rows import Rows
+from tests.tables import PRICES, answer, gains, hide, known, study, table
+
+
+@pytest.mark.parametrize(
+    ("link", "function", "error"), [("logit", expit, 0.012), ("probit", ndtr, 1e-5)]
+)
+def test_marginal_probability_matches_quadrature(link, function, error):
+    fit = study(classifier=ba.MarginalLogistic(link=link), mixture=ba.Mixture(2)).fit
+    rows = np.arange(len(fit.rows.x))
+    gaps = fit.mixture.components.condition(fit.rows.x)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(150)
+    for draw in range(0, 1024, 200):
+        w, b = (fit.posterior.draws[name][draw] for name in ("weights", "intercept"))
+        spread = np.linalg.norm(gaps.roots[gaps.pattern] @ w, axis=-1)
+        by_component = (
+            function((gaps.means @ w + b)[..., None] + spread[..., None] * nodes) @ weights
+        )
+        exact = (gaps.shares * by_component).sum(1) / weights.sum()
+        np.testing.assert_allclose(fit.probabilities(rows, [draw])[:, 1, 0], exact, atol=error)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_predictor_and_prior_equal_the_declared_model(classes):
+    fit = study(table(hide(known(classes=classes))), mixture=ba.Mixture(2)).fit
+    draw = {name: values[7] for name, values in fit.posterior.draws.items()}
+    point = {**draw, "ridge_log__": np.log(draw["ridge"])}
+    model = fit.model
+    terms = model.logp([model["label"], model["weights"]], sum=False)
+    likelihood, prior = model.compile_fn(terms, inputs=model.value_vars, mode=INTERPRETED)(
+        {v.name: point[v.name] for v in model.value_vars}
+    )
+    rows = fit.rows.training
+    p = (fit.probabilities(rows, [7])[..., 0] * fit.rows.evidence[rows]).sum(1)
+    np.testing.assert_allclose(np.exp(likelihood), p, atol=1e-5)
+    spectrum, axes = fit.mixture.principal_axes
+    covariance = axes * spectrum ** draw["alignment"] @ axes.T / (draw["ridge"] * spectrum.sum())
+    np.testing.assert_allclose(
+        prior, stats.multivariate_normal.logpdf(draw["weights"], cov=covariance)
+    )
+
+
+def test_laplace_matches_nuts():
+    quick = study(inference=ba.Laplace(4096))
+    slow = quick.variant(inference=ba.NUTS(1000, tune=500, chains=3))
+    np.testing.assert_allclose(quick.predict(), slow.predict(), atol=0.025)
+    assert quick.risk == pytest.approx(slow.risk, rel=0.03)
+    assert gains(quick)["gain"].corr(gains(slow)["gain"]) > 0.9
+    assert "approximation" not in ba.diagnose(slow).warnings
+    assert (
+        "approximation"
+        in ba.diagnose(quick.variant(inference=ba.NUTS(64, tune=0, chains=2))).warnings
+    )
+
+
+def test_two_classes_through_the_many_class_path(monkeypatch):
+    usual = study(inference=ba.Laplace(4096))
+    expected, gain = usual.predict(), gains(usual)["gain"]
+    monkeypatch.setattr(Rows, "per_class", True)
+    general = study(inference=ba.Laplace(4096))
+    assert general.fit.posterior.draws["weights"].shape[1:] == (2, 4)
+    np.testing.assert_allclose(general.predict(), expected, atol=0.025)
+    assert gains(general)["gain"].corr(gain) > 0.9
+
+
+def test_tell_then_refit_equals_a_fresh_fit_and_compiles_nothing():
+    truth, run = known(), study(inference=ba.Laplace(4096), criterion=ba.Random())
+    run.predict()
+    compiled = compilation._compile.cache_info().misses
+    for _ in range(12):
+        purchase = run.ask()
+        run.tell(purchase, answer(purchase, truth))
+    fresh = study(table(run.table.frame), inference=ba.Laplace(4096), random_seed=5)
+    np.testing.assert_allclose(run.predict(), fresh.predict(), atol=0.04)
+    assert compilation._compile.cache_info().misses == compiled
+
+
+def test_units_and_order_of_columns_change_nothing():
+    df = hide(known())
+    other = df.assign(a1=df["a1"] * 1e6 + 5e8, b2=df["b2"] * 1e-5)[df.columns[::-1]]
+    views = {"b": ["b2", "b1"], "a": ["a2", "a1"]}
+    np.testing.assert_allclose(
+        study(table(other, views=views)).predict(), study().predict(), atol=1e-4
+    )
+
+
+def test_a_tight_prior_shrinks_the_weights_and_the_worth_of_views():
+    loose, tight = study(), study(classifier=ba.MarginalLogistic(ridge=pz.Gamma(400, 1).to_pymc))
+    assert tight.fit.posterior.draws["ridge"].mean() == pytest.approx(400, rel=0.02)
+    assert (
+        tight.fit.posterior.draws["weights"].std() < loose.fit.posterior.draws["weights"].std() / 10
+    )
+    view_gain = [s.rank().query("kind == 'view'")["gain"].sum() for s in (tight, loose)]
+    assert view_gain[0] < view_gain[1] / 10
+
+
+def test_a_non_gaussian_prior_is_recovered_when_there_are_no_labels():
+    classifier = ba.MarginalLogistic(weights=partial(pm.Laplace, mu=1, b=0.5))
+    unlabelled = table(hide(known(), labelled=0), classes=["no", "yes"])
+    weights = study(unlabelled, classifier=classifier).fit.posterior.draws["weights"]
+    assert np.abs(weights - 1).mean() == pytest.approx(0.5, rel=0.15)
+
+
+def test_arviz_just_works(tmp_path):
+    run = study(table(hide(known(), labelled=40)))
+    idata = run.fit.idata
+    assert list(idata.posterior["feature"].values) == ["a1", "a2", "b1", "b2"]
+    assert az.summary(idata, round_to="none")["r_hat"].max() < 1.05
+    assert (
+        -40 * np.log(2)
+        < az.loo(idata).elpd
+        < idata.log_likelihood["label"].mean(("chain", "draw")).sum() + 5
+    )
+    blind = run.variant(classifier=ba.MarginalLogistic(ridge=pz.Gamma(400, 1).to_pymc))
+    assert az.compare({"blind": blind.fit.idata, "default": idata}).index[0] == "default"
+    assert az.psense_summary(idata)["prior"].max() > 0
+    ridge = idata.posterior["ridge"].values
+    np.testing.assert_allclose(idata.log_prior["ridge"], stats.gamma.logpdf(ridge, 2, scale=1 / 4))
+    az.plot_ppc_pava(idata)
+    idata.to_netcdf(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(az.from_netcdf(tmp_path / "fit.nc").posterior["ridge"], ridge)
+
+
+def test_new_rows_are_predicted_like_the_tables_own():
+    run = study()
+    df = hide(known()).drop(columns="y").iloc[::-1]
+    pd.testing.assert_frame_equal(run.predict(df), run.predict().iloc[::-1], atol=1e-6)
+    with pytest.raises(ValueError, match="b2"):
+        run.predict(df.drop(columns="b2"))
+
+
+def test_a_class_that_is_declared_but_unseen_stays_possible():
+    p = study(table(classes=["no", "yes", "maybe"], prices=PRICES)).predict()
+    assert list(p.columns) == ["no", "yes", "maybe"]
+    assert 0.02 < p["maybe"].mean() < p["yes"].mean()
