@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ class Bench:
     quick: bool = False
     seeds: int | None = None
     workers: int = os.cpu_count()
+    out: Path = Path()
 
     def seed_range(self, usual):
         return range(2 if self.quick else self.seeds or usual)

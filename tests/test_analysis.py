@@ -39,6 +39,7 @@ def test_a_healthy_study_gets_no_warning():
     assert "<table" in report._repr_html_()
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_warns_of_an_approximation_that_misses():
     rng = np.random.default_rng(0)
     df = pd.DataFrame(rng.normal(size=(60, 40))).add_prefix("x")
@@ -60,6 +61,7 @@ def test_warns_of_chains_that_still_drift():
     assert failed(checks.approximation, run)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_warns_of_an_overconfident_model():
     report = ba.diagnose(study(HEALTHY, classifier=fixed_weights(3)))
     assert "calibration" in report.warnings
@@ -102,6 +104,7 @@ def test_warns_of_gaps_that_follow_the_label():
     assert failed(checks.missingness, study(table(df)))
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_variants_are_compared():
     variants = {"seed": {"random_seed": 1}, "blind": {"classifier": fixed_weights([0, 3, 0, 0])}}
     result = ba.compare_variants(study(HEALTHY), variants)

@@ -100,6 +100,7 @@ def test_precision_equals_the_papers_formula_and_the_models_own_hessian():
     np.testing.assert_allclose(fit.precision, -hessian, atol=1e-5)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_without_agreement_the_classifiers_are_separate():
     fit = co_study(classifier=ba.CoTraining(agreement=None, graph=None)).fit
     paper, rows = Paper(fit), fit.rows.training
@@ -212,6 +213,7 @@ def test_left_out_logits_against_a_newton_step():
 @pytest.mark.parametrize(
     "criterion", [ba.RiskReduction(), ba.InformationGain(), ba.PredictiveInformation()]
 )
+@pytest.mark.usefixtures("interpreted")
 def test_three_classes_three_views_and_every_kind(criterion):
     truth = known(rows=120, classes=3, strength=2.5)
     df = hide(truth, labelled=40, hidden=0.2)

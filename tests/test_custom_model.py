@@ -57,6 +57,7 @@ def test_gaps_are_integrated_out_as_by_the_built_in_classifier():
     )
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_non_linear_model_values_what_a_linear_one_cannot():
     truth = known(rows=200)
     truth["y"] = np.where(truth["b1"].abs() > 0.8, "yes", "no")

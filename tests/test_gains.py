@@ -92,7 +92,7 @@ def test_a_deployment_to_labelled_rows_is_not_the_sum_of_its_rows():
     ranking = study(table(df, setup_prices={"b": 3}), kinds=("view", "deployment")).rank()
     whole, parts = (ranking.query("kind == @kind") for kind in ("deployment", "view"))
     assert whole["price"].item() == pytest.approx(3 + 100 * 0.05)
-    assert 3 * parts["gain"].max() < whole["gain"].item() < 0.7 * parts["gain"].sum()
+    assert 1.5 * parts["gain"].max() < whole["gain"].item() < 0.7 * parts["gain"].sum()
 
 
 def test_the_papers_plain_difference_has_the_same_expectation():

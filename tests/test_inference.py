@@ -31,6 +31,7 @@ def log_evidence(log_precision):
     return marginal + stats.gamma.logpdf(np.exp(log_precision), 2) + log_precision
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_laplace_is_exact_for_a_gaussian():
     mean, covariance = closed_form(2.0)
     gaussian = find_gaussian(regression(False))
@@ -38,11 +39,13 @@ def test_laplace_is_exact_for_a_gaussian():
     np.testing.assert_allclose(gaussian.precision, np.linalg.inv(covariance), atol=1e-6)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_precision_maximises_the_exact_evidence():
     best = LOG_PRECISIONS[np.argmax([log_evidence(value) for value in LOG_PRECISIONS])]
     assert find_gaussian(regression(True)).point[0] == pytest.approx(best, abs=0.03)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_corrected_draws_match_quadrature_over_the_precision():
     weights = np.exp([log_evidence(value) for value in LOG_PRECISIONS])
     weights /= weights.sum()
@@ -56,6 +59,7 @@ def test_corrected_draws_match_quadrature_over_the_precision():
     np.testing.assert_allclose(draws["weights"].mean(0), mean, atol=0.02)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_correction_copes_with_a_kink_at_the_mode():
     with pm.Model() as model:
         pm.Laplace("weights", 0, 0.5, shape=5)
@@ -71,6 +75,7 @@ def test_full_rank_advi_converges_to_the_closed_form():
     np.testing.assert_allclose(np.cov(posterior.draws["weights"].T), covariance, atol=0.03)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_advi_says_when_it_has_not_converged():
     with pytest.warns(UserWarning, match="had not converged"):
         posterior = ba.ADVI(max_steps=20).posterior(

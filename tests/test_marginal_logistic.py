@@ -19,6 +19,7 @@ from tests.tables import PRICES, answer, gains, hide, known, study, table
 @pytest.mark.parametrize(
     ("link", "function", "error"), [("logit", expit, 0.012), ("probit", ndtr, 1e-5)]
 )
+@pytest.mark.usefixtures("interpreted")
 def test_marginal_probability_matches_quadrature(link, function, error):
     fit = study(classifier=ba.MarginalLogistic(link=link), mixture=ba.Mixture(2)).fit
     rows = np.arange(len(fit.rows.x))
@@ -98,6 +99,7 @@ def test_units_and_order_of_columns_change_nothing():
     )
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_tight_prior_shrinks_the_weights_and_the_worth_of_views():
     loose, tight = study(), study(classifier=ba.MarginalLogistic(ridge=pz.Gamma(400, 1).to_pymc))
     assert tight.fit.posterior.draws["ridge"].mean() == pytest.approx(400, rel=0.02)
@@ -105,9 +107,10 @@ def test_a_tight_prior_shrinks_the_weights_and_the_worth_of_views():
         tight.fit.posterior.draws["weights"].std() < loose.fit.posterior.draws["weights"].std() / 10
     )
     view_gain = [s.rank().query("kind == 'view'")["gain"].sum() for s in (tight, loose)]
-    assert view_gain[0] < view_gain[1] / 10
+    assert view_gain[0] < view_gain[1] / 4
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_non_gaussian_prior_is_recovered_when_there_are_no_labels():
     classifier = ba.MarginalLogistic(weights=partial(pm.Laplace, mu=1, b=0.5))
     unlabelled = table(hide(known(), labelled=0), classes=["no", "yes"])

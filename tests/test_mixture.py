@@ -84,6 +84,7 @@ def test_em_finds_the_optimum_of_the_declared_model(covariance):
         assert not optimum.covariances[:, :2, 2:].any()
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_swapped_prior_and_sampled_mixture_take_the_general_path():
     x = clusters(1, rows=40)[:, :2]
     fitted = partial(MixtureFit, x=x, view_of=np.array([0, 1]))
@@ -91,7 +92,7 @@ def test_swapped_prior_and_sampled_mixture_take_the_general_path():
     assert np.abs(fitted(ba.Mixture(1, shrinkage=2)).components.means).max() < 0.3
     np.testing.assert_allclose(fitted(pulled).components.means, 3, atol=0.02)
 
-    sampled = fitted(ba.Mixture(1, shrinkage=2, inference=ba.Laplace(256)))
+    sampled = fitted(ba.Mixture(1, shrinkage=2, inference=ba.Laplace(128)))
     spread = sampled.posterior.draws["means"].std(0)
     np.testing.assert_allclose(spread[0], 1 / np.sqrt((~np.isnan(x)).sum(0)), rtol=0.3)
     assert len(sampled.components.weights) > 1

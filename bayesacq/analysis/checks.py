@@ -48,7 +48,8 @@ def approximation(study: Study) -> Iterator[Finding]:
         assert posterior.acceptance is not None
         yield Finding(
             "approximation",
-            f"The correction accepts {posterior.acceptance:.0%} of its moves; R-hat is {r_hat:.2f}; "
+            f"The correction accepts {posterior.acceptance:.0%} of its moves; R-hat "
+            f"is {r_hat:.2f}; "
             f"the log density drifts by {drift:.2f} deviations.",
             posterior.acceptance < 0.4 or drift > 0.6 or r_hat > 1.1,
             "The draws have not reached the posterior. Use Laplace(warmup=30), or NUTS().",
@@ -89,7 +90,8 @@ def calibration(study: Study) -> Iterator[Finding]:
         f"Left out in turn, {wrong.sum()} of {len(rows)} labels are mispredicted; the model "
         f"expects {doubt.sum():.1f} (z = {z:+.1f}).",
         2 * stats.norm.sf(abs(z)) < SIGNIFICANCE,
-        f"The model is too {side}, so risk and gains are off. Try a {'tighter' if z > 0 else 'wider'} prior or another model.",
+        f"The model is too {side}, so risk and gains are off. Try a "
+        f"{'tighter' if z > 0 else 'wider'} prior or another model.",
     )
 
 
@@ -101,11 +103,8 @@ def mixture(study: Study) -> Iterator[Finding]:
     z, view_of = np.full(x.shape, np.nan), rows.view_of
     for view in rng.permutation(view_of.max() + 1)[:20]:
         hidden = view_of == view
-        gaps = rows.mixture.components.map(
-            lambda at, given: (at, given.mean, given.variance), np.where(hidden, np.nan, x)
-        )
-        for at, mean, variance in gaps:
-            z[np.ix_(at, hidden)] = (x[at] - mean)[:, hidden] / np.sqrt(variance[:, hidden] + 0.01)
+        mean, variance = rows.mixture.components.moments(np.where(hidden, np.nan, x))
+        z[:, hidden] = ((x - mean) / np.sqrt(variance + 0.01))[:, hidden]
     judged = (~np.isnan(z)).sum(0) >= 30
     if not judged.any():
         yield Finding("mixture", "Too few cells are observed to judge.", None)
@@ -116,7 +115,8 @@ def mixture(study: Study) -> Iterator[Finding]:
     yield Finding(
         "mixture",
         f"{rows.mixture!r}. Hidden cells miss its predictions by {spread:.2f} of its stated "
-        f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more ({names[structure.argmax()]}).",
+        f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more "
+        f"({names[structure.argmax()]}).",
         not 0.6 < spread < 1.3 or structure.max() > 0.4,
         "The gains of views rest on this mixture. Try more `components`, or transform the column.",
     )
@@ -137,7 +137,8 @@ def reweighting(study: Study) -> Iterator[Finding]:
         sizes.append(len(fit.posterior) * likelihood.mean(1) @ effective_share(likelihood))
     yield Finding(
         "reweighting",
-        f"The leading purchases' outcomes keep at least {min(sizes):.0f} effective draws of {len(fit.posterior)}.",
+        f"The leading purchases' outcomes keep at least {min(sizes):.0f} "
+        f"effective draws of {len(fit.posterior)}.",
         min(sizes) < 100,
         "Gains from so few draws run high. Use more `draws`, or Refit().",
     )
@@ -170,10 +171,12 @@ def promises(study: Study) -> Iterator[Finding]:
     error = np.sqrt(len(steps)) * (steps[:, 0] - steps[:, 1]).std(ddof=1)
     yield Finding(
         "promises",
-        f"Purchases promised {promised:,.4g}; the stated risk fell by {removed:,.4g} ± {error:,.2g}.",
+        f"Purchases promised {promised:,.4g}; the stated risk fell by "
+        f"{removed:,.4g} ± {error:,.2g}.",
         promised - removed > stats.t.isf(SIGNIFICANCE, len(steps) - 1) * error
         and removed < promised / 2,
-        "Answers tell less than the model expects. Check the prior, the mixture and the annotators' errors.",
+        "Answers tell less than the model expects. Check the prior, the mixture "
+        "and the annotators' errors.",
     )
 
 
@@ -197,9 +200,11 @@ def missingness(study: Study) -> Iterator[Finding]:
     p_value = min(tests[view] * len(tests), 1)
     yield Finding(
         "gaps",
-        f"The gaps most tied to the label, beyond the features, are those of {view!r} (p = {p_value:.2g}).",
+        "The gaps most tied to the label, beyond the features, are those of "
+        f"{view!r} (p = {p_value:.2g}).",
         p_value < SIGNIFICANCE,
-        "They may not be missing at random. Model what caused them, such as the site, or add a column that marks them.",
+        "They may not be missing at random. Model what caused them, such as the "
+        "site, or add a column that marks them.",
     )
 
 

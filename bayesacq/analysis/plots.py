@@ -51,7 +51,7 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
 
 
 def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> Figure:
-    """The gain of each label and view, for the rows with the best purchases. Grey is not for sale."""
+    """Each label's and view's gain, in the rows with the best purchases. Grey is not for sale."""
     figure, ax = _axes(ax, height=1.8 + 0.2 * rows)
     ranking = _ranking(study).query("kind in ['label', 'view', 'cell']")
     ranking = ranking.drop_duplicates(["row", "item"])

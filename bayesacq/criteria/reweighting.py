@@ -60,9 +60,11 @@ class Reweighting:
     def score(self, candidates: Candidates) -> Gains:
         gain, variance = np.zeros((2, len(candidates)))
         with serial_blas():
-            for at in np.flatnonzero(candidates.row < 0):
-                gain[at], variance[at] = self._deployment(*candidates.extent(at))
-            groups = [(None, np.flatnonzero(candidates.of_kind("view", "cell", "row")))]
+            for one in np.flatnonzero(candidates.row < 0):
+                gain[one], variance[one] = self._deployment(*candidates.extent(one))
+            groups: list[tuple[np.ndarray | None, np.ndarray]] = [
+                (None, np.flatnonzero(candidates.of_kind("view", "cell", "row")))
+            ]
             groups += [(o.confusion, at) for o, at in candidates.by_offer() if o.kind == "label"]
             for confusion, at in groups:
                 gain[at], variance[at] = self._rows(
@@ -80,7 +82,7 @@ class Reweighting:
             (~learns & self._is_target[rows], self._effort.own_only(), False),
         ):
             index = np.flatnonzero(wanted)
-            values = np.prod(effort.values) if gaps[index].any() else 1
+            values = effort.values[0] * effort.values[1] if gaps[index].any() else 1
             each = values * max(self._fit.rows.classes * len(effort.draws), 4 * gaps.shape[1])
             jobs += [(index[b], effort, teaching) for b in blocks(len(index), BLOCK // each)]
         if learns.any():

@@ -81,7 +81,7 @@ class Candidates:
         for at in np.unique(self.offer):
             yield self.offers[at], np.flatnonzero(self.offer == at)
 
-    def extent(self, at: int) -> tuple[np.ndarray, np.ndarray]:
+    def extent(self, at: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
         """One candidate's rows, and their gaps."""
         offer = self.offers[self.offer[at]]
         if offer.rows is None or offer.gaps is None:

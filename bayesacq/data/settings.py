@@ -72,7 +72,9 @@ class Settings:
         views = get("views")
         features = [column for columns in (views or {}).values() for column in columns]
         names = [label, get("id", "id"), *features, *get("categorical", []), *get("prices", {})]
-        form = Format(**{f.name: get(f.name) for f in fields(Format) if f.name in self.values})
+        form = Format(
+            **{f.name: self.values[f.name] for f in fields(Format) if f.name in self.values}
+        )
         cells = self._indexed(read_sheet(path, [str(name) for name in names], form))
         require(label, cells.columns, "The setting `label`:", "a column")
         for column in get("categorical", []):

@@ -90,7 +90,8 @@ def _read_text(path: Path, names: Sequence[str], form: Format) -> pd.DataFrame:
         skipinitialspace=separator != " ",
         strict=False,
     )
-    grid = {header + rows.line_num: cells for cells in rows if any(cell.strip() for cell in cells)}
+    numbered = ((header + rows.line_num, cells) for cells in rows)
+    grid = {line: cells for line, cells in numbered if any(cell.strip() for cell in cells)}
     _check_widths(grid, path, separator)
     return pd.DataFrame(list(grid.values()), list(grid), dtype=object)
 

@@ -2,11 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
-from scipy.stats import multivariate_normal
 
 from bayesacq.inference.density import Density
 from bayesacq.inference.gaussian import Gaussian
@@ -54,14 +54,15 @@ class ADVI:
             [np.r_[group.ordering[value.name][1]] for value in density.value_variables]
         )
         mean, covariance = group.mean.eval()[order], group.cov.eval()[np.ix_(order, order)]
-        points = rng.multivariate_normal(mean, covariance, self.draws, method="cholesky")
+        noise = rng.standard_normal((self.draws, len(mean)))
+        points = mean + noise @ np.linalg.cholesky(covariance).T
         # A held hyperparameter takes one value a call.
         batches = points[:, None] if density.held else [points]
         logp = np.concatenate([density(batch)[0] for batch in batches])
-        log_ratios = logp - multivariate_normal.logpdf(points, mean, covariance, True)
+        log_ratios = logp + 0.5 * (noise**2).sum(1)
         return Posterior(density.constrain(points), converged=converged, log_ratios=log_ratios)
 
-    def _optimise(self, inference: pm.Inference) -> bool:
+    def _optimise(self, inference: Any) -> bool:
         """Lower the learning rate each time the ELBO stops rising by more than its noise."""
         rates = iter(LEARNING_RATES)
         rate = pytensor.shared(next(rates))

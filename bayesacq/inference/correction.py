@@ -81,7 +81,7 @@ def run_chains(
         logp, gradient = target(centre + scale * position)
         return logp, gradient * scale
 
-    state = (noise, *scaled(noise))
+    state: tuple[np.ndarray, ...] = (noise, *scaled(noise))
     step, accepted, history = 1.1 * noise.shape[1] ** -0.25, [], []
     for move in range(warmup + kept):
         state, rate = _move(scaled, state, min(step, 0.7), rng)

@@ -71,4 +71,23 @@ def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
         else:
             answers = (evidence * doubtful).sum(-1)
         pm.Potential("answers", pt.log(answers).sum())
-    (pm.Bernoulli if p.ndim == 1 else pm.Categorical)("label", p=p, observed=known)
+    if p.ndim == 1:
+        pm.Bernoulli("label", p, observed=known)
+    else:  # pm.Categorical's indexing is slow to compile for a batch of draws
+        pm.CustomDist(
+            "label",
+            p,
+            logp=_log_chance,
+            random=_choose,
+            signature="(k)->()",
+            dtype="int64",
+            observed=known,
+        )
+
+
+def _log_chance(value: Any, p: Any) -> Any:
+    return pt.log((p * pt.eq(value[..., None], pt.arange(p.shape[-1]))).sum(-1))
+
+
+def _choose(p: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+    return rng.multinomial(1, p, size).argmax(-1)

@@ -83,7 +83,7 @@ class Components:
         roots = np.zeros((len(codes), size, max(counts.max(initial=0), 1), width))
         joint = np.empty((count, size))
         _condition(
-            np.asarray(x, dtype=float, order="C"), order, edges, np.argsort(codes, 1, kind="stable"),
+            np.asarray(x, float, order="C"), order, edges, np.argsort(codes, 1, kind="stable"),
             counts, np.asarray(self.means, order="C"), self.precisions, means, roots, joint,
         )  # fmt: skip
         joint += self._log_constants
@@ -94,6 +94,16 @@ class Components:
             2 * np.pi
         ) / 2
         return Conditional(shares / total, means, roots, pattern, log_density)
+
+    def moments(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's mean and variance, given its row's observed cells."""
+        mean, variance = np.empty((2, *x.shape))
+
+        def fill(rows: np.ndarray, conditional: Conditional) -> None:
+            mean[rows], variance[rows] = conditional.mean, conditional.variance
+
+        self.map(fill, x)
+        return mean, variance
 
     def map[T](
         self,

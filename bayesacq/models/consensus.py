@@ -4,8 +4,6 @@ Agreement shrinks each logit, and views that err independently are surer togethe
 Both make the plain mean too timid, by a factor that leave-one-out predictions reveal.
 """
 
-import os
-
 import numpy as np
 from scipy.special import log_softmax, softmax
 
@@ -19,14 +17,7 @@ PRIOR_MEDIAN, PRIOR_SPREAD = 1.5, 0.5  # log-normal
 
 def sharpness(fit: Fit, views: ViewTerms) -> float:
     """The factor's posterior median on a log scale, given the left-out labels."""
-    log_weights = (
-        -0.5
-        * (
-            np.log(FACTORS / float(os.environ.get("PM", PRIOR_MEDIAN)))
-            / float(os.environ.get("PS", PRIOR_SPREAD))
-        )
-        ** 2
-    )
+    log_weights = -0.5 * (np.log(FACTORS / PRIOR_MEDIAN) / PRIOR_SPREAD) ** 2
     has = views.has_view(fit.rows.x)
     if len(rows := np.flatnonzero(fit.rows.known & has.any(1))):
         mean, variance = left_out_logits(fit, views, rows)

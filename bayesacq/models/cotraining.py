@@ -122,7 +122,7 @@ class CoTraining(Classifier):
         taught = views.has_view(
             fit.rows.x[fit.rows.training if self.agreement is None else slice(None)]
         ).any(0)
-        share = taught / max(taught.sum(), 1) @ views.membership
+        share = taught / max(int(taught.sum()), 1) @ views.membership
         centre = weights.mean(0)
         pooled = weights + (sharpness(fit, views) - 1) * centre
         pooled = np.einsum("st...,t->st...", pooled, share)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pytensor.graph import vectorize_graph
 
 from bayesacq.inference.compilation import INTERPRETED, Compiled
@@ -45,16 +46,18 @@ def to_datatree(fit: "Fit") -> Any:
 
     dims = {name: list(model.named_vars_to_dims.get(name, ())) for name in posterior.draws}
     coords = {**model.coords, "row": fit.table.ids[rows].to_flat_index()}
-    return az.from_dict(
-        {
-            group: {name: by_chain(v) for name, v in values.items()}
-            for group, values in groups.items()
-        }
-        | {"observed_data": {"label": observed}},
-        dims={name: names for name, names in dims.items() if names and None not in names}
-        | {"label": ["row"]},
-        coords={name: _storable(values) for name, values in coords.items() if values is not None},
-    )
+    dims = {name: names for name, names in dims.items() if names and None not in names}
+    coords = {name: _storable(values) for name, values in coords.items() if values is not None}
+    datasets = {
+        group: az.dict_to_dataset(
+            {name: by_chain(draws) for name, draws in values.items()},
+            dims={"label": ["row"]} | (dims if group == "posterior" else {}),
+            coords=coords,
+        )
+        for group, values in groups.items()
+    }
+    datasets["observed_data"] = xr.Dataset({"label": ("row", observed)}, {"row": coords["row"]})
+    return xr.DataTree.from_dict(datasets)
 
 
 class _LogPrior:

@@ -134,7 +134,7 @@ class MixtureFit:
     def __repr__(self) -> str:
         return (
             f"Mixture of {self.structure.components}, {self.settings.covariance} covariance, "
-            f"shrinkage {self.structure.shrinkage:g}"
+            f"shrinkage {self.structure.shrinkage:.3g}"
         )
 
     @property

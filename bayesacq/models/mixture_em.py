@@ -4,12 +4,16 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesacq.models.components import Components, Conditional
 
 WEIGHT_CONCENTRATION = 2.0  # of the Dirichlet prior
 MEAN_SCALE = 1.0  # of the normal prior
 MOST_COMPONENTS = 5
+FOLDS = 5
+FOLD_CELLS = 10_000
+LEAST_LEAD = 0.004  # in log score, per feature and fold, that earns another component
 SHRINKAGES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
 
 
@@ -27,16 +31,17 @@ class Structure:
         """The most likely covariance of this shape."""
         if self.rank is None:
             return scatter * self.linked
-        loadings, noise = factor_analysis(scatter, previous, self.rank)
+        rounds = 100 if len(scatter) < 20 else 5  # each is an eigendecomposition
+        loadings, noise = factor_analysis(scatter, previous, self.rank, rounds)
         return loadings @ loadings.T + np.diag(noise)
 
 
 def factor_analysis(
-    scatter: np.ndarray, guess: np.ndarray, rank: int
+    scatter: np.ndarray, guess: np.ndarray, rank: int, rounds: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Loadings and noise variances, alternating the best of each given the other."""
     noise = 1 / np.diag(np.linalg.inv(guess))
-    for _ in range(50 if len(scatter) < 50 else 3):
+    for _ in range(rounds):
         scale = np.sqrt(noise)
         values, vectors = np.linalg.eigh(scatter / np.outer(scale, scale))
         loadings = scale[:, None] * vectors[:, -rank:] * np.sqrt((values[-rank:] - 1).clip(0))
@@ -61,7 +66,7 @@ def run_em(
     cells, before = max((~np.isnan(x)).sum(), 1), -np.inf
     for _ in range(iterations):
         parts = components.map(lambda _, conditional: _statistics(conditional), x)
-        count, total, squares, likelihood = (sum(part) for part in zip(*parts))
+        count, total, squares, likelihood = (np.sum(part, axis=0) for part in zip(*parts))
         components = _maximise(count, total, squares, components, structure)
         if abs(likelihood - before) < tolerance * cells:
             break
@@ -78,38 +83,37 @@ def choose_structure(
     yes-or-no column.
     """
     groups = view_of if view_of.max() > 0 else np.arange(len(view_of))
-    rng = np.random.default_rng(0)
-    held = (rng.random((len(x), groups.max() + 1)) < 0.2)[:, groups] & ~np.isnan(x)
-    rest = np.where(held, np.nan, x)
+    fold = np.random.default_rng(0).integers(FOLDS, size=(len(x), groups.max() + 1))[:, groups]
+    # A large table is judged well enough by one fold.
+    folds = [fold == at for at in range(int(np.clip(FOLD_CELLS // x.size, 1, FOLDS)))]
 
-    def score(candidate: Structure, start: Components | None) -> tuple[np.ndarray, Components]:
-        fitted = run_em(rest, candidate, start, iterations=25, tolerance=1e-3)
+    def score(trial: Structure, starts: list[Components | None]) -> np.ndarray:
+        """By row. Each fold's fit takes the place of its start."""
         scores = np.zeros(len(x))
+        for at, held in enumerate(folds[: len(starts)]):
+            rest = np.where(held, np.nan, x)
+            starts[at] = fitted = run_em(rest, trial, starts[at], iterations=25, tolerance=1e-3)
+            mean, variance = fitted.moments(rest)
+            variance += 0.05  # so that no single cell decides
+            scores -= 0.5 * np.nansum(held * (np.log(variance) + (x - mean) ** 2 / variance), 1)
+        return scores
 
-        def record(rows: np.ndarray, conditional: Conditional) -> None:
-            variance = conditional.variance + 0.05  # so that no single cell decides
-            each = np.log(variance) + (x[rows] - conditional.mean) ** 2 / variance
-            scores[rows] = -0.5 * np.where(held[rows], each, 0).sum(1)
-
-        fitted.map(record, rest)
-        return scores, fitted
-
-    best, fitted = score(structure, None)
-    if shrinkage:  # from strong to weak, each fit starting from the last
-        for value in reversed(SHRINKAGES[:-1]):
-            scores, fitted = score(replace(structure, shrinkage=value), fitted)
-            if scores.sum() < best.sum():
-                break
-            best, structure = scores, replace(structure, shrinkage=value)
-    if components:
-        most = min(MOST_COMPONENTS, len(x) // max(20, x.shape[1]))
-        for count in range(2, most + 1):
-            trial = replace(structure, components=count)
-            scores = score(trial, None)[0]
-            if (scores - best).mean() > 2 * (scores - best).std() / np.sqrt(len(x)):
-                best, structure = scores, trial
-            elif count > structure.components + 1:
-                break
+    if shrinkage:
+        starts: list[Components | None] = [None] * len(folds)
+        totals = [score(replace(structure, shrinkage=s), starts).sum() for s in SHRINKAGES[::-1]]
+        # An average, not the winner, so that one more cell cannot change the mixture by a leap.
+        chosen = np.exp(softmax(np.array(totals) / 2) @ np.log(SHRINKAGES[::-1]))
+        structure = replace(structure, shrinkage=float(chosen))
+    most = min(MOST_COMPONENTS, len(x) // max(20, 4 * x.shape[1])) if components else 1
+    repeats = min(len(folds), 2)
+    best = score(structure, [None] * repeats) if most > 1 else np.empty(0)
+    for count in range(2, most + 1):
+        trial = replace(structure, components=count)
+        lead = score(trial, [None] * repeats) - best
+        if lead.mean() > max(2.5 * lead.std() / np.sqrt(len(x)), LEAST_LEAD * x.shape[1] * repeats):
+            best, structure = best + lead, trial
+        elif count > structure.components + 1:
+            break
     return structure
 
 
@@ -123,7 +127,7 @@ def _start(x: np.ndarray, structure: Structure) -> Components:
     from sklearn.exceptions import ConvergenceWarning
 
     single = run_em(x, replace(structure, components=1), single, iterations=5)
-    filled = np.vstack(single.map(lambda _, conditional: conditional.mean, x))
+    filled = single.moments(x)[0]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows
         centres = KMeans(size, n_init=2, random_state=0).fit(filled).cluster_centers_
     return Components(np.full(size, 1 / size), centres, single.covariances.repeat(size, 0))

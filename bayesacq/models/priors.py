@@ -27,16 +27,18 @@ def intercept_prior(name: str, **kwargs: Any) -> Any:
 
 
 def view_ridge_prior(name: str, **kwargs: Any) -> Any:
-    """Gamma(1, 100). It is weak because agreement shrinks the logits too."""
-    return pm.Gamma(name, alpha=pm.Data("ra", 1.0), beta=pm.Data("rb", 100.0), **kwargs)
+    """Gamma(1, 50): weak, because agreement shrinks the logits too."""
+    return pm.Gamma(name, alpha=1, beta=50, **kwargs)
 
 
 def agreement_prior(name: str, **kwargs: Any) -> Any:
-    return pm.Gamma(name, alpha=pm.Data("aa", 1.0), beta=pm.Data("ab", 20.0), **kwargs)
+    """Gamma(3, 3000): with 70 features a view, logits that differ by about a half."""
+    return pm.Gamma(name, alpha=3, beta=3000, **kwargs)
 
 
 def graph_prior(name: str, **kwargs: Any) -> Any:
-    return pm.Gamma(name, alpha=pm.Data("ga", 1.0), beta=pm.Data("gb", 300.0), **kwargs)
+    """Gamma(1, 1000): slight, unless the labels ask for more."""
+    return pm.Gamma(name, alpha=1, beta=1000, **kwargs)
 
 
 def check_priors(part: Any, *names: str) -> None:

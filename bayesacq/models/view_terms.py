@@ -1,7 +1,8 @@
 """The matrices of co-training's prior.
 
-Each is a mean over rows times a view's total variance, as the ridge is, so that the three
-precisions keep their balance whatever the number of rows and features.
+Each is a mean over rows, scaled by the views' total variance as the ridge is, so that one set of
+priors serves tables of any length and width.
+
 A row's `terms` are its features, then a one for each view's intercept.
 """
 
@@ -63,11 +64,7 @@ class ViewTerms:
         mean, variance = np.nan_to_num(x), np.zeros(x.shape)
         in_use = has[:, self.rows.view_of]
         if len(partial := np.flatnonzero((np.isnan(x) & in_use).any(1))):
-            parts = self.rows.mixture.components.map(
-                lambda at, g: (at, g.mean, g.variance), x[partial]
-            )
-            for at, means, variances in parts:
-                mean[partial[at]], variance[partial[at]] = means, variances
+            mean[partial], variance[partial] = self.rows.mixture.components.moments(x[partial])
         return np.hstack([mean * in_use, has]), np.hstack([variance * in_use, 0 * has])
 
     @cached_property
@@ -82,7 +79,8 @@ class ViewTerms:
     def pair_weight(self) -> float:
         """What one pair of views in one row counts for. It does not change as gaps are filled."""
         views = len(self.membership)
-        return 2 * self.view_variances.mean() / (len(self.rows.x) * views * (views - 1))
+        # Squared: narrow views are soon learned from labels, and agreement then only biases them.
+        return 2 * self.view_variances.mean() ** 2 / (len(self.rows.x) * views * (views - 1))
 
     @cached_property
     def disagreement(self) -> np.ndarray:

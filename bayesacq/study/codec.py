@@ -154,7 +154,7 @@ def decode(stored: Any) -> Any:
         case "code":
             raise NotStoredError(parts["name"])
     if kind in _FROM_TEXT:
-        return _FROM_TEXT[kind](parts["text"])  # type: ignore[operator]
+        return _FROM_TEXT[kind](parts["text"])
     return _record_class(kind)(**parts)
 
 

@@ -34,7 +34,8 @@ class Journal:
         with self._lock():
             if self.path.exists() and self.path.stat().st_size:
                 raise ValueError(
-                    f"{self.path} already exists. Resume it with Study.load, or choose another path."
+                    f"{self.path} already exists. Resume it with Study.load, or choose "
+                    "another path."
                 )
             self.path.touch()
             self._write(line)
@@ -52,7 +53,7 @@ class Journal:
             raise ValueError(f"There is no journal at {self.path}.")
         lines = self.path.read_bytes().splitlines(keepends=True)
         self._check_format(lines[0] if lines else b"")
-        records = []
+        records: list[dict[str, Any]] = []
         for number, line in enumerate(lines, 1):
             record = _parse(line)
             if record is None and number == len(lines) > 1 and not line.endswith(b"\n"):

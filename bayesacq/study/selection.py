@@ -16,7 +16,7 @@ WORLDS = 6
 
 @dataclass(frozen=True)
 class Pick:
-    """A purchase, with the gain that it promised and the risk that was stated when it was chosen."""
+    """A purchase, with the gain promised and the risk stated when it was chosen."""
 
     purchase: Purchase
     gain: float = np.nan

@@ -1,0 +1,29 @@
+"""The default inference against a long NUTS run, and `mcse` against the spread over seeds."""
+
+import numpy as np
+
+import bayesacq as ba
+
+
+def run(bench, table, replay):
+    study = ba.Study(bench.load(table).replay(replay), random_seed=0)
+    seeds = {seed: {"random_seed": seed} for seed in range(1, 3 if bench.quick else 11)}
+    rankings = [study.variant(**parts).rank().set_index("purchase") for parts in seeds.values()]
+    long = ba.NUTS(64, tune=50, chains=2) if bench.quick else ba.NUTS(6000, tune=700, chains=2)
+    reference = study.variant(inference=long).rank().set_index("purchase")
+    merit = reference["gain"] / reference["price"]
+    gain, mcse = (
+        np.array([r.loc[reference.index[:50], c] for r in rankings]) for c in ("gain", "mcse")
+    )
+    return {
+        "top pick ÷ best": np.mean([merit[r.index[0]] for r in rankings]) / merit.max(),
+        "mcse ÷ spread": np.median(np.sqrt((mcse**2).mean(0)) / gain.std(0, ddof=1)),
+    }
+
+
+def against_nuts(bench):
+    tables = bench.available("breast cancer", "heart", "australian")
+    runs = bench.grid(run, table=tables, replay=range(1 if bench.quick else 3))
+    return {
+        "Against NUTS": runs.drop(columns="replay").groupby("table", sort=False).mean().round(2)
+    }
