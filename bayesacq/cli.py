@@ -77,7 +77,7 @@ def _demo(arguments: argparse.Namespace) -> None:
         truth, label="diagnosis", views=views, random_seed=arguments.seed, **prices
     )
     print("Wisconsin breast cancer data, with half of the measurements and most diagnoses hidden.")
-    print("A measurement costs 50, a diagnosis 200, and a wrong prediction 1,000.")
+    print("Prices: 50 a measurement, 200 a diagnosis. A wrong prediction loses 1,000.")
     study = ba.Study(
         table, criterion=ba.RiskReduction(1000), budget=5000, random_seed=arguments.seed
     )
@@ -109,8 +109,9 @@ def _rank(arguments: argparse.Namespace) -> None:
 
 def _ask(arguments: argparse.Namespace) -> None:
     """Write the next purchases as a worklist to fill in."""
-    from bayesacq.study.worklist import check_writable
+    from bayesacq.study.worklist import check_name, check_writable
 
+    check_name(arguments.worklist)
     if bool(arguments.table) != bool(arguments.settings):
         raise ValueError("--table and --settings go together.")
     if arguments.table and Path(arguments.journal).exists():

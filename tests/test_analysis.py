@@ -89,8 +89,8 @@ def test_warns_of_too_few_draws():
 
 
 def test_warns_of_promises_that_are_not_kept():
-    run = study(HEALTHY, kinds=["view"])
-    for _ in range(8):  # every measurement comes back as the model expected, and so tells nothing
+    run = study(HEALTHY, kinds=["view"], inference=ba.Laplace(8192))
+    for _ in range(16):  # every measurement comes back as the model expected, and so tells nothing
         purchase = run.ask()
         x = run.fit.rows.x[run.table._locate(purchase.rows)]
         expected = run.fit.learner.encoder.decode(run.fit.mixture.components.condition(x).mean)

@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pymc as pm
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -176,6 +179,7 @@ def test_information_stops_at_its_threshold():
     assert "net" not in run.rank()
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_view_of_an_unlabelled_row_has_value_only_under_co_training():
     on = table(targets=[f"r{i}" for i in range(60, 80)])
     bystanders = [f"r{i}" for i in range(14, 60)]
@@ -186,7 +190,7 @@ def test_a_view_of_an_unlabelled_row_has_value_only_under_co_training():
             (ranking["kind"] == "view") & ranking["row"].isin(bystanders), "gain"
         ].max()
 
-    assert worth(ba.CoTraining()) > 1e-3
+    assert worth(ba.CoTraining(agreement=partial(pm.Gamma, alpha=100, beta=300))) > 1e-3
     assert worth(ba.MarginalLogistic()) == 0
 
 

@@ -10,7 +10,7 @@ from tests.tables import gains, hide, known, study, table
 def by_site(inputs):
     with pm.Model(coords=inputs.coords) as model:
         x = pm.Data("x", inputs.x)
-        site = pm.Data("site", inputs["site"])
+        site = pm.Data("site_idx", inputs["site"])
         spread = pm.HalfNormal("spread", 2)
         offset = pm.Normal("offset", 0, spread, dims="site")
         weights = pm.Normal("weights", 0, 0.7, dims="feature")
@@ -98,3 +98,14 @@ def broken(flaw):
 def test_a_broken_contract_is_told_how(flaw, message):
     with pytest.raises(ValueError, match=message):
         study(classifier=broken(flaw)).rank()
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize(
+    ("classifier", "classes"),
+    [(quadratic, 2), (ba.CoTraining(), 2), (ba.CoTraining(), 3), (ba.MarginalLogistic(), 3)],
+)
+def test_every_classifier_starts_with_no_labels(classifier, classes):
+    on = table(hide(known(rows=30), labelled=0), classes=["no", "yes", "maybe"][:classes])
+    run = study(on, classifier=classifier, inference=ba.Laplace(128))
+    assert run.ask().kind == "label"

@@ -59,6 +59,10 @@ SAVED = {
     "question marks": (DF.to_csv(na_rep="?"),),
     "NA": (DF.to_csv(na_rep="NA"),),
     "a code for gaps": (DF.to_csv(na_rep="-999"), "missing = [-999]"),
+    "a code for gaps, with a decimal comma": (
+        DF.to_csv(na_rep="-999,0", sep=";", decimal=",").replace(";-999,0\n", ";\n"),
+        "missing = [-999]",
+    ),
     "trailing separator": (CLEAN.replace("\n", ",\n"),),
     "UTF-16": (CLEAN.encode("utf-16"), 'encoding = "utf-16"'),
     "Excel": (
@@ -87,6 +91,7 @@ def test_every_way_of_saving_gives_the_clean_table(read, way):
         (CLEAN + "Total,1,2,3,,\n", "", "summary"),
         (CLEAN.replace("a2", "a1"), "", "twice"),
         ("", "", "no header"),
+        (CLEAN.replace(",yes\n", ',"yes\n', 1), "", "never closed"),
         (CLEAN, "buget = 3", "'buget'.*'budget'"),
         (CLEAN, 'budget = "3"', "`budget` must be a number"),
         (CLEAN, "budget = ", "TOML"),
@@ -196,3 +201,26 @@ def test_rank_ask_and_tell_on_the_command_line(read, tmp_path, capsys, monkeypat
 
     assert main(["rank", "absent.csv", "--settings", "study.toml"]) == 2
     assert "no file absent.csv" in capsys.readouterr().err
+
+
+def test_a_worklist_does_not_guess_thousands_or_undo_a_correction(tmp_path):
+    run = asked(path := tmp_path / "work.csv")
+    sheet = pd.read_csv(path, dtype=str).query("column == 'a1'").head(2)
+    sheet.assign(value=["1.025", "2,5"]).to_csv(path, index=False)
+    with pytest.raises(ValueError, match="`decimal`"):
+        ba.read_worklist(run, path)
+    ba.read_worklist(run, path, decimal=",")
+    row = sheet["row"].iloc[0].removeprefix("'")
+    run.correct(row, {"a1": 1.025})
+    ba.read_worklist(run, path, decimal=",")
+    assert run.table.frame.loc[row, "a1"] == 1.025
+
+
+def test_a_class_may_be_called_declined(tmp_path):
+    df = DF.assign(y=DF["y"].map({"yes": "approved", "no": "declined"}))
+    run = study(table(df), criterion=ba.Random(), kinds=["label"])
+    [row] = run.ask().rows
+    ba.write_worklist(run, path := tmp_path / "work.csv")
+    pd.read_csv(path).assign(value="declined").to_csv(path, index=False)
+    ba.read_worklist(run, path)
+    assert run.table.frame.loc[row, "y"] == "declined"

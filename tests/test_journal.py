@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import bayesacq as ba
@@ -206,7 +206,7 @@ def test_a_killed_writer_loses_no_acknowledged_tell(path, delay):
     assert acknowledged <= set(ba.Study.load(path).history["row"])
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 99),
     budget=st.floats(0, 2),

@@ -167,7 +167,7 @@ def test_labels_that_pay_only_together_are_bought():
     df = pd.DataFrame(rng.normal(size=(1400, 30))).add_prefix("x").assign(y=np.nan)
     df.loc[:11, "y"] = [0] * 11 + [1]
     on = ba.Table(
-        df, label="y", prices={"y": pd.Series(2.0, range(12, 400))}, targets=range(400, 1400)
+        df, label="y", prices={"y": pd.Series(0.5, range(12, 400))}, targets=range(400, 1400)
     )
     loss = [[0, 1], [3, 0]]
     run = study(on, criterion=ba.RiskReduction(np.array(loss) * 12))
@@ -268,3 +268,37 @@ def test_names_are_escaped_in_html():
     run.tell(run.ask(), {"a1": 1, "a2": 2})
     assert "&lt;script&gt;" in run._repr_html_()
     assert "<script>" not in run._repr_html_()
+
+
+def deployment_study(**settings):
+    run = study(criterion=ba.Random(), kinds=["deployment", "view"], **settings)
+    return run, run.rank().query("kind == 'deployment' and item == 'a'").nlargest(1, "price")[
+        "purchase"
+    ].item()
+
+
+def test_what_was_paid_for_is_never_charged_or_offered_again():
+    run, purchase = deployment_study()
+    values = answer(purchase, TRUTH)
+    run.tell(purchase, values.iloc[:2])
+    run.decline(ba.Purchase("view", "a", purchase.rows[2:3], purchase.columns, 0.05))
+    assert run.pending[0].rows == purchase.rows[3:]
+    run.decline(run.pending[0])
+    run.tell(purchase, values)
+    assert run.spent == purchase.price
+    run.tell(purchase, values, paid=9)
+    assert (run.spent, len(run.history)) == (9, 1)
+
+
+def test_an_answer_that_fills_nothing_cannot_loop():
+    run = study(criterion=ba.Random(), kinds=["view"])
+    purchase = run.ask()
+    with pytest.raises(ValueError, match="decline"):
+        run.tell(purchase, dict.fromkeys(purchase.columns, "-"))
+
+
+def test_paying_over_the_quote_withdraws_what_no_longer_fits():
+    run = study(criterion=ba.Random(), kinds=["label"], budget=0.4)
+    one, _ = run.ask_batch(2)
+    run.tell(one, "yes", paid=0.3)
+    assert run.ask() is None

@@ -11,8 +11,9 @@ import pandas as pd
 from scipy import stats
 
 from bayesacq.analysis.simulation import simulate
+from bayesacq.arguments import require
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.data.table import Table, require
+from bayesacq.data.table import Table
 from bayesacq.parallel import map_tasks
 from bayesacq.progress import progress
 from bayesacq.study.study import Study

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from bayesacq.arguments import check_count, plain
 from bayesacq.criteria.risk import loss_of
-from bayesacq.data.columns import find_level, is_gap, plain
+from bayesacq.data.columns import find_level, is_gap
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
-from bayesacq.inference.posterior import check_count
 from bayesacq.progress import progress
 from bayesacq.study.study import Study
 

@@ -66,7 +66,8 @@ def compare_variants(
     rankings = {name: each.rank() for name, each in studies.items()}
     if any(ranking.empty for ranking in rankings.values()):
         raise ValueError("Nothing is for sale, so there are no rankings to compare.")
-    gains = pd.DataFrame({name: r.set_index("purchase")["gain"] for name, r in rankings.items()})
+    columns = {name: r.set_index("purchase")["gain"] for name, r in rankings.items()}
+    gains = pd.concat(columns, axis=1, sort=False)
     prices = np.array([purchase.price for purchase in gains.index])
     merit = gains.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
     leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})

@@ -6,10 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayesacq.arguments import read_amount
 from bayesacq.criteria.criterion import Criterion, Gains
 from bayesacq.criteria.precision_updates import CoTrainingUpdates, Update, marginal_label_update
 from bayesacq.data.purchases import Candidates
-from bayesacq.data.table import Table, read_amount
+from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.classifier import Classifier
 from bayesacq.models.cotraining import CoTraining

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from bayesacq.arguments import read_amount
+from bayesacq.criteria.by_reweighting import ByReweighting
 from bayesacq.criteria.objectives import Entropy
-from bayesacq.criteria.risk import ByReweighting, check_population
+from bayesacq.criteria.risk import check_population
 from bayesacq.criteria.stakes import Stakes
-from bayesacq.data.table import read_amount
 from bayesacq.models.fit import Fit
 
 

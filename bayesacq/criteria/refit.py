@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bayesacq.arguments import check_count
 from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.experiments import teaches
 from bayesacq.criteria.risk import Loss
 from bayesacq.criteria.stakes import Stakes
 from bayesacq.criteria.worlds import answer_refits, imagine_refits
 from bayesacq.data.purchases import Candidates
-from bayesacq.inference.posterior import check_count
 from bayesacq.models.fit import Fit
 from bayesacq.parallel import blocks, map_tasks, serial_blas
 

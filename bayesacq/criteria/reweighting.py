@@ -16,7 +16,7 @@ from bayesacq.criteria.worlds import imagine_refits
 from bayesacq.data.purchases import Candidates
 from bayesacq.parallel import blocks, map_blocks, serial_blas
 
-BLOCK = 3_000_000  # numbers in the largest array of one block of candidates
+BLOCK = 1_000_000  # numbers in the largest array of one block of candidates
 CACHED_PRODUCT = 250_000  # numbers in one matrix product, so that it is summed while in cache
 MANY_CANDIDATES = 10_000
 
@@ -33,13 +33,15 @@ class Effort:
     def first(cls, draws: int, candidates: int) -> "Effort":
         if candidates > MANY_CANDIDATES:
             return cls(range(min(draws // 64 * 32, 256)), 4, (2, 4), 32, 8)
-        return cls(range(draws // 64 * 32), 8, (4, 4), max(draws // 512 * 32, 32), 8)
+        return cls(
+            range(draws // 64 * 32), 8, (4, _points(draws // 256)), max(draws // 512 * 32, 32), 8
+        )
 
     @classmethod
     def second(cls, draws: int) -> "Effort":
         """On the draws that the first left untouched, so that its luck does not carry over."""
         half = draws // 64 * 32
-        return cls(range(draws - half, draws), 8, (8, 16), half, 24)
+        return cls(range(draws - half, draws), 8, (8, _points(draws // 128)), half // 2, 24)
 
     def own_only(self) -> "Effort":
         step = max(len(self.draws) // self.own_draws, 1)
@@ -167,6 +169,11 @@ class Reweighting:
         worlds = imagine_refits(self._fit, rows, gaps, self._effort.refits, self._rng)
         regrets = np.array([self._stakes.regret(world) for world in worlds])
         return np.array([regrets.mean(), regrets.var(ddof=1) / len(regrets)])
+
+
+def _points(wanted: int) -> int:
+    """A power of two, as Sobol points need; it grows with the draws, so that all noise falls."""
+    return int(2 ** np.log2(np.clip(wanted, 4, 32)).astype(int))
 
 
 def _variance_of_sum(parts: np.ndarray) -> np.ndarray:

@@ -10,17 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import plain
 from bayesacq.data import limits
 
 GAP_WORDS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"})
 # Gaps among numbers only: elsewhere "-" or "none" may be a category.
 NUMERIC_GAP_WORDS = frozenset({"-", "--", "–", "—", ".", "none", "missing"})
 _TRUTH = {"true": True, "false": False}
-
-
-def plain(value: Any) -> Any:
-    """A NumPy scalar as the Python value that users recognise in a message."""
-    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
 def fold(value: Any) -> str:
@@ -84,6 +80,11 @@ class Column:
             return None
         return float(value) if self.levels is None else self.levels[int(value)]
 
+    def reads_as_gap(self, cell: Any) -> bool:
+        if self.levels is None:
+            return is_gap(cell) or fold(cell) in NUMERIC_GAP_WORDS
+        return is_gap(cell) and not (isinstance(cell, str) and cell in self.levels)
+
     def to_array(self) -> Any:
         if self.levels is None:
             return self.values.copy()
@@ -94,17 +95,29 @@ class Column:
         """A copy that holds `cells` (indexed by id) at `positions`. New categories are welcome."""
         values = self.values.copy()
         levels = self.levels
-        if not levels and np.isnan(values).all() and read_column(self.name, cells).levels:
-            levels = ()  # nobody had this column, so its first values tell its type
+        if np.isnan(values).all() and not any(
+            find_level(levels or (), c) is not None for c in cells.dropna()
+        ):
+            # Nobody has this column, so its first values tell its type.
+            first = read_column(self.name, cells)
+            if first.levels:
+                levels = levels or ()
+            elif not np.isnan(first.values).all() and _only_words(levels or ()):
+                levels = None
         if levels is None:
             values[positions] = read_numbers(self.name, cells)
             return replace(self, values=values)
         for position, cell in zip(positions, cells):
-            if is_gap(cell):
+            if is_gap(cell) and not (isinstance(cell, str) and cell in levels):
                 values[position] = np.nan
                 continue
             _check_category(self.name, cell)
             if find_level(levels, cell) is None:
+                if levels and _only_words(levels) and _looks_numeric(cell):
+                    raise ValueError(
+                        f"Column {self.name!r} holds words, such as {levels[0]!r}, so it cannot "
+                        f"take the number {plain(cell)!r}. If the words were slips, `correct` them to None."
+                    )
                 levels = (*levels, cell.strip() if isinstance(cell, str) else plain(cell))
             values[position] = find_level(levels, cell)
         return _categorical(self.name, values, levels)
@@ -159,13 +172,17 @@ def _count(name: Hashable, cells: pd.Series) -> Counter:
 
 
 def _looks_numeric(cell: Any) -> bool:
-    """Also true of `1,5` and `12%`, which must be mended rather than taken for categories."""
+    """Also true of `1,5` and `<12%`, which must be mended rather than taken for categories."""
     if isinstance(cell, bool | np.bool_):
         return False
     if isinstance(cell, str):
-        cell = cell.translate(str.maketrans("", "", ",.' \u00a0\u202f%$€£"))
+        cell = cell.translate(str.maketrans("", "", ",.' \u00a0\u202f%$€£<>≤≥~"))
     number = as_number(cell)
     return number is not None and not np.isnan(number)
+
+
+def _only_words(levels: Sequence[Any]) -> bool:
+    return not any(_looks_numeric(level) for level in levels)
 
 
 def _check_category(name: Hashable, cell: Any) -> None:

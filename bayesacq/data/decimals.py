@@ -19,15 +19,20 @@ def _number(decimal: str) -> re.Pattern[str]:
 _NUMBER = {decimal: _number(decimal) for decimal in ".,"}
 
 
-def with_decimal_points(cells: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
-    """The same cells, with numbers respelled as Python reads them."""
+def with_decimal_points(
+    cells: pd.DataFrame, decimal: str | None, *, typed_by_hand: bool = False
+) -> pd.DataFrame:
+    """The same cells, with numbers respelled as Python reads them.
+
+    Among numbers `typed_by_hand`, one's decimal mark does not show that another's groups thousands.
+    """
     texts = {
         cell: name
         for name in cells
         for cell in cells[name].unique()
         if isinstance(cell, str) and not cell.isdigit()
     }
-    decimal = decimal or _find_decimal(texts)
+    decimal = decimal or _find_decimal(texts, typed_by_hand)
     dropped = str.maketrans(decimal, ".", _SPACES + ("," if decimal == "." else "."))
     respelled = {
         text: text.translate(dropped) for text in texts if _NUMBER[decimal].fullmatch(text)
@@ -43,14 +48,14 @@ def with_decimal_points(cells: pd.DataFrame, decimal: str | None) -> pd.DataFram
     return cells.map(lambda cell: respelled.get(cell, cell)).astype(object)
 
 
-def _find_decimal(texts: dict[str, Any]) -> str:
+def _find_decimal(texts: dict[str, Any], typed_by_hand: bool) -> str:
     fitting = {mark: {t for t in texts if number.fullmatch(t)} for mark, number in _NUMBER.items()}
     only_point, only_comma = fitting["."] - fitting[","], fitting[","] - fitting["."]
-    if only_point or only_comma:
-        return "." if len(only_point) >= len(only_comma) else ","
-    if doubtful := sorted(text for text in fitting["."] if "," in text):
+    decimal, other = ".," if len(only_point) >= len(only_comma) else ",."
+    doubtful = sorted(text for text in fitting["."] & fitting[","] if other in text)
+    if doubtful and (typed_by_hand or not (only_point or only_comma)):
         raise ValueError(
-            f"Column {texts[doubtful[0]]!r} holds {doubtful[0]!r}, where the comma may mark "
+            f"Column {texts[doubtful[0]]!r} holds {doubtful[0]!r}, where {other!r} may mark "
             'decimals or thousands. Set `decimal` to "," or ".".'
         )
-    return "."
+    return decimal

@@ -10,11 +10,12 @@ from typing import Any
 
 import pandas as pd
 
+from bayesacq.arguments import require
 from bayesacq.data.annotators import Annotator
-from bayesacq.data.columns import as_number, fold, is_gap, read_categories
+from bayesacq.data.columns import as_number, fold, is_gap
 from bayesacq.data.decimals import with_decimal_points
-from bayesacq.data.sheets import Format, read_sheet
-from bayesacq.data.table import Table, require
+from bayesacq.data.sheets import UNNAMED, Format, read_sheet
+from bayesacq.data.table import Table
 
 _NUMBER = int, float
 _KEYS: dict[str, tuple[type, ...]] = {
@@ -81,15 +82,17 @@ class Settings:
             require(column, cells.columns, "The setting `categorical`:", "a column")
 
         missing = {_gap_spelling(word) for word in get("missing", [])}
+        codes = [c for c in get("categorical", []) if c != label]
+        modelled = [c for c in cells if c in features or c == label or not views]
+        if unnamed := [c for c in modelled if c.startswith(UNNAMED)]:
+            raise ValueError(f"The table has an {unnamed[0]}. Name it, or list the `[views]`.")
+        texts = [c for c in modelled if cells[c].dtype == object and c not in codes]
+        cells[texts] = with_decimal_points(cells[texts], form.decimal)
         if missing:
             cells = cells.mask(cells.map(_gap_spelling).isin(missing))
-        modelled = [c for c in cells if (c in features or not views) and c != label]
-        numeric = [c for c in [*modelled, label] if c not in get("categorical", [])]
-        texts = [c for c in numeric if cells[c].dtype == object]
-        cells[texts] = with_decimal_points(cells[texts], form.decimal)
-        df = pd.DataFrame({name: _typed(column) for name, column in cells.items()})
-        for name in get("categorical", []):
-            df[name] = read_categories(name, df[name]).to_array()
+        df = pd.DataFrame(
+            {name: (_as_codes if name in codes else _typed)(c) for name, c in cells.items()}
+        )
         by_text = {str(row): row for row in df.index}
         return Table(
             df,
@@ -105,15 +108,19 @@ class Settings:
     def _indexed(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Ids stay as written, unless all are plain whole numbers."""
         name = self.values.get("id", "id")
-        if "id" not in self.values and name not in cells:
+        named = "id" in self.values or name in cells
+        for line, first in cells[name if name in cells else cells.columns[0]].tail(3).items():
+            if fold(first).rstrip(":") in _SUMMARIES and (
+                named or (cells.iloc[:, 0] == first).sum() == 1
+            ):
+                raise ValueError(f"Line {line} is a summary ({first!r}), not a row. Remove it.")
+        if not named:
             return cells.reset_index(drop=True)
         require(name, cells.columns, "The setting `id`:", "a column")
         ids = cells.pop(name)
         for line, row in ids.items():
             if pd.isna(row):
                 raise ValueError(f"Line {line} has no {name!r}. Give it one, or remove the line.")
-            if fold(row).rstrip(":") in _SUMMARIES:
-                raise ValueError(f"Line {line} is a summary ({row!r}), not a row. Remove it.")
         if len(cells) and cells.iloc[-1].isna().all():
             warnings.warn(f"The last row, {ids.iloc[-1]!r}, is empty. Is it a note?", stacklevel=4)
         if ids.dtype == object:
@@ -133,6 +140,14 @@ def _typed(cells: pd.Series) -> pd.Series:
     if None in numbers.values() or (distinct and pd.isna(list(numbers.values())).all()):
         return cells.where(cells.isin(distinct), None)
     return cells.map(numbers).astype(float)
+
+
+def _as_codes(cells: pd.Series) -> pd.Series:
+    """Categories as written, so that `250.1` and `250.10` stay two."""
+    spelled: dict[str, str] = {}
+    texts = (None if is_gap(c) else f"{c:.15g}" if isinstance(c, float) else str(c) for c in cells)
+    codes = [text and spelled.setdefault(fold(text), text) for text in texts]
+    return pd.Series(codes, cells.index, dtype="category")
 
 
 def _gap_spelling(cell: Any) -> Any:
@@ -155,10 +170,10 @@ def _matrix(key: str, value: Any) -> Any:
     if not isinstance(value, dict):
         _check_type(key, value, _NUMBER)
         return value
-    for row, entries in value.items():
-        _check_type(f"{key}.{row}", entries, (dict,))
-        for column, entry in entries.items():
-            _check_type(f"{key}.{row}.{column}", entry, _NUMBER)
+    for row, by_column in value.items():
+        _check_type(f"{key}.{row}", by_column, (dict,))
+        for column, number in by_column.items():
+            _check_type(f"{key}.{row}.{column}", number, _NUMBER)
     return pd.DataFrame.from_dict(value, orient="index")
 
 

@@ -17,6 +17,8 @@ from bayesacq.data.columns import fold
 
 SEPARATORS = (",", ";", "\t", "|")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+END = "\x03"  # a last line, which an open quote would swallow with all the rows before it
+UNNAMED = "unnamed column"
 HEADER_WITHIN = 50  # lines
 
 
@@ -84,13 +86,12 @@ def _read_text(path: Path, names: Sequence[str], form: Format) -> pd.DataFrame:
     matches, header = found[separator]
     if not matches:
         raise _no_header(path, names, "`separator`")
-    rows = csv.reader(
-        io.StringIO("\n".join(lines[header:])),
-        delimiter=separator,
-        skipinitialspace=separator != " ",
-        strict=False,
-    )
-    numbered = ((header + rows.line_num, cells) for cells in rows)
+    body = "\n".join(lines[header:]) + f"\n{END}"
+    rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=separator != " ")
+    *numbered, (_, last) = ((header + rows.line_num, cells) for cells in rows)
+    if last != [END]:
+        line = numbered[-1][0] + 1 if numbered else header + 1
+        raise ValueError(f"Line {line} of {path.name} opens a quote that is never closed.")
     grid = {line: cells for line, cells in numbered if any(cell.strip() for cell in cells)}
     _check_widths(grid, path, separator)
     return pd.DataFrame(list(grid.values()), list(grid), dtype=object)
@@ -159,7 +160,7 @@ def _named(body: pd.DataFrame, header: list[Any], names: Sequence[str], path: Pa
     for at, written in enumerate(header):
         if written is None and body.iloc[:, at].isna().all():
             continue
-        name = f"unnamed column {at + 1}" if written is None else str(written)
+        name = f"{UNNAMED} {at + 1}" if written is None else str(written)
         name = name if name in names else spelled.get(fold(name), name)
         if name in columns:
             raise ValueError(f"Column {name!r} is in {path.name} twice.")

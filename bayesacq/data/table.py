@@ -3,20 +3,18 @@
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.data import limits
 from bayesacq.data.annotators import Annotator
 from bayesacq.data.columns import (
     Column,
     find_level,
     is_gap,
-    plain,
     read_categories,
     read_column,
     read_numbers,
@@ -28,7 +26,7 @@ type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotato
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Table:
-    """Rows with gaps in their features and labels, and what it costs to fill them.
+    """Rows with gaps in their features and labels, and the prices of filling them.
 
     Parameters
     ----------
@@ -78,6 +76,14 @@ class Table:
         annotators: Mapping[str, Annotator] | None = None,
     ) -> None:
         _check_frame(df)
+        for argument, value in (
+            ("prices", prices),
+            ("setup_prices", setup_prices),
+            ("annotators", annotators),
+        ):
+            check_type(argument, value, Mapping | pd.Series, "a mapping by name")
+        check_type("classes", classes, Iterable, "a list of the classes")
+        check_type("targets", targets, Iterable, "a list of row ids")
         require(label, df.columns, "The label", "a column")
         views = _read_views(df, label, views)
         columns = {c: read_column(c, df[c]) for view in views.values() for c in view}
@@ -108,7 +114,11 @@ class Table:
         if targets is not None:
             vars(self)["_is_target"] = np.isin(np.arange(len(df)), self._locate(targets))
         asked = {name: annotator.price for name, annotator in self.annotators.items()}
-        vars(self).update(vars(self._with_prices({**dict(prices or {}), **asked}, setup_prices)))
+        vars(self).update(
+            vars(
+                self._with_prices({**dict({} if prices is None else prices), **asked}, setup_prices)
+            )
+        )
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -228,7 +238,7 @@ class Table:
             require(item, [*self._columns, *self.views], "The price of", "the label or a feature")
             merged[item] = self._read_price(item, price)
         setups = dict(self.setup_prices)
-        for view, price in (setup_prices or {}).items():
+        for view, price in dict({} if setup_prices is None else setup_prices).items():
             require(view, self.views, "The set-up price of", "a view")
             if view not in merged:
                 raise ValueError(f"View {view!r} has a set-up price, so give it a price per row.")
@@ -292,22 +302,6 @@ class Table:
         return table._evolve(_is_target=is_target)
 
 
-def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
-    """Refuse a name that is not among `known`, with the nearest one."""
-    known = list(known)
-    if name not in known:
-        near = get_close_matches(str(name).lower(), [str(k) for k in known], n=1)
-        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {known[:12]}."
-        raise ValueError(f"{subject} {name!r} is not {kind}. {hint}")
-
-
-def read_amount(amount: Any, what: str) -> float:
-    """A sum of money."""
-    if isinstance(amount, bool) or not isinstance(amount, Real) or not 0 <= float(amount) < np.inf:
-        raise ValueError(f"{what} must be a finite number, zero or more, not {plain(amount)!r}.")
-    return float(amount)
-
-
 def _check_frame(df: pd.DataFrame) -> None:
     if not isinstance(df, pd.DataFrame):
         raise ValueError(f"The table must be a pandas DataFrame, not {type(df).__name__}.")
@@ -338,6 +332,8 @@ def _read_views(
         views = {column: [column] for column in df.columns if column != label}
     if not isinstance(views, Mapping) or not views:
         raise ValueError("The table needs features: `views` maps each name to a list of columns.")
+    for name, listed in views.items():
+        check_type(f"views[{name!r}]", listed, Iterable, "a list of columns")
     read = {name: (cs,) if isinstance(cs, str) else tuple(cs) for name, cs in views.items()}
     _check_width(Column(c, np.empty(0)) for columns in read.values() for c in columns)
     owner: dict[Any, Any] = {}
@@ -347,7 +343,7 @@ def _read_views(
         if name == label or label in columns:
             raise ValueError(f"View {name!r} cannot hold, or be named as, the label {label!r}.")
         for column in columns:
-            if column not in df.columns:
+            if not isinstance(column, Hashable) or column not in df.columns:
                 require(column, df.columns, f"In view {name!r}, column", "in the table")
             if column in owner:
                 raise ValueError(f"Column {column!r} is in views {owner[column]!r} and {name!r}.")

@@ -8,9 +8,10 @@ import numpy as np
 import pymc as pm
 import pytensor
 
+from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
 from bayesacq.inference.gaussian import Gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, check_count
+from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior
 
 WINDOW = 1000
 LEARNING_RATES = (0.02, 0.005, 0.001)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesacq.arguments import check_count
 from bayesacq.inference.correction import Whitened, run_chains
 from bayesacq.inference.density import Density
 from bayesacq.inference.gaussian import Gaussian, find_gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, check_count
+from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior
 
 DRAWS_PER_CHAIN = 8
 

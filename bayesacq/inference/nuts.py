@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 
+from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
 from bayesacq.inference.gaussian import Gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, check_count, stack_chains
+from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, stack_chains
 
 
 @dataclass(frozen=True)

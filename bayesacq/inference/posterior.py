@@ -40,11 +40,6 @@ class Inference(Protocol):
         ...
 
 
-def check_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
-
-
 def stack_chains(density: Density, trace: Any) -> dict[str, np.ndarray]:
     """The draws of a PyMC trace, one chain after another."""
     arrays = {variable.name: trace.posterior[variable.name].values for variable in density.reported}

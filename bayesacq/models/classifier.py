@@ -56,7 +56,7 @@ def label_data(rows: Rows, observations: np.ndarray) -> dict[str, np.ndarray]:
     """For `observe`: `observations` are positions of labelled rows, the certain ones first."""
     evidence, known = rows.evidence[observations], rows.known[observations]
     data = {"known_class": evidence[known].argmax(1)}
-    return {**data, "evidence": evidence[~known]} if rows.annotated else data
+    return {**data, "evidence": np.where(known[:, None], 1, evidence)} if rows.annotated else data
 
 
 def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
@@ -65,12 +65,13 @@ def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
     p = FLOOR + (1 - rows.classes * FLOOR) * p
     if rows.annotated:
         evidence = pm.Data("evidence", data["evidence"])
-        p, doubtful = p[: known.shape[0]], p[known.shape[0] :]
         if p.ndim == 1:
-            answers = evidence[:, 0] * (1 - doubtful) + evidence[:, 1] * doubtful
+            answers = evidence[:, 0] * (1 - p) + evidence[:, 1] * p
         else:
-            answers = (evidence * doubtful).sum(-1)
-        pm.Potential("answers", pt.log(answers).sum())
+            answers = (evidence * p).sum(-1)
+        pm.Potential("answers", pt.log(answers).sum())  # zero in the rows whose class is known
+    if rows.annotated or rows.per_class:
+        p = p[: known.shape[0]]
     if p.ndim == 1:
         pm.Bernoulli("label", p, observed=known)
     else:  # pm.Categorical's indexing is slow to compile for a batch of draws

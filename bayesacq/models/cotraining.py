@@ -8,7 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesacq.data.table import Table, read_amount
+from bayesacq.arguments import read_amount
+from bayesacq.data.table import Table
 from bayesacq.models.classifier import Classifier, label_data, observe
 from bayesacq.models.consensus import sharpness
 from bayesacq.models.fit import Fit
@@ -70,6 +71,8 @@ class CoTraining(Classifier):
         x = rows.x[rows.training]
         mean, variance = views.moments(x)
         row, view = np.nonzero(views.has_view(x))  # each view of a labelled row is an observation
+        if len(x) and not len(row):  # as in `Rows.training`; its terms are all zero
+            row = view = np.zeros(1, int)
         in_view = views.membership[:, : x.shape[1]]
         data = {
             "terms": mean[row] * views.membership[view],

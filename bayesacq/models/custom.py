@@ -5,7 +5,7 @@ The contract: a function takes `Inputs` and returns a `pm.Model` that has the fe
 here, with each row's gaps integrated out over fixed points from the mixture.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,8 +16,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors, vectorize_graph
 
-from bayesacq.data.columns import plain, sort_levels
-from bayesacq.data.table import Table, require
+from bayesacq.arguments import plain, require
+from bayesacq.data.columns import sort_levels
+from bayesacq.data.table import Table
 from bayesacq.inference.compilation import Compiled
 from bayesacq.models.classifier import FLOOR, Classifier, label_data, observe
 from bayesacq.models.components import Conditional
@@ -40,7 +41,7 @@ class Inputs:
         "feature", "class" and "view", and the categories of each column that is in no view.
 
     `inputs["site"]` is such a column: numbers, or positions in `coords["site"]`. Wrap it in a
-    `pm.Data` of the column's own name.
+    `pm.Data` named "site_idx", or for numbers, named as the column.
     """
 
     def __init__(self, rows: Rows, x: np.ndarray, positions: np.ndarray) -> None:
@@ -75,12 +76,16 @@ class Custom(Classifier):
             if isinstance(column.dtype, pd.CategoricalDtype)
             else sort_levels(list(column.dropna().unique()))
             for name, column in table._carried.items()
-            if isinstance(name, str) and not pd.api.types.is_numeric_dtype(column)
+            if isinstance(name, str)
+            and name not in ("x", "p", "label")
+            and not pd.api.types.is_numeric_dtype(column)
         }
 
     def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         inputs, shares = _training_inputs(rows)
-        columns = {name: inputs[name] for name in (_columns(model, rows) if model else ())}
+        columns = {
+            name: inputs[c] for name, c in (_columns(model, rows.carried) if model else {}).items()
+        }
         return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
 
     def declare(self, rows: Rows) -> pm.Model:
@@ -95,13 +100,15 @@ class Custom(Classifier):
         return model
 
     def predictor(self, fit: Fit) -> "CustomPredictor":
-        return CustomPredictor(fit.learner.shared(_Probabilities), fit.posterior.draws)
+        probabilities = fit.learner.shared(_Probabilities, tuple(fit.rows.carried.columns))
+        return CustomPredictor(probabilities, fit.posterior.draws)
 
 
 class _Probabilities:
     """The model's "p" as a function of its data and of a batch of draws."""
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, carried: Collection[Any]) -> None:
+        self._columns = _columns(model, carried)
         above = set(ancestors([model["p"]], model.free_RVs))
         variables = [rv for rv in model.free_RVs if rv in above]
         self._names = [rv.name for rv in variables]
@@ -112,22 +119,17 @@ class _Probabilities:
 
     def __call__(self, inputs: Inputs, draws: dict[str, np.ndarray]) -> np.ndarray:
         """Shaped (row, class, draw)."""
+        by_row = {"x": inputs.x} | {name: inputs[column] for name, column in self._columns.items()}
         data = [
-            inputs.x
-            if v.name == "x"
-            else inputs[v.name]
-            if v.name in inputs._carried
-            else v.get_value()
-            for v in self._data
+            np.asarray(by_row.get(v.name, v.get_value(borrow=True)), v.dtype) for v in self._data
         ]
-        data = [np.asarray(value, v.dtype) for value, v in zip(data, self._data)]
         [p] = self._compiled(*data, *(draws[name] for name in self._names))
         p = np.stack([1 - p.T, p.T], axis=1) if p.ndim == 2 else p.transpose(1, 2, 0)
         if p.shape[:2] != (len(inputs.x), len(inputs.coords["class"])):
             raise ValueError(
                 'The model\'s "p" must have a row for each row of "x" and a column for each '
                 'class. Anything that varies by row must come from a pm.Data: "x", or one named '
-                "as a column of the table."
+                "as a column of the table (with _idx, for categories)."
             )
         if not (p.min(initial=0) >= 0 and np.allclose(p.sum(1), 1)):
             raise ValueError(
@@ -194,8 +196,14 @@ def _normal_points(axes: int) -> np.ndarray:
     return np.vstack([points, -points])
 
 
-def _columns(model: pm.Model, rows: Rows) -> list[str]:
-    return [variable.name for variable in model.data_vars if variable.name in rows.carried]
+def _columns(model: pm.Model, carried: Collection[Any]) -> dict[str, str]:
+    """The model's `pm.Data` that hold a column of the table, to that column."""
+    named = {v.name: v.name.removesuffix("_idx") for v in model.data_vars if v.name != "x"}
+    return {
+        name: name if name in carried else c
+        for name, c in named.items()
+        if name in carried or c in carried
+    }
 
 
 def _check_contract(model: Any, rows: Rows) -> Any:
@@ -217,7 +225,7 @@ def _check_contract(model: Any, rows: Rows) -> Any:
         raise refuse('must compute "p" from the pm.Data "x" and from random variables.')
     if discrete := model.discrete_value_vars:
         raise refuse(f"has the discrete variable {discrete[0].name!r}; sum it out.")
-    by_row = {model["x"], *(model[name] for name in _columns(model, rows))}
+    by_row = {model["x"], *(model[name] for name in _columns(model, rows.carried))}
     if by_row & set(ancestors(model.free_RVs)):
         raise refuse("must not let a prior, or its shape, depend on the rows.")
     if model["p"].ndim not in ((1, 2) if rows.classes == 2 else (2,)):

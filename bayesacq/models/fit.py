@@ -65,10 +65,10 @@ class Learner:
         with self.loaded(rows) as density:
             return find_gaussian(density, start)
 
-    def shared[T](self, build: Callable[[pm.Model], T]) -> T:
-        """What `build` makes of the model, made once for all fits."""
+    def shared[T](self, build: Callable[..., T], *settings: Any) -> T:
+        """`build(model, *settings)`, made once for all fits."""
         if build not in self._built:
-            self._built[build] = build(self._model)
+            self._built[build] = build(self._model, *settings)
         return self._built[build]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -129,7 +129,7 @@ class Fit:
 
     def __repr__(self) -> str:
         return (
-            f"Fit of {type(self.learner.classifier).__name__} to {len(self.rows.training)} "
+            f"Fit of {type(self.learner.classifier).__name__} to {self.rows.labelled.sum()} "
             f"labels, {len(self.posterior)} draws by {type(self.learner.inference).__name__}"
         )
 

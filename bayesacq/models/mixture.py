@@ -7,8 +7,9 @@ import numpy as np
 import pymc as pm
 from scipy.optimize import minimize
 
+from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
-from bayesacq.inference.posterior import Inference, Posterior, check_count
+from bayesacq.inference.posterior import Inference, Posterior
 from bayesacq.models.components import Components
 from bayesacq.models.mixture_em import (
     SHRINKAGES,

@@ -45,6 +45,8 @@ class Rows:
     @cached_property
     def training(self) -> np.ndarray:
         """Positions of the labelled rows, the certain ones first."""
+        if self.per_class and not self.labelled.any():
+            return np.zeros(1, int)  # it says nothing, but PyTensor cannot batch an empty product
         return np.append(np.flatnonzero(self.known), np.flatnonzero(self.labelled & ~self.known))
 
     def derived[T](self, build: Callable[..., T], *settings: Any) -> T:

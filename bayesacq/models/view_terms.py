@@ -16,6 +16,7 @@ from bayesacq.models.rows import Rows
 
 MOST_NEIGHBOURS = 1000  # rows in a view's graph, which bounds its memory
 NEIGHBOUR = 10
+NARROWEST = 10  # narrower views count as this wide, so that agreement never vanishes
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,11 @@ class ViewTerms:
         """What one pair of views in one row counts for. It does not change as gaps are filled."""
         views = len(self.membership)
         # Squared: narrow views are soon learned from labels, and agreement then only biases them.
-        return 2 * self.view_variances.mean() ** 2 / (len(self.rows.x) * views * (views - 1))
+        return (
+            2
+            * max(self.view_variances.mean(), NARROWEST) ** 2
+            / (len(self.rows.x) * views * (views - 1))
+        )
 
     @cached_property
     def disagreement(self) -> np.ndarray:

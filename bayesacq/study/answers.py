@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.data.columns import is_gap, plain
+from bayesacq.arguments import plain, require
 from bayesacq.data.purchases import KINDS, Purchase, cells_of
-from bayesacq.data.table import Cell, Table, require
-from bayesacq.study.state import State
+from bayesacq.data.table import Cell, Table
 
 
 def check_purchase(table: Table, purchase: Any) -> None:
@@ -20,19 +19,15 @@ def check_purchase(table: Table, purchase: Any) -> None:
         require(column, table._columns, "Column", "the label or a feature")
 
 
-def frame_cells(values: pd.DataFrame) -> dict[Cell, Any]:
-    if values.index.has_duplicates or values.columns.has_duplicates:
-        raise ValueError("The values name a row or a column twice.")
-    return {(row, column): cell for column in values for row, cell in values[column].items()}
-
-
 def row_cells(row: Any, values: Any) -> dict[Cell, Any]:
     if not isinstance(values, Mapping | pd.Series):
         raise ValueError(f"The values must be a mapping from column to value, not {values!r}.")
     return {(row, column): cell for column, cell in values.items()}
 
 
-def purchased_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
+def purchased_cells(
+    table: Table, purchase: Purchase, values: Any, pending: bool
+) -> dict[Cell, Any]:
     """The gaps of the purchase that `values` fill; none if all were told before."""
     told, own = _as_cells(table, purchase, values), set(cells_of(purchase))
     cells = new_cells(table, told)
@@ -42,19 +37,27 @@ def purchased_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell,
                 f"Column {column!r} of row {row!r} is not part of {purchase}. Use `record` for "
                 "values that arrived unasked."
             )
-    if not cells and own.isdisjoint(cell for cell, value in told.items() if not is_gap(value)):
+    if not cells and (pending or own.isdisjoint(_given(table, told))):
         raise ValueError(
-            f"No value was given for {list(purchase.columns)} of {purchase}. If it cannot be "
-            "had, use `decline`."
+            f"No value was given for the gaps in {list(purchase.columns)} of {purchase}. If it "
+            "cannot be had, use `decline`."
         )
     return cells
+
+
+def _given(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
+    for _, column in cells:
+        require(column, table._columns, "Column", "the label or a feature")
+    return {c: value for c, value in cells.items() if not table._columns[c[1]].reads_as_gap(value)}
 
 
 def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
     """A label, values by column, or a frame by row, as cells."""
     rows, columns = purchase.rows, purchase.columns
     if isinstance(values, pd.DataFrame):
-        cells = frame_cells(values)
+        if values.index.has_duplicates or values.columns.has_duplicates:
+            raise ValueError("The values name a row or a column twice.")
+        cells = {(row, column): cell for column in values for row, cell in values[column].items()}
     elif isinstance(values, Mapping | pd.Series):
         by_row = len(columns) == 1 and columns[0] not in values and set(values.keys()) <= set(rows)
         if by_row:
@@ -82,51 +85,20 @@ def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any]
         if was is None and now is not None:
             new[cell] = now
         # Spreadsheets keep 15 digits.
-        elif was != now and not (isinstance(now, float) and np.isclose(was, now, 1e-14, 0)):
+        elif was != now and not (
+            type(was) is type(now) is float and np.isclose(was, now, 1e-14, 0)
+        ):
             differing[cell] = now
     return new, differing
 
 
 def new_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that fill a gap. Empty ones are passed over; a conflict is refused."""
-    for _, column in cells:
-        require(column, table._columns, "Column", "the label or a feature")
-    given = {cell: value for cell, value in cells.items() if not is_gap(value)}
-    new, differing = sort_cells(table, given)
+    new, differing = sort_cells(table, _given(table, cells))
     for (row, column), value in differing.items():
-        if value is not None:
-            was = table._columns[column].value(table._locate([row])[0])
-            raise ValueError(
-                f"Row {row!r} already has {column!r} = {was!r}, which conflicts with {value!r}. "
-                "If the old value was wrong, use `correct`."
-            )
+        was = table._columns[column].value(table._locate([row])[0])
+        raise ValueError(
+            f"Row {row!r} already has {column!r} = {was!r}, which conflicts with {value!r}. "
+            "If the old value was wrong, use `correct`."
+        )
     return new
-
-
-def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | None:
-    """What telling this purchase now adds to the spend; None if it was paid for before."""
-    cells = set(state.open_cells(purchase))
-    if cells - state.declined and cells - state.declined <= state.owed:
-        return None
-    if paid is not None:  # the money is gone, whatever the plan was
-        return paid
-    if any(pick.purchase == purchase for pick in state.pending):
-        return purchase.price
-    for pick in state.pending:
-        if not cells.isdisjoint(cells_of(pick.purchase)):
-            raise ValueError(
-                f"{purchase} overlaps the pending {pick.purchase}. Tell that one, or pass "
-                "`paid=` if this one was bought as well."
-            )
-    bought = {cell for step in state.steps for cell in cells_of(step.pick.purchase)}
-    if purchase.kind != "deployment" and not bought.isdisjoint(cells_of(purchase)):
-        raise ValueError(
-            f"A part of {purchase} has been paid for since it was ranked. Rank again, or pass "
-            "`paid=` with what it really cost."
-        )
-    if purchase.price > state.money:
-        raise ValueError(
-            f"{purchase} is over the budget, which has {max(state.money, 0):,.6g} free. Use "
-            "`set_budget`, or pass `paid=` to record it all the same."
-        )
-    return purchase.price

@@ -12,6 +12,7 @@ from bayesacq.models.fit import Fit
 from bayesacq.study.ranking import Ranking, rank
 
 LONGEST_RUN = 64
+REPEATS = 16
 MOST_ROWS = 300
 MOST_LABELS_WITH_FEATURES = 32
 
@@ -99,6 +100,7 @@ def _within_rows(
         np.array([candidates.gaps[members].any(0) for members in bundles]),
     )
     price = np.array([ranking.price[members].sum() for members in bundles])
-    scored = rank(criterion, fit, together, price, money, rng)
-    best = scored.order()[0]
-    yield Bundle(bundles[best], price[best], scored.gain[best], scored.mcse[best])
+    best = rank(criterion, fit, together, price, money, rng).order()[0]
+    # Once more, and finely: with a rare class, few of the sampled values flip a decision.
+    gain, mcse = criterion.rescore(fit, together[np.full(REPEATS, best)], rng)
+    yield Bundle(bundles[best], price[best], gain.mean(), np.sqrt((mcse**2).sum()) / REPEATS)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import bayesacq
+from bayesacq.arguments import plain
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.data.columns import plain
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.classifier import Classifier

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesacq.arguments import check_count, require
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.data.purchases import KINDS
-from bayesacq.data.table import Table, require
-from bayesacq.inference.posterior import Inference, check_count
+from bayesacq.data.table import Table
+from bayesacq.inference.posterior import Inference
 from bayesacq.models.classifier import Classifier
 from bayesacq.models.custom import Custom
 from bayesacq.models.mixture import Mixture

@@ -92,7 +92,10 @@ def _shortlist(ranking: Ranking, count: int) -> Ranking:
 def shortage(price: np.ndarray, money: float) -> str | None:
     """Why nothing can be bought, if that needs no fit to tell."""
     if not len(price):
-        return "Nothing is for sale: every gap is filled, declined or without a price."
+        return (
+            "Nothing is for sale: every gap is filled, declined, without a price, or of a kind "
+            "that is not in `kinds`."
+        )
     if price.min() > money:
         return (
             f"The budget has {max(round(money, 6), 0):,.6g} left, and the cheapest purchase "

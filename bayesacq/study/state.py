@@ -35,6 +35,7 @@ class State:
     pending: tuple[Pick, ...] = ()
     owed: frozenset[Cell] = frozenset()  # paid for, but not yet delivered
     declined: frozenset[Cell] = frozenset()
+    corrected: frozenset[Cell] = frozenset()
     withdrawn: tuple[Purchase, ...] = ()  # asked for once, so their values may still arrive
 
     @property
@@ -54,37 +55,44 @@ class State:
         return getattr(self, f"_on_{event['event']}")(**fields)
 
     def open_cells(self, purchase: Purchase) -> list[Cell]:
-        """The purchase's cells that are still gaps."""
-        cells = cells_of(purchase)
+        """The purchase's cells that are still gaps, and not declined."""
         at = dict(zip(purchase.rows, self.table._locate(purchase.rows)))
-        return [(r, c) for r, c in cells if np.isnan(self.table._columns[c].values[at[r]])]
+        wanted = (cell for cell in cells_of(purchase) if cell not in self.declined)
+        return [(r, c) for r, c in wanted if np.isnan(self.table._columns[c].values[at[r]])]
+
+    def paid_for(self, purchase: Purchase) -> float | None:
+        return next((step.paid for step in self.steps if step.pick.purchase == purchase), None)
 
     def _on_ask(self, picks: list[Pick]) -> "State":
         return replace(self, pending=(*self.pending, *picks))
 
     def _on_tell(self, pick: Pick, cells: dict[Cell, Any], paid: float | None) -> "State":
         """`paid` is None for the rest of a purchase that was paid for with its first part."""
-        state = self._on_record(cells)
-        if paid is None:
-            return state
-        others = tuple(p for p in state.pending if p.purchase != pick.purchase)
-        rest = state.open_cells(pick.purchase)
-        if rest := [cell for cell in rest if cell not in self.declined]:
-            others = (Pick(_remainder(pick.purchase, rest)), *others)
-        steps = (*self.steps, Step(pick, paid))
-        return replace(state, steps=steps, pending=others, owed=state.owed.union(rest))
+        purchase, state = pick.purchase, self
+        if paid is not None and self.paid_for(purchase) is not None:
+            steps = (
+                replace(s, paid=paid) if s.pick.purchase == purchase else s for s in self.steps
+            )
+            state = replace(self, steps=tuple(steps))
+        elif paid is not None:
+            state = replace(
+                self,
+                steps=(*self.steps, Step(pick, paid)),
+                pending=(pick, *(p for p in self.pending if p.purchase != purchase)),
+                owed=self.owed.union(self.open_cells(purchase)),
+            )
+        return (state._on_record(cells) if cells else state)._on_set_budget(self.budget)
 
     def _on_decline(self, purchase: Purchase) -> "State":
-        cells = frozenset(self.open_cells(purchase))
-        pending = tuple(p for p in self.pending if cells.isdisjoint(cells_of(p.purchase)))
-        return replace(self, declined=self.declined | cells)._keeping(pending)._tidied()
+        return replace(self, declined=self.declined.union(self.open_cells(purchase)))._tidied()
 
     def _on_record(self, cells: dict[Cell, Any]) -> "State":
         return self._with_table(self.table._with_cells(cells))._tidied()
 
     def _on_correct(self, cells: dict[Cell, Any]) -> "State":
         state = self._on_record(cells)
-        return replace(state, anchor=state.table)  # a wrong value must not linger in the encoding
+        # A wrong value must not linger in the encoding.
+        return replace(state, anchor=state.table, corrected=self.corrected.union(cells))
 
     def _on_add_rows(self, rows: pd.DataFrame, targets: list[Any] | None) -> "State":
         return self._with_table(self.table._with_rows(rows, targets))
@@ -100,7 +108,8 @@ class State:
         return state
 
     def _keeping(self, pending: tuple[Pick, ...]) -> "State":
-        dropped = (pick.purchase for pick in self.pending if pick not in pending)
+        gone = (pick.purchase for pick in self.pending if pick not in pending)
+        dropped = (purchase for purchase in gone if self.paid_for(purchase) is None)
         return replace(self, pending=pending, withdrawn=(*self.withdrawn, *dropped))
 
     def _with_table(self, table: Table) -> "State":
@@ -111,13 +120,13 @@ class State:
         """Drops what is pending but has no gap left, and shrinks what is owed to its gaps."""
         pending, owed = [], set()
         for pick in self.pending:
-            cells = [c for c in self.open_cells(pick.purchase) if c not in self.declined]
+            cells = self.open_cells(pick.purchase)
             if cells and self.owed.issuperset(cells):
                 pending.append(Pick(_remainder(pick.purchase, cells)))
                 owed.update(cells)
             elif cells:
                 pending.append(pick)
-        return replace(self, pending=tuple(pending), owed=frozenset(owed))
+        return replace(self._keeping(tuple(pending)), owed=frozenset(owed))
 
 
 def _remainder(purchase: Purchase, cells: list[Cell]) -> Purchase:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import check_count, read_amount
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskReduction, loss_of
 from bayesacq.data.purchases import (
@@ -20,14 +21,15 @@ from bayesacq.data.purchases import (
     list_candidates,
     row_name,
 )
-from bayesacq.data.table import Cell, Table, read_amount
+from bayesacq.data.table import Cell, Table
 from bayesacq.inference.laplace import Laplace
-from bayesacq.inference.posterior import Inference, check_count
+from bayesacq.inference.posterior import Inference
 from bayesacq.models.classifier import Classifier
 from bayesacq.models.fit import Fit, Learner
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.mixture import Mixture
 from bayesacq.study import answers, codec
+from bayesacq.study.charges import amount_due
 from bayesacq.study.journal import Journal
 from bayesacq.study.parts import Parts
 from bayesacq.study.ranking import Ranking, rank
@@ -85,7 +87,8 @@ class Study:
         """Resume a journal.
 
         Code is not stored, so a part that holds a function or prior of your own is passed again,
-        as in `Study.load(path, classifier=my_model)`. Any other part may be replaced the same way.
+        as in `Study.load(path, classifier=my_model)`. Any other part may be replaced the same
+        way, for this object only: the journal keeps the original.
         """
         journal = Journal(path)
         start, *events = journal.read()
@@ -198,17 +201,19 @@ class Study:
         values : a label, a mapping or Series by column, or a DataFrame by row
             If some are missing, the price is charged now and the rest stays pending, free.
         paid : float, optional
-            What it really cost, if not the quoted price. It is recorded even past the budget.
+            The whole price really paid, if not the quoted one. It is recorded even past the
+            budget.
         """
         answers.check_purchase(self.table, purchase)
         paid = None if paid is None else read_amount(paid, "`paid`")
-        if cells := answers.purchased_cells(self.table, purchase, values):
+        cells = answers.purchased_cells(self.table, purchase, values, purchase in self.pending)
+        if cells or paid not in (None, self._state.paid_for(purchase)):
             self._tell_cells(purchase, cells, paid)
 
     def decline(self, purchase: Purchase) -> None:
         """It cannot be had: its gaps are no longer for sale, and nothing is paid."""
         answers.check_purchase(self.table, purchase)
-        if not self._state.declined.issuperset(self._state.open_cells(purchase)):
+        if self._state.open_cells(purchase):
             self._commit(event="decline", purchase=purchase)
 
     def record(self, row: Any, values: Mapping[Any, Any]) -> None:
@@ -268,7 +273,7 @@ class Study:
             vars(self).pop("_for_sale", None)
 
     def _tell_cells(self, purchase: Purchase, cells: dict[Cell, Any], paid: float | None) -> None:
-        due = answers.amount_due(self._state, purchase, paid)
+        due = amount_due(self._state, purchase, paid)
         pick = next((p for p in self._state.pending if p.purchase == purchase), Pick(purchase))
         self._commit(event="tell", pick=pick, cells=cells, paid=due)
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from bayesacq.data.columns import as_number, find_level, fold, is_gap
+from bayesacq.arguments import require
+from bayesacq.data.columns import as_number, find_level, fold
 from bayesacq.data.decimals import with_decimal_points
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.sheets import Format, as_text, read_sheet
-from bayesacq.data.table import Cell, require
+from bayesacq.data.table import Cell
 from bayesacq.study import answers, codec
 from bayesacq.study.study import Study
 
@@ -85,38 +86,48 @@ def read_worklist(
     return _enter(study, values, declined)
 
 
-def check_writable(study: Study, path: Path) -> None:
+def check_name(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise ValueError(f"A worklist's name ends in .csv or .xlsx, unlike {path.name}.")
     if not path.parent.is_dir():
         raise ValueError(f"The folder {path.parent} does not exist.")
+
+
+def check_writable(study: Study, path: Path) -> None:
+    check_name(path)
     if not path.exists() or not path.stat().st_size:
         return
-    try:
-        unread = bool(answers.new_cells(study.table, _read(study, path, Format())[0]))
-    except ValueError:
-        unread = True
-    if unread:
+    if all(_may_hold_news(study, path, decimal) for decimal in ".,"):
         raise ValueError(
             f"{path} holds values that this study has not been told. Read it in first, or write "
             "to another file."
         )
 
 
+def _may_hold_news(study: Study, path: Path, decimal: str) -> bool:
+    try:
+        values, declined = _read(study, path, Format(decimal=decimal))
+        return bool(answers.new_cells(study.table, values) or declined & _awaited(study))
+    except ValueError:
+        return True
+
+
+def _awaited(study: Study) -> set[Cell]:
+    return {cell for purchase in study.pending for cell in study._state.open_cells(purchase)}
+
+
 def _enter(study: Study, values: dict[Cell, Any], declined: set[Cell]) -> list[Purchase]:
     new, told = answers.new_cells(study.table, values), []
     for purchase in (*study.pending, *study._state.withdrawn):
-        mine = {cell: new.pop(cell) for cell in cells_of(purchase) if cell in new}
-        if mine:
-            # A withdrawn purchase that was measured all the same has been paid for.
-            paid = None if purchase in study.pending else purchase.price
-            study._tell_cells(purchase, mine, paid)
+        if mine := {cell: new.pop(cell) for cell in cells_of(purchase) if cell in new}:
+            # A withdrawn purchase that was measured all the same has its price to pay.
+            settled = purchase in study.pending or study._state.paid_for(purchase) is not None
+            study._tell_cells(purchase, mine, None if settled else purchase.price)
             told.append(purchase)
     for (row, column), value in new.items():
         study.record(row, {column: value})
-    for purchase in study.pending:
-        if declined.issuperset(study._state.open_cells(purchase)):
-            study.decline(purchase)
+    for row, column in sorted(declined & _awaited(study), key=str):
+        study.decline(Purchase("cell", column, (row,), (column,), 0.0))
     return told
 
 
@@ -131,24 +142,34 @@ def _read(
     purchases = [*study.pending, *state.withdrawn, *(step.pick.purchase for step in state.steps)]
     asked = {_key(cell): cell for purchase in purchases for cell in cells_of(purchase)}
     values: dict[Cell, Any] = {}
-    declined = set()
-    for line, entry in sheet.iterrows():
-        if entry["value"] is None or is_gap(entry["value"]):
+    declined, superseded = set(), state.corrected - _awaited(study)
+    for line, written in sheet.iterrows():
+        if written["value"] is None:
             continue
-        cell = asked.get(fold(entry["key"]))
-        if cell is None or not (_shows(entry["row"], cell[0]) and _shows(entry["column"], cell[1])):
+        cell = asked.get(fold(written["key"]))
+        if cell is None or not (
+            _shows(written["row"], cell[0]) and _shows(written["column"], cell[1])
+        ):
             raise ValueError(
-                f"Line {line} (row {entry['row']!r}, {entry['column']!r}) is not something that "
+                f"Line {line} (row {written['row']!r}, {written['column']!r}) is not something that "
                 "this study asked for. Keep each line whole, with its key."
             )
-        if fold(entry["value"]) in DECLINE_WORDS:
+        column = study.table._columns[cell[1]]
+        if column.reads_as_gap(written["value"]) or cell in superseded:
+            continue
+        if (
+            fold(written["value"]) in DECLINE_WORDS
+            and find_level(column.levels or (), written["value"]) is None
+        ):
             declined.add(cell)
-        elif values.setdefault(cell, entry["value"]) != entry["value"]:
+        elif values.setdefault(cell, written["value"]) != written["value"]:
             raise ValueError(
                 f"Line {line} gives a second value for {cell[1]!r} of row {cell[0]!r}."
             )
     numbers = with_decimal_points(
-        pd.DataFrame({"value": list(values.values())}, dtype=object), form.decimal
+        pd.DataFrame({"value": list(values.values())}, dtype=object),
+        form.decimal,
+        typed_by_hand=True,
     )
     for cell, number in zip(list(values), numbers["value"]):
         if find_level(study.table._columns[cell[1]].levels or (), values[cell]) is None:

@@ -1,0 +1,39 @@
+"""Checks of the user's arguments, with messages that name them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+
+def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
+    """Refuse a name that is not among `known`, with the nearest one."""
+    known = list(known)
+    if name not in known:
+        near = get_close_matches(str(name).lower(), [str(k) for k in known], n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {known[:12]}."
+        raise ValueError(f"{subject} {name!r} is not {kind}. {hint}")
+
+
+def read_amount(amount: Any, what: str) -> float:
+    """A sum of money."""
+    if isinstance(amount, bool) or not isinstance(amount, Real) or not 0 <= float(amount) < np.inf:
+        raise ValueError(f"{what} must be a finite number, zero or more, not {plain(amount)!r}.")
+    return float(amount)
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value that users recognise in a message."""
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def check_type(name: str, value: Any, kind: Any, example: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise ValueError(f"`{name}` must be {example}, not {value!r}.")

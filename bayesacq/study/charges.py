@@ -1,0 +1,36 @@
+"""What telling a purchase adds to the spend: within the budget, and never twice for a gap."""
+
+from bayesacq.data.purchases import Purchase, cells_of
+from bayesacq.study.state import State
+
+
+def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | None:
+    """None if the purchase was paid for before."""
+    if paid is not None:  # the money is gone, whatever the plan was
+        return paid
+    cells = set(state.open_cells(purchase))
+    if state.paid_for(purchase) is not None or (cells and cells <= state.owed):
+        return None
+    if any(pick.purchase == purchase for pick in state.pending):
+        return purchase.price
+    for pick in state.pending:
+        if not cells.isdisjoint(cells_of(pick.purchase)):
+            raise ValueError(
+                f"{purchase} overlaps the pending {pick.purchase}. Tell that one, or pass "
+                "`paid=` if this one was bought as well."
+            )
+    filled = set(cells_of(purchase)) - cells
+    if purchase.kind == "deployment":  # its rows may have had a part of the view when it was priced
+        open_rows = {row for row, _ in cells}
+        filled = {cell for cell in filled if cell[0] not in open_rows}
+    if any(not filled.isdisjoint(cells_of(step.pick.purchase)) for step in state.steps):
+        raise ValueError(
+            f"A part of {purchase} has been paid for since it was ranked. Rank again, or pass "
+            "`paid=` with the price that was really paid."
+        )
+    if purchase.price > state.money:
+        raise ValueError(
+            f"{purchase} is over the budget, which has {max(state.money, 0):,.6g} free. Use "
+            "`set_budget`, or pass `paid=` to record it all the same."
+        )
+    return purchase.price
