@@ -181,7 +181,7 @@ def test_information_stops_at_its_threshold():
 
 @pytest.mark.usefixtures("interpreted")
 def test_a_view_of_an_unlabelled_row_has_value_only_under_co_training():
-    on = table(targets=[f"r{i}" for i in range(60, 80)])
+    on = table(hide(known(rows=400)), targets=[f"r{i}" for i in range(60, 400)])
     bystanders = [f"r{i}" for i in range(14, 60)]
 
     def worth(classifier):

@@ -151,7 +151,7 @@ def rare_table(views):
     df = pd.DataFrame(rng.normal(size=(520, 6))).add_prefix("x")
     df["y"] = (df.sum(axis=1) > 3.3) * 1.0
     df.loc[500:] = np.nan
-    return ba.Table(df, label="y", prices=dict.fromkeys(df.columns[:views], 0.004))
+    return ba.Table(df, label="y", prices=dict.fromkeys(df.columns[:views], 0.001))
 
 
 def test_views_that_pay_only_together_are_bought():

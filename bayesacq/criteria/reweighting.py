@@ -101,7 +101,7 @@ class Reweighting:
         return result
 
     def _measure(self, trial: Experiment, effort: Effort, teaching: bool) -> np.ndarray:
-        regret = self._own_regret(trial, effort.groups)  # (row, outcome, group)
+        regret = self._own_regret(trial, effort)  # (row, outcome, group)
         variance = np.zeros(len(regret))
         if teaching and len(self._audience[0]):
             by_group, by_set = self._audience_regret(trial)
@@ -112,24 +112,33 @@ class Reweighting:
             variance += _variance_of_sum(regret.reshape(len(regret), effort.values[0], -1).sum(2))
         return np.array([regret.sum((1, 2)), variance])
 
-    def _own_regret(self, trial: Experiment, groups: int) -> np.ndarray:
+    def _own_regret(self, trial: Experiment, effort: Effort) -> np.ndarray:
         """In the bought row's own prediction, if it is a target."""
         count, values, classes, draws = trial.joint.shape
-        regret = np.zeros((count, values * trial.confusion.shape[1], groups))
-        if (mine := self._is_target[trial.positions]).any():
-            in_group = (np.arange(draws)[:, None] * groups // draws == np.arange(groups)).astype(
-                "f4"
-            )
-            joint = (trial.joint.reshape(-1, draws) @ (in_group / draws)).reshape(
-                count, values, 1, classes, -1
-            )
-            joint = (joint[mine] * trial.confusion.T[..., None]).reshape(
-                mine.sum(), -1, classes, groups
-            )
-            now = self._fit.target_beliefs[
-                np.searchsorted(self._fit.targets, trial.positions[mine])
-            ]
-            regret[mine] = self._stakes.own_scale * self._stakes.objective.regret(now, joint)
+        regret = np.zeros((count, values * trial.confusion.shape[1], effort.groups))
+        if not (mine := self._is_target[trial.positions]).any():
+            return regret
+        fit, rows = self._fit, trial.positions[mine]
+        in_group = np.eye(effort.groups, dtype="f4").repeat(draws // effort.groups, 0) / draws
+        joint = (trial.joint.reshape(-1, draws) @ in_group).reshape(count, values, classes, -1)[
+            mine
+        ]
+        now = fit.target_beliefs[np.searchsorted(fit.targets, rows)]
+
+        # Near a decision's boundary, these draws' error in today's belief would pass for a gain.
+        # All draws know that belief better, so only their smaller error is left in the groups.
+        before = joint[:, 0]
+        if values > 1:
+            distinct, index = np.unique(rows, return_inverse=True)
+            before = (fit.beliefs(distinct, effort.index) @ in_group)[index]
+        error = (before - before.mean(-1, keepdims=True)) * np.sqrt(draws / len(fit.posterior))
+        joint = (
+            joint * ((now[..., None] / effort.groups + error).clip(0) / before.clip(1e-30))[:, None]
+        )
+
+        joint = joint[:, :, None] * trial.confusion.T[..., None]
+        joint = joint.reshape(len(rows), -1, classes, effort.groups)
+        regret[mine] = self._stakes.own_scale * self._stakes.objective.regret(now, joint)
         return regret
 
     def _audience_regret(self, trial: Experiment) -> tuple[np.ndarray, np.ndarray]:

@@ -55,8 +55,10 @@ class Classifier(ABC):
 def label_data(rows: Rows, observations: np.ndarray) -> dict[str, np.ndarray]:
     """For `observe`: `observations` are positions of labelled rows, the certain ones first."""
     evidence, known = rows.evidence[observations], rows.known[observations]
-    data = {"known_class": evidence[known].argmax(1)}
-    return {**data, "evidence": np.where(known[:, None], 1, evidence)} if rows.annotated else data
+    if not rows.annotated:  # −1 marks the stand-in that `Rows.training` may hold
+        return {"known_class": np.where(known, evidence.argmax(1), -1)}
+    doubtful = np.where(known[:, None], 1, evidence)
+    return {"known_class": evidence[known].argmax(1), "evidence": doubtful}
 
 
 def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
@@ -70,7 +72,6 @@ def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
         else:
             answers = (evidence * p).sum(-1)
         pm.Potential("answers", pt.log(answers).sum())  # zero in the rows whose class is known
-    if rows.annotated or rows.per_class:
         p = p[: known.shape[0]]
     if p.ndim == 1:
         pm.Bernoulli("label", p, observed=known)
@@ -87,7 +88,7 @@ def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
 
 
 def _log_chance(value: Any, p: Any) -> Any:
-    return pt.log((p * pt.eq(value[..., None], pt.arange(p.shape[-1]))).sum(-1))
+    return pt.log((p * pt.eq(value[..., None], pt.arange(p.shape[-1]))).sum(-1) + (value < 0))
 
 
 def _choose(p: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:

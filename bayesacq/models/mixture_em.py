@@ -31,7 +31,7 @@ class Structure:
         """The most likely covariance of this shape."""
         if self.rank is None:
             return scatter * self.linked
-        rounds = 100 if len(scatter) < 20 else 5  # each is an eigendecomposition
+        rounds = max(20_000 // len(scatter) ** 2, 5)  # each is an eigendecomposition
         loadings, noise = factor_analysis(scatter, previous, self.rank, rounds)
         return loadings @ loadings.T + np.diag(noise)
 
@@ -46,6 +46,8 @@ def factor_analysis(
         values, vectors = np.linalg.eigh(scatter / np.outer(scale, scale))
         loadings = scale[:, None] * vectors[:, -rank:] * np.sqrt((values[-rank:] - 1).clip(0))
         noise = (np.diag(scatter) - (loadings**2).sum(1)).clip(1e-4)
+        if np.abs(np.sqrt(noise) / scale - 1).max() < 1e-8:
+            break
     return loadings, noise
 
 

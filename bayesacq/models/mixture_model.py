@@ -33,7 +33,7 @@ def declare_mixture(
         initial_scales = factor.diagonal(0, 1, 2)
     else:
         rows, columns = np.indices((width, structure.rank)).reshape(2, -1)
-        parts = [factor_analysis(c, c, structure.rank, 500) for c in start.covariances]
+        parts = [factor_analysis(c, c, structure.rank, 5000) for c in start.covariances]
         factor, noise = (np.array(part) for part in zip(*parts))
         initial_scales = np.sqrt(noise)
     priors = {

@@ -12,7 +12,7 @@ from bayesacq.models.fit import Fit
 from bayesacq.study.ranking import Ranking, rank
 
 LONGEST_RUN = 64
-REPEATS = 16
+REPEATS = 12
 MOST_ROWS = 300
 MOST_LABELS_WITH_FEATURES = 32
 
@@ -100,7 +100,10 @@ def _within_rows(
         np.array([candidates.gaps[members].any(0) for members in bundles]),
     )
     price = np.array([ranking.price[members].sum() for members in bundles])
-    best = rank(criterion, fit, together, price, money, rng).order()[0]
-    # Once more, and finely: with a rare class, few of the sampled values flip a decision.
-    gain, mcse = criterion.rescore(fit, together[np.full(REPEATS, best)], rng)
-    yield Bundle(bundles[best], price[best], gain.mean(), np.sqrt((mcse**2).sum()) / REPEATS)
+    scored = rank(criterion, fit, together, price, money, rng)
+    # The best of each size once more, and finely: with a rare class, few values flip a decision.
+    order = scored.order()
+    sizes = np.array([len(members) for members in bundles])
+    for best in order[np.unique(sizes[order], return_index=True)[1]]:
+        gain, mcse = criterion.rescore(fit, together[np.full(REPEATS, best)], rng)
+        yield Bundle(bundles[best], price[best], gain.mean(), np.sqrt((mcse**2).sum()) / REPEATS)
