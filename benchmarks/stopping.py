@@ -36,7 +36,7 @@ def run_stop(bench, table, prices, seed):
 
 
 def stopping(bench):
-    tables = bench.available("breast cancer", "heart")
+    tables = bench.available("heart", "breast cancer")[:1]
     levels = PRICE_LEVELS[-1:] if bench.quick else PRICE_LEVELS
     runs = bench.grid(run_stop, table=tables, prices=levels, seed=bench.seed_range(20))
 

@@ -114,11 +114,8 @@ def plot_roc(
     figure, ax = _axes(ax)
     for k in present if belief.shape[1] > 2 else [1]:
         false, true, _ = roc_curve(true_class == k, belief[:, k])
-        ax.plot(
-            false,
-            true,
-            label=_literal(f"{name} {study.table.classes[k]}: AUC {auc(false, true):.3f}".strip()),
-        )
+        which = f"{name} {study.table.classes[k]}" if belief.shape[1] > 2 else name
+        ax.plot(false, true, label=_literal(f"{which} (AUC {auc(false, true):.3f})".strip()))
     ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
     ax.legend(frameon=False, loc="lower right")

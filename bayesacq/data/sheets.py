@@ -170,4 +170,6 @@ def _named(body: pd.DataFrame, header: list[Any], names: Sequence[str], path: Pa
 
 def as_text(value: Any) -> Any:
     """Text that a spreadsheet would run, or turn into a number or a date, behind an apostrophe."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@'\d.]", value) else value
+    if not isinstance(value, str) or re.fullmatch(r"0|[1-9]\d{0,10}", value):
+        return value
+    return f"'{value}" if re.match(r"\s*[=+\-@'\d.]", value) else value

@@ -151,7 +151,7 @@ def _read(
             _shows(written["row"], cell[0]) and _shows(written["column"], cell[1])
         ):
             raise ValueError(
-                f"Line {line} (row {written['row']!r}, {written['column']!r}) is not something that "
+                f"Line {line} (row {written['row']!r}, {written['column']!r}) is not one that "
                 "this study asked for. Keep each line whole, with its key."
             )
         column = study.table._columns[cell[1]]
