@@ -24,7 +24,9 @@ def digits_task(bench, views, ones, others):
     truth = known.truth[known.truth["digit"].isin([*ones, *others])]
     views = {view: known.views[view] for view in views}
     columns = [column for view in views.values() for column in view]
-    return Known(truth[columns].astype(float).copy().assign(y=truth["digit"].isin(ones) * 1), "y", views)
+    return Known(
+        truth[columns].astype(float).copy().assign(y=truth["digit"].isin(ones) * 1), "y", views
+    )
 
 
 def lacking_views(known, seed, rows, labels, lacking, **settings):

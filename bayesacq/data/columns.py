@@ -117,7 +117,7 @@ class Column:
                     raise ValueError(
                         f"Column {self.name!r} holds words, such as {levels[0]!r}, so it cannot "
                         f"take the number {plain(cell)!r}. If the words were slips, `correct` "
-"them to None."
+                        "them to None."
                     )
                 levels = (*levels, cell.strip() if isinstance(cell, str) else plain(cell))
             values[position] = find_level(levels, cell)

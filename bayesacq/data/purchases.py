@@ -85,7 +85,7 @@ class Candidates:
         """One candidate's rows, and their gaps."""
         offer = self.offers[self.offer[at]]
         if offer.rows is None or offer.gaps is None:
-            return self.row[[at]], self.gaps[[at]]
+            return self.row[at][None], self.gaps[at][None]
         return offer.rows, offer.gaps
 
     def overlapping(self, others: "Candidates", at: int) -> np.ndarray:

@@ -9,17 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_type, plain, read_amount, require
-from bayesacq.data import limits
 from bayesacq.data.annotators import Annotator
 from bayesacq.data.columns import (
     Column,
-    find_level,
-    is_gap,
-    read_categories,
     read_column,
     read_numbers,
-    sort_levels,
 )
+from bayesacq.data.structure import check_classes, check_frame, check_width, read_labels, read_views
 
 type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotator
 
@@ -75,7 +71,7 @@ class Table:
         setup_prices: Mapping[Any, float] | None = None,
         annotators: Mapping[str, Annotator] | None = None,
     ) -> None:
-        _check_frame(df)
+        check_frame(df)
         for argument, value in (
             ("prices", prices),
             ("setup_prices", setup_prices),
@@ -85,10 +81,10 @@ class Table:
         check_type("classes", classes, Iterable, "a list of the classes")
         check_type("targets", targets, Iterable, "a list of row ids")
         require(label, df.columns, "The label", "a column")
-        views = _read_views(df, label, views)
+        views = read_views(df, label, views)
         columns = {c: read_column(c, df[c]) for view in views.values() for c in view}
-        _check_width(columns.values())
-        labels = columns[label] = _read_labels(label, df[label], classes)
+        check_width(columns.values())
+        labels = columns[label] = read_labels(label, df[label], classes)
         assert labels.levels is not None
         for name, annotator in (annotators or {}).items():
             if name in df.columns or name in views:
@@ -267,9 +263,9 @@ class Table:
         for name, values in by_column.items():
             told = pd.Series(list(values.values()), index=list(values), dtype=object)
             if name == self.label or name in self.annotators:
-                _check_classes(name, told, self.classes)
+                check_classes(name, told, self.classes)
             columns[name] = columns[name].with_cells(list(self._locate(values)), told)
-        _check_width(columns[c] for c in self.features)
+        check_width(columns[c] for c in self.features)
         table = self._evolve(_columns=columns)
         if self.annotators and (impossible := table._evidence().sum(1) == 0).any():
             raise ValueError(
@@ -280,11 +276,11 @@ class Table:
 
     def _with_rows(self, df: pd.DataFrame, targets: Iterable[Any] | None = None) -> "Table":
         """The table with more rows. A column that `df` lacks is all gaps."""
-        _check_frame(df)
+        check_frame(df)
         for column in df.columns:
             require(column, self._order, "Column", "in the table")
         ids = self.ids.append(df.index).set_names(self.ids.names)
-        _check_frame(pd.DataFrame(index=ids))
+        check_frame(pd.DataFrame(index=ids))
         blank = np.full(len(df), np.nan)
         table = self._evolve(
             ids=ids,
@@ -300,89 +296,3 @@ class Table:
         elif self._default_targets:
             is_target[len(self.ids) :] = table._gaps([self.label])[len(self.ids) :, 0]
         return table._evolve(_is_target=is_target)
-
-
-def _check_frame(df: pd.DataFrame) -> None:
-    if not isinstance(df, pd.DataFrame):
-        raise ValueError(f"The table must be a pandas DataFrame, not {type(df).__name__}.")
-    if len(df) == 0:
-        raise ValueError("The table has no rows.")
-    limits.refuse_above(limits.ROWS, len(df), "rows", "Use a sample of them.")
-    for names, what in ((df.index, "Row id"), (df.columns, "Column")):
-        if names.has_duplicates:
-            repeated = plain(names[names.duplicated()][0])
-            raise ValueError(f"{what} {repeated!r} is repeated; each must be unique.")
-    if (missing := pd.isna(df.index.to_flat_index())).any():
-        raise ValueError(f"Row number {missing.argmax() + 1} has no id.")
-
-
-def _check_width(columns: Iterable[Column]) -> None:
-    limits.refuse_above(
-        limits.FEATURES,
-        sum(column.width for column in columns),
-        "features, counting each category",
-        "Leave columns out of the views, or merge rare categories.",
-    )
-
-
-def _read_views(
-    df: pd.DataFrame, label: Hashable, views: Mapping[Any, Sequence[Any]] | None
-) -> dict[Any, tuple[Any, ...]]:
-    if views is None:
-        views = {column: [column] for column in df.columns if column != label}
-    if not isinstance(views, Mapping) or not views:
-        raise ValueError("The table needs features: `views` maps each name to a list of columns.")
-    for name, listed in views.items():
-        check_type(f"views[{name!r}]", listed, Iterable, "a list of columns")
-    read = {name: (cs,) if isinstance(cs, str) else tuple(cs) for name, cs in views.items()}
-    _check_width(Column(c, np.empty(0)) for columns in read.values() for c in columns)
-    owner: dict[Any, Any] = {}
-    for name, columns in read.items():
-        if not columns:
-            raise ValueError(f"View {name!r} has no columns.")
-        if name == label or label in columns:
-            raise ValueError(f"View {name!r} cannot hold, or be named as, the label {label!r}.")
-        for column in columns:
-            if not isinstance(column, Hashable) or column not in df.columns:
-                require(column, df.columns, f"In view {name!r}, column", "in the table")
-            if column in owner:
-                raise ValueError(f"Column {column!r} is in views {owner[column]!r} and {name!r}.")
-            owner[column] = name
-    for name in read:
-        if owner.get(name, name) != name:
-            raise ValueError(f"View {name!r} has the name of a column in view {owner[name]!r}.")
-    return read
-
-
-def _check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> None:
-    for row, cell in cells.items():
-        if np.ndim(cell) or not (is_gap(cell) or find_level(classes, cell) is not None):
-            raise ValueError(
-                f"{name!r} is {plain(cell)!r} in row {plain(row)!r}, which is not one of the "
-                f"classes {list(classes)}."
-            )
-
-
-def _read_labels(name: Hashable, cells: pd.Series, classes: Sequence[Any] | None) -> Column:
-    advice = "The label must hold classes, not measurements or free text."
-    distinct = cells.dropna().astype(object).drop_duplicates()
-    if len(distinct) > limits.CATEGORIES:
-        limits.refuse_above(limits.CLASSES, len(distinct), f"classes in {name!r}", advice)
-    seen = read_categories(name, cells.astype(object))
-    assert seen.levels is not None
-    if classes is None:
-        # Gaps turn a column of integers into floats; the classes stay integers.
-        classes = sort_levels(
-            [int(c) if isinstance(c, float) and c.is_integer() else c for c in seen.levels]
-        )
-        if len(classes) < 2:
-            raise ValueError(
-                f"The labels in {name!r} show only {classes}. Name all classes with `classes`."
-            )
-    classes = tuple(plain(c) for c in classes)
-    limits.refuse_above(limits.CLASSES, len(classes), f"classes in {name!r}", advice)
-    if len(set(classes)) < max(len(classes), 2) or any(pd.isna(c) for c in classes):
-        raise ValueError(f"`classes` needs two or more different values, not {list(classes)}.")
-    _check_classes(name, distinct, classes)
-    code = {cell: find_level(classes, cell) for cell in distinct}
-    return Column(name, np.array([code.get(cell) for cell in cells], dtype=float), classes)

@@ -72,7 +72,7 @@ def run_em(
         components = _maximise(count, total, squares, components, structure)
         if abs(likelihood - before) < tolerance * cells:
             break
-        before = likelihood
+        before = float(likelihood)
     return components
 
 
