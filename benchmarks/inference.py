@@ -9,7 +9,7 @@ def run(bench, table, replay):
     study = ba.Study(bench.load(table).replay(replay), random_seed=0)
     seeds = {seed: {"random_seed": seed} for seed in range(1, 3 if bench.quick else 11)}
     rankings = [study.variant(**parts).rank().set_index("purchase") for parts in seeds.values()]
-    long = ba.NUTS(64, tune=50, chains=2) if bench.quick else ba.NUTS(6000, tune=700, chains=2)
+    long = ba.NUTS(64, tune=50, chains=2) if bench.quick else ba.NUTS(4000, tune=500, chains=2)
     reference = study.variant(inference=long).rank().set_index("purchase")
     merit = reference["gain"] / reference["price"]
     gain, mcse = (
@@ -22,8 +22,8 @@ def run(bench, table, replay):
 
 
 def against_nuts(bench):
-    tables = bench.available("breast cancer", "heart", "australian")
-    runs = bench.grid(run, table=tables, replay=range(1 if bench.quick else 3))
+    tables = bench.available("australian", "heart", "saheart")
+    runs = bench.grid(run, table=tables, replay=range(1 if bench.quick else 2))
     return {
         "Against NUTS": runs.drop(columns="replay").groupby("table", sort=False).mean().round(2)
     }
