@@ -57,7 +57,9 @@ def _parser() -> argparse.ArgumentParser:
     tell.add_argument("--decimal", choices=[".", ","], help="if the values leave it open")
     tell.add_argument("--encoding", default="utf-8-sig", help="of a CSV file; default: UTF-8")
     for sub in (demo, rank, ask):
-        sub.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+        sub.add_argument(
+            "--seed", type=int, default=0, metavar="N", help="of a new study; default: 0"
+        )
     return parser
 
 
@@ -122,12 +124,10 @@ def _ask(arguments: argparse.Namespace) -> None:
         raise ValueError(
             f"There is no {arguments.journal}. Add --table and --settings to start it."
         )
-    study = (
-        _new_study(arguments, arguments.journal)
-        if arguments.table
-        else ba.Study.load(arguments.journal)
-    )
+    study = _new_study(arguments) if arguments.table else ba.Study.load(arguments.journal)
     check_writable(study, arguments.worklist)
+    if arguments.table:  # only now, so that a refusal leaves no journal in the way
+        study = _new_study(arguments, arguments.journal)
     if not study.ask_batch(arguments.batch):
         print(f"Stop. {study.stop_reason}")
         return

@@ -3,7 +3,7 @@
 import numpy as np
 
 import bayesacq as ba
-from benchmarks.harness import BASELINES, SPEND_ALL, paired
+from benchmarks.harness import BASELINES, SPEND_ALL, paired, play_to_the_end
 from benchmarks.tables import Known
 
 MINE_LOSS = np.array([[0, 20], [1, 0]])
@@ -22,11 +22,9 @@ def run(bench, table, criterion, seed):
     on = known.replay(seed, **sizes)
     loss = MINE_LOSS if table == "landmine" else 1 - np.eye(len(on.classes))
     chosen = BASELINES.get(criterion) or ba.RiskReduction(SPEND_ALL * loss)
-    study = ba.Study(on, criterion=chosen, budget=0.3 if bench.quick else budget, random_seed=seed)
-    ba.simulate(study, known.truth, batch=10_000 if criterion == "random" else 1, progressbar=False)
-    # Every criterion's fit decides by the same loss.
-    judged = study.variant(criterion=ba.RiskReduction(loss), budget=0)
-    return {"loss": ba.simulate(judged, known.truth, progressbar=False)["loss"].iloc[0]}
+    budget, judge = 0.3 if bench.quick else budget, ba.RiskReduction(loss)
+    history = play_to_the_end(on, known.truth, chosen, seed, budget=budget, judge=judge)
+    return {"start": history["loss"].iloc[0], "loss": history["loss"].iloc[-1]}
 
 
 def classes(bench):
@@ -34,4 +32,6 @@ def classes(bench):
     runs = bench.grid(
         run, table=bench.available(*SETTINGS), criterion=criteria, seed=bench.seed_range(20)
     )
-    return {"Loss left": paired(runs, "table", "criterion", "loss", "risk reduction")}
+    left = paired(runs, "table", "criterion", "loss", "risk reduction")
+    left.insert(0, "no purchase", runs.groupby("table")["start"].mean().round(1))
+    return {"Loss left": left}

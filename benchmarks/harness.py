@@ -80,9 +80,9 @@ def paired(runs, by, column, value, ours, digits=1):
     return runs.groupby(by, sort=False).apply(summarise)
 
 
-def play(table, truth, criterion, seed, *, batch=1, steps=None, **settings):
+def play(table, truth, criterion, seed, *, batch=1, steps=None, judge=None, **settings):
     study = ba.Study(table, criterion=criterion, random_seed=seed, **settings)
-    return ba.simulate(study, truth, batch=batch, steps=steps, progressbar=False)
+    return ba.simulate(study, truth, batch=batch, steps=steps, judge=judge, progressbar=False)
 
 
 def play_to_the_end(table, truth, criterion, seed, **settings):

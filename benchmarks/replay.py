@@ -57,14 +57,14 @@ def report(runs):
 
 def standard(bench):
     tables = bench.available(*TABLES, "synthetic")
-    seeds = bench.seed_range(10)
+    seeds = bench.seed_range(20)
     return report(
         bench.grid(run, table=tables, setting=["standard"], criterion=CRITERIA, seed=seeds)
     )
 
 
 def training_only(bench):
-    tables, seeds = bench.available(*TABLES), bench.seed_range(10)
+    tables, seeds = bench.available(*TABLES), bench.seed_range(20)
     return report(
         bench.grid(run, table=tables, setting=["training"], criterion=CRITERIA, seed=seeds)
     )

@@ -15,9 +15,9 @@ def run_stop(bench, table, prices, seed):
     study = ba.Study(on, random_seed=seed)
     path = ba.simulate(study, known.truth, steps=3 if bench.quick else None, progressbar=False)
     stop = path.iloc[-1]
-    # Hindsight needs to see what going on would have brought: half as much again, and more.
+    # Hindsight needs to see what going on would have brought: twice as much, and more.
     further = study.variant(
-        criterion=CRITERIA["risk reduction"], budget=1.5 * stop["spent"] + prices
+        criterion=CRITERIA["risk reduction"], budget=2 * stop["spent"] + 2 * prices
     )
     beyond = ba.simulate(further, known.truth, steps=3 if bench.quick else None, progressbar=False)
     everything = ba.Study(on, criterion=ba.Random(), random_seed=seed)
@@ -36,7 +36,7 @@ def run_stop(bench, table, prices, seed):
 
 
 def stopping(bench):
-    tables = bench.available("heart", "breast cancer")[:1]
+    tables = bench.available("heart", "breast cancer")
     levels = PRICE_LEVELS[-1:] if bench.quick else PRICE_LEVELS
     runs = bench.grid(run_stop, table=tables, prices=levels, seed=bench.seed_range(20))
 

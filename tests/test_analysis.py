@@ -1,5 +1,4 @@
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 
@@ -48,17 +47,13 @@ def test_warns_of_an_approximation_that_misses():
     assert failed(
         checks.approximation, study(separable, classifier=vague, inference=ba.Laplace(warmup=0))
     )
+    hasty = ba.MarginalLogistic(weights=partial(pm.Cauchy, alpha=0, beta=3))
+    assert failed(
+        checks.approximation, study(separable, classifier=hasty, inference=ba.Laplace(warmup=1))
+    )
     assert not failed(
         checks.approximation, study(table(hide(TRUTH, 300)), inference=ba.Laplace(warmup=0))
     )
-
-
-def test_warns_of_chains_that_still_drift():
-    run = study()
-    posterior = run.fit.posterior
-    assert not failed(checks.approximation, run)
-    run._fit = replace(run.fit, posterior=replace(posterior, logp=posterior.logp + np.arange(8)))
-    assert failed(checks.approximation, run)
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -175,7 +170,9 @@ def test_plots_show_the_studys_numbers():
         history["gain"].sum()
     )
     assert f"{history['auc'].iloc[-1]:.3f}" in ba.plot_roc(run, TRUTH).axes[0].lines[0].get_label()
-    assert len(ba.plot_comparison(small_comparison()).axes[0].lines) == 2
+    comparison = small_comparison()
+    ends = [line.get_ydata()[-1] for line in ba.plot_comparison(comparison).axes[0].lines]
+    assert ends == comparison.summary()["end"].tolist()
     plt.close("all")
 
 
@@ -186,3 +183,61 @@ def test_the_estimator_passes_scikit_learns_checks():
 def test_the_estimator_takes_gaps_and_categories():
     X = hide(TRUTH, hidden=0.1).drop(columns="y").assign(colour=np.resize(["red", "blue"], 300))
     assert cross_val_score(ba.BayesianClassifier(), X, TRUTH["y"], cv=2).mean() > 0.75
+
+
+def test_compare_judges_every_criterion_by_one_loss():
+    lopsided = ba.RiskReduction([[0, 20], [1, 0]])
+    result = ba.compare(HEALTHY, TRUTH, [ba.Random(), lopsided], seeds=1, budget=0)
+    random, ours = result.histories[["errors", "loss", "risk"]].to_numpy()
+    np.testing.assert_allclose(random, ours)
+    assert ours[2] == pytest.approx(study(HEALTHY, criterion=lopsided).risk)
+
+
+def test_simulate_keeps_its_place_after_a_part_delivery():
+    run = study(HEALTHY, kinds=["view"])
+    purchase = run.ask()
+    run.tell(purchase, answer(purchase, TRUTH).iloc[:, :1])
+    history = ba.simulate(run, TRUTH, steps=3)
+    assert list(history.index) == [1, 2, 3, 4]
+    assert history["risk"].iloc[-1] == run.risk
+
+
+def test_promises_leave_out_steps_that_other_news_followed():
+    run = study(HEALTHY)
+    risks = ba.simulate(run, TRUTH, steps=3)["risk"]
+    run.add_rows(hide(known(rows=40, seed=1), labelled=0).add_prefix("new", axis=0))
+    ba.simulate(run, pd.concat([TRUTH, known(rows=40, seed=1).add_prefix("new", axis=0)]), steps=2)
+    assert list(run.promises.index) == [1, 2, 4, 5]
+    np.testing.assert_allclose(run.promises["removed"].iloc[:2], -risks.diff().iloc[1:3])
+
+
+def test_a_purchase_from_the_ranking_keeps_its_promise():
+    run = study(HEALTHY)
+    third, risk = run.rank().iloc[2], run.risk
+    run.tell(third["purchase"], answer(third["purchase"], TRUTH))
+    assert run.promises.loc[1].tolist() == [third["gain"], risk - run.risk]
+
+
+def test_a_baseline_has_no_regret_against_itself():
+    result = ba.compare_variants(study(HEALTHY), {"doubt": {"criterion": ba.Uncertainty()}})
+    np.testing.assert_allclose(np.diag(result.regret), 0)
+
+
+def test_checks_skip_what_the_study_does_not_use():
+    complete = table(hide(TRUTH, labelled=80, hidden=0))
+    report = ba.diagnose(study(complete, criterion=ba.Uncertainty(), inference=ba.MAP()))
+    assert list(report.frame.index) == ["approximation", "calibration", "gaps"]
+    assert report.warnings == ["approximation"]
+    assert not list(checks.top_pick(study(budget=0)))
+
+
+@pytest.mark.parametrize("numbers", [{"hidden": 50}, {"labelled": -5}, {"targets": 0.1}])
+def test_a_replay_refuses_impossible_numbers(numbers):
+    with pytest.raises(ValueError, match=next(iter(numbers))):
+        ba.make_replay(TRUTH, label="y", **numbers)
+
+
+def test_the_estimator_takes_columns_named_by_numbers():
+    X = TRUTH.drop(columns="y").set_axis([400, 500, 600, 700], axis=1)
+    estimator = ba.BayesianClassifier(views={"blue": [400, 500], "red": [600, 700]})
+    assert estimator.fit(X, TRUTH["y"]).score(X, TRUTH["y"]) > 0.75

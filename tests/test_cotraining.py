@@ -11,7 +11,7 @@ from bayesacq.criteria import precision_updates
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.models.consensus import left_out_logits
-from bayesacq.models.priors import INTERCEPT_SCALE
+from bayesacq.models.priors import VIEW_INTERCEPT_SCALE
 from bayesacq.models.view_terms import Graph
 from tests.tables import gains, hide, known, study, table
 
@@ -55,7 +55,7 @@ class Paper:
 
     def precision(self):
         ridge = (self.learned["ridge"] * self.views.view_variances).repeat(2)
-        total = np.diag([*ridge, *[INTERCEPT_SCALE**-2] * 2])
+        total = np.diag([*ridge, *[VIEW_INTERCEPT_SCALE**-2] * 2])
         for x, labelled in zip(self.fit.rows.x, self.fit.rows.known):
             total += self.agreement(x)
             for v, z in self.terms(x).items():
@@ -112,7 +112,7 @@ def test_without_agreement_the_classifiers_are_separate():
         x = np.column_stack([fit.rows.x[has, 2 * v : 2 * v + 2], np.ones(len(has))])
         ridge = [
             *[paper.learned["ridge"][v] * paper.views.view_variances[v]] * 2,
-            INTERCEPT_SCALE**-2,
+            VIEW_INTERCEPT_SCALE**-2,
         ]
         signed = x * (2 * fit.rows.evidence[has, 1:] - 1)
         alone = minimize(

@@ -109,3 +109,15 @@ def test_every_classifier_starts_with_no_labels(classifier, classes):
     on = table(hide(known(rows=30), labelled=0), classes=["no", "yes", "maybe"][:classes])
     run = study(on, classifier=classifier, inference=ba.Laplace(128))
     assert run.ask().kind == "label"
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_model_that_mixes_rows_is_refused():
+    def centred(inputs):
+        with pm.Model() as model:
+            x = pm.Data("x", inputs.x)
+            pm.Deterministic("p", pm.math.sigmoid((x - x.mean(0)) @ pm.Normal("w", shape=4)))
+        return model
+
+    with pytest.raises(ValueError, match="alone"):
+        study(classifier=centred, inference=ba.Laplace(128)).predict()

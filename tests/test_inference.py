@@ -82,3 +82,12 @@ def test_advi_says_when_it_has_not_converged():
             regression(False), np.random.default_rng(0), None
         )
     assert not posterior.converged
+
+
+def test_advi_keeps_a_hyperparameter_apart_from_the_weights():
+    with pm.Model() as model:  # the density puts "level" first, and PyMC does not
+        pm.Normal("first", 5, 0.5)
+        pm.Normal("weights", pm.Normal("level", -3, 0.1), 1, shape=2)
+    draws = ba.ADVI().posterior(Density(model), np.random.default_rng(0), None).draws
+    means = [draws[name].mean() for name in ("first", "level", "weights")]
+    np.testing.assert_allclose(means, [5, -3, -3], atol=0.15)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import bayesacq as ba
 from bayesacq.data.purchases import KINDS, cells_of
-from bayesacq.models.fit import Learner
+from bayesacq.models.learner import Learner
 from tests.tables import PRICES, answer, hide, known, study, table
 
 TRUTH = known()

@@ -130,7 +130,8 @@ def test_arviz_just_works(tmp_path):
     )
     blind = run.variant(classifier=ba.MarginalLogistic(ridge=pz.Gamma(400, 1).to_pymc))
     assert az.compare({"blind": blind.fit.idata, "default": idata}).index[0] == "default"
-    assert az.psense_summary(idata)["prior"].max() > 0
+    sensitivity = [az.psense_summary(s.fit.idata).loc["ridge", "likelihood"] for s in (run, blind)]
+    assert sensitivity[0] > 2 * sensitivity[1]
     ridge = idata.posterior["ridge"].values
     np.testing.assert_allclose(idata.log_prior["ridge"], stats.gamma.logpdf(ridge, 2, scale=1 / 4))
     az.plot_ppc_pava(idata)
@@ -150,3 +151,18 @@ def test_a_class_that_is_declared_but_unseen_stays_possible():
     p = study(table(classes=["no", "yes", "maybe"], prices=PRICES)).predict()
     assert list(p.columns) == ["no", "yes", "maybe"]
     assert 0.02 < p["maybe"].mean() < p["yes"].mean()
+
+
+def test_a_value_past_all_others_is_not_cut_short():
+    df = hide(known(), hidden=0.1)
+    run, row = study(table(df)), df.index[df["a1"].isna()][0]
+    run.predict()
+    run.record(row, {"a1": 9.0})
+    told, fresh = (np.nanmax(s.fit.rows.x[:, 0]) for s in (run, study(run.table)))
+    assert told == pytest.approx(fresh, rel=0.15)
+
+
+def test_a_rare_class_is_believed_to_be_rare():
+    truth = known(rows=120, strength=0).assign(y=np.resize(["yes"] + ["no"] * 29, 120))
+    p = study(table(hide(truth, labelled=60))).predict()["yes"]
+    assert p.mean() < 0.075  # a Beta(1, 1) prior gives 3 / 62

@@ -149,7 +149,7 @@ def rare_table(views):
     """The class shows only in the sum of all features, and nobody doubts the targets yet."""
     rng = np.random.default_rng(0)
     df = pd.DataFrame(rng.normal(size=(520, 6))).add_prefix("x")
-    df["y"] = (df.sum(axis=1) > 3.3) * 1.0
+    df["y"] = (df.sum(axis=1) > 3.8) * 1.0
     df.loc[500:] = np.nan
     return ba.Table(df, label="y", prices=dict.fromkeys(df.columns[:views], 0.001))
 

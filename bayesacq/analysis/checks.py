@@ -7,15 +7,26 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import stats
 
-from bayesacq.criteria.experiments import design
-from bayesacq.criteria.worlds import VALUES, effective_share
+from bayesacq.criteria.by_reweighting import ByReweighting
+from bayesacq.criteria.worlds import effective_draws
 from bayesacq.data.purchases import as_candidates
-from bayesacq.models.fit import EVERY_DRAW, Fit
+from bayesacq.models.fit import Fit
 from bayesacq.models.view_terms import squared_distances
 from bayesacq.study.study import Study
 
-SIGNIFICANCE = 0.01
 LEADERS = 10
+
+# Where a check warns. docs/trust.md lists them.
+SIGNIFICANCE = 0.01
+MOST_PARETO_K = 0.7
+MOST_R_HAT = 1.05
+MOST_DIVERGING = 0.005  # share of the draws
+LEAST_ACCEPTANCE = 0.4
+MOST_DRIFT = 0.6  # in deviations of the log density
+SPREAD_OF_MISSES = 0.6, 1.3  # in the mixture's stated deviations
+MOST_UNEXPLAINED = 0.4
+LEAST_EFFECTIVE_DRAWS = 100
+LEAST_SHARE_OF_BEST = 0.8
 
 
 @dataclass(frozen=True)
@@ -33,25 +44,26 @@ def approximation(study: Study) -> Iterator[Finding]:
             "convergence",
             "The optimiser did not converge.",
             True,
-            "Give ADVI more steps, or use Laplace() or NUTS().",
+            "Use Laplace() with its correction, or NUTS(). ADVI may only need more `max_steps`.",
         )
     if posterior.log_ratios is not None:
         k = pareto_k(posterior.log_ratios)
         advice = (
             "The approximation misses the posterior. Use Laplace() with its correction, or NUTS()."
         )
-        yield Finding("approximation", f"Pareto k is {k:.2f}.", k > 0.7, advice)
+        yield Finding("approximation", f"Pareto k is {k:.2f}.", k > MOST_PARETO_K, advice)
     elif posterior.logp is not None:
         early, late = posterior.logp[:, 0], posterior.logp[:, -1]
         drift = abs((late - early).mean()) / posterior.logp.std()
         r_hat = _r_hat(study.fit)
         assert posterior.acceptance is not None
+        most_r_hat = MOST_R_HAT + 50 / len(posterior)  # few draws raise it by chance
         yield Finding(
             "approximation",
             f"The correction accepts {posterior.acceptance:.0%} of its moves; R-hat "
             f"is {r_hat:.2f}; "
             f"the log density drifts by {drift:.2f} deviations.",
-            posterior.acceptance < 0.4 or drift > 0.6 or r_hat > 1.1,
+            posterior.acceptance < LEAST_ACCEPTANCE or drift > MOST_DRIFT or r_hat > most_r_hat,
             "The draws have not reached the posterior. Use Laplace(warmup=30), or NUTS().",
         )
     elif posterior.diverging is not None:
@@ -59,13 +71,14 @@ def approximation(study: Study) -> Iterator[Finding]:
         yield Finding(
             "approximation",
             f"R-hat is {r_hat:.2f}, with {divergences} divergences.",
-            r_hat > 1.05 or divergences > 0.005 * len(posterior),
+            r_hat > MOST_R_HAT or divergences > MOST_DIVERGING * len(posterior),
             "Give NUTS more draws, more tuning or a higher `target_accept`.",
         )
+    elif all(np.ptp(values, axis=0).max() == 0 for values in posterior.draws.values()):
+        text = "One point stands for the posterior, which ignores all doubt about the weights."
+        yield Finding("approximation", text, True, "Use Laplace().")
     else:
-        yield Finding(
-            "approximation", "MAP() ignores all doubt about the weights.", True, "Use Laplace()."
-        )
+        yield Finding("approximation", "This inference leaves nothing to judge it by.", None)
 
 
 def calibration(study: Study) -> Iterator[Finding]:
@@ -98,6 +111,8 @@ def calibration(study: Study) -> Iterator[Finding]:
 def mixture(study: Study) -> Iterator[Finding]:
     """Hides each view in turn, and asks whether what it held was plausible."""
     rows = study.fit.rows
+    if not np.isnan(rows.x).any():
+        return
     rng = np.random.default_rng(0)
     x = rows.x[rng.permutation(len(rows.x))[:1000]]
     z, view_of = np.full(x.shape, np.nan), rows.view_of
@@ -117,36 +132,38 @@ def mixture(study: Study) -> Iterator[Finding]:
         f"{rows.mixture!r}. Hidden cells miss its predictions by {spread:.2f} of its stated "
         f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more "
         f"({names[structure.argmax()]}).",
-        not 0.6 < spread < 1.3 or structure.max() > 0.4,
+        not SPREAD_OF_MISSES[0] < spread < SPREAD_OF_MISSES[1]
+        or structure.max() > MOST_UNEXPLAINED,
         "The gains of views rest on this mixture. Try more `components`, or transform the column.",
     )
 
 
 def reweighting(study: Study) -> Iterator[Finding]:
+    if not isinstance(study.criterion, ByReweighting):
+        return
     fit, leaders = study.fit, study.rank().head(LEADERS)
     candidates = as_candidates(study.table, [p for p in leaders["purchase"] if len(p.rows) == 1])
     if not len(candidates):
         return
-    sizes = []
-    for at in range(len(candidates)):
-        confusion = candidates.offers[candidates.offer[at]].confusion
-        trial = design(
-            fit, *candidates.extent(at), confusion, EVERY_DRAW, VALUES, np.random.default_rng(0)
-        )
-        likelihood = trial.likelihood[0].astype(float) + 1e-30
-        sizes.append(len(fit.posterior) * likelihood.mean(1) @ effective_share(likelihood))
+    rng = np.random.default_rng(0)
+    sizes = [effective_draws(fit, candidates, at, rng) for at in range(len(candidates))]
     yield Finding(
         "reweighting",
         f"The leading purchases' outcomes keep at least {min(sizes):.0f} "
         f"effective draws of {len(fit.posterior)}.",
-        min(sizes) < 100,
+        min(sizes) < LEAST_EFFECTIVE_DRAWS,
         "Gains from so few draws run high. Use more `draws`, or Refit().",
     )
 
 
 def top_pick(study: Study) -> Iterator[Finding]:
-    leaders = study.rank().query("price > 0").head(50)
-    if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
+    """Among the affordable purchases. A free one that gains anything is beyond doubt."""
+    if study.criterion.unit is None:
+        return
+    ranking = study.rank()
+    money = np.inf if study.budget is None else study.budget * (1 + 1e-12) - study.spent
+    leaders = ranking[(ranking["price"] > 0) & (ranking["price"] <= money)].head(50)
+    if len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
         return
     noise = np.random.default_rng(0).standard_normal((4000, len(leaders)))
     gains = leaders["gain"].to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
@@ -154,17 +171,20 @@ def top_pick(study: Study) -> Iterator[Finding]:
     share = merit[:, 0].mean() / merit.max(1).mean()
     yield Finding(
         "top pick",
-        f"It is truly the best with a chance of {(merit.argmax(1) == 0).mean():.0%}, and has "
-        f"{share:.0%} of the best's gain per price on average.",
-        share < 0.8,
+        f"{leaders['purchase'].iloc[0]} is truly the best with a chance of "
+        f"{(merit.argmax(1) == 0).mean():.0%}, and has {share:.0%} of the best's gain per "
+        "price on average.",
+        share < LEAST_SHARE_OF_BEST,
         "Simulation noise decides the order. Use more `draws`.",
     )
 
 
 def promises(study: Study) -> Iterator[Finding]:
     """If the model is right, each step's fall in risk is its promised gain plus a fair bet."""
-    steps = promised_and_removed(study)
-    if study.criterion.unit != "money" or len(steps) < 5:
+    if study.criterion.unit != "money":
+        return
+    steps = study.promises.to_numpy()
+    if len(steps) < 5:
         yield Finding("promises", "Fewer than five purchases have promised money so far.", None)
         return
     promised, removed = steps.sum(0)
@@ -182,12 +202,12 @@ def promises(study: Study) -> Iterator[Finding]:
 
 def missingness(study: Study) -> Iterator[Finding]:
     """Do labelled rows that lack a view have other classes than the model predicts for them?"""
-    fit, table = study.fit, study.table
+    fit, gaps = study.fit, study.table.frame.isna()
     rows = np.flatnonzero(fit.rows.known)
     residual = (fit.rows.evidence[rows] > 0) - fit.average(fit.probabilities, rows)
     tests = {}
-    for view, columns in table.views.items():
-        lacks = table._gaps(columns)[rows].any(1)
+    for view, columns in study.table.views.items():
+        lacks = gaps[list(columns)].to_numpy()[rows].any(1)
         if min(lacks.sum(), (~lacks).sum()) >= 5:
             with np.errstate(invalid="ignore", divide="ignore"):
                 r = np.nan_to_num(np.corrcoef(lacks, residual.T)[0, 1:])
@@ -209,17 +229,6 @@ def missingness(study: Study) -> Iterator[Finding]:
 
 
 CHECKS = approximation, calibration, mixture, reweighting, top_pick, promises, missingness
-
-
-def promised_and_removed(study: Study) -> np.ndarray:
-    """(step, 2): each gain, and the fall in stated risk, shared evenly within a batch."""
-    history = study.history.dropna(subset=["gain", "risk_before"])
-    before = history["risk_before"].to_numpy(float)
-    if not len(before):
-        return np.empty((0, 2))
-    batch = np.cumsum(np.diff(before, prepend=np.nan) != 0) - 1
-    falls = -np.diff(np.append(before[np.unique(batch, return_index=True)[1]], study.risk))
-    return np.column_stack([history["gain"].to_numpy(float), (falls / np.bincount(batch))[batch]])
 
 
 def pareto_k(log_ratios: np.ndarray) -> float:
@@ -248,9 +257,8 @@ def _unexplained_structure(
         nearest = np.argsort(distance, axis=1)[:, :10]
         at = (view_of == view) & judged
         residual = z[:, at]
-        guess = np.nan_to_num(residual)[nearest].sum(1) / (~np.isnan(residual))[nearest].sum(
-            1
-        ).clip(1)
+        seen = (~np.isnan(residual))[nearest].sum(1)
+        guess = np.nan_to_num(residual)[nearest].sum(1) / seen.clip(1)
         before, after = np.nanmean(residual**2, 0), np.nanmean((residual - guess) ** 2, 0)
         shares[at] = (before - after) / (before + 0.05)
     return shares[judged]

@@ -13,6 +13,7 @@ from scipy import stats
 from bayesacq.analysis.simulation import simulate
 from bayesacq.arguments import require
 from bayesacq.criteria.criterion import Criterion
+from bayesacq.criteria.risk import Loss, RiskReduction
 from bayesacq.data.table import Table
 from bayesacq.parallel import map_tasks
 from bayesacq.progress import progress
@@ -39,7 +40,7 @@ class Comparison:
         `difference` is from the criterion `baseline` (by default the first) of the first variant,
         paired by seed, with its 95% interval from `lower` to `upper`.
         """
-        require(measure, ["errors", "loss", "auc", "log_loss", "risk"], "`measure`", "measured")
+        check_measure(measure)
         criteria = self.histories["criterion"].unique()
         require(baseline := baseline or criteria[0], criteria, "`baseline`", "a criterion")
         runs = self.histories.groupby(RUN, sort=False).agg(
@@ -61,6 +62,10 @@ class Comparison:
         return str(self.summary().round(2).to_html())
 
 
+def check_measure(measure: str) -> None:
+    require(measure, ["errors", "loss", "auc", "log_loss", "risk"], "`measure`", "measured")
+
+
 def compare(
     table: Table | Callable[[int], Table],
     truth: pd.DataFrame,
@@ -70,6 +75,7 @@ def compare(
     variants: Mapping[str, Mapping[str, Any]] | None = None,
     batch: int = 1,
     steps: int | None = None,
+    judge: Loss | None = None,
     executor: Any = None,
     progressbar: bool = True,
     **settings: Any,
@@ -87,6 +93,8 @@ def compare(
         Name to arguments of `Study`, as in `{"probit": {"classifier": ...}}`.
     batch, steps
         As for `simulate`.
+    judge : RiskReduction, optional
+        One loss measures every run: by default that of the first criterion that has one.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
         The results are the same as without one.
     progressbar : bool
@@ -107,16 +115,19 @@ def compare(
     tasks = [
         {**settings, **variants[v], "criterion": criteria[c], "random_seed": s} for v, c, s in runs
     ]
+    judge = judge or next((c for c in criteria.values() if isinstance(c, Loss)), RiskReduction())
+    replay = partial(
+        simulate, truth=truth, batch=batch, steps=steps, judge=judge, progressbar=False
+    )
     histories = []
     with progress("Comparing", len(runs), progressbar) as show:
-        for history in map_tasks(partial(_run, table, truth, batch, steps), tasks, executor):
+        for history in map_tasks(partial(_run, table, replay), tasks, executor):
             histories.append(history)
             show(len(histories))
     return Comparison(pd.concat(histories, keys=runs, names=RUN).reset_index())
 
 
 def _run(
-    table: Any, truth: pd.DataFrame, batch: int, steps: int | None, settings: dict[str, Any]
+    table: Any, replay: Callable[[Study], pd.DataFrame], settings: dict[str, Any]
 ) -> pd.DataFrame:
-    study = Study(table(settings["random_seed"]) if callable(table) else table, **settings)
-    return simulate(study, truth, batch=batch, steps=steps, progressbar=False)
+    return replay(Study(table(settings["random_seed"]) if callable(table) else table, **settings))

@@ -52,6 +52,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> "BayesianClassifier":
         df = self._frame(X, reset=True)
+        self._columns = df.columns
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -94,4 +95,4 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             self, X, reset=reset, skip_check_array=named, ensure_all_finite="allow-nan"
         )
         df = pd.DataFrame(X).reset_index(drop=True)
-        return df.set_axis(getattr(self, "feature_names_in_", range(df.shape[1])), axis=1)
+        return df if reset else df.set_axis(self._columns, axis=1)

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import check_count
 from bayesacq.criteria.risk import loss_of
 from bayesacq.criteria.worlds import answer_refits, imagine_refits
-from bayesacq.data.purchases import Purchase, as_candidates
+from bayesacq.data.purchases import Purchase, as_candidates, check_purchase
 from bayesacq.models.fit import Fit
-from bayesacq.study.answers import check_purchase
 from bayesacq.study.study import Study
 
 
@@ -22,6 +22,7 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
         changes, and their ids in `flipped`. The mean saving estimates the purchase's gain.
     """
     check_purchase(study.table, purchase)
+    check_count("outcomes", outcomes, 1)
     fit, table, rng = study.fit, study.table, np.random.default_rng(0)
     candidate = as_candidates(table, [purchase])
     (rows, gaps), confusion = candidate.extent(0), candidate.offers[0].confusion

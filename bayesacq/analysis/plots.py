@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 from sklearn.metrics import auc, roc_curve
 
-from bayesacq.analysis.checks import promised_and_removed
-from bayesacq.analysis.comparison import Comparison
+from bayesacq.analysis.comparison import Comparison, check_measure
 from bayesacq.analysis.simulation import target_outcomes, true_classes
 from bayesacq.data.purchases import KINDS
 from bayesacq.study.study import Study
@@ -95,7 +94,7 @@ def plot_promises(study: Study, *, ax: Axes | None = None) -> Figure:
     if study.criterion.unit != "money":
         raise ValueError("Only a gain in money, as RiskReduction's, promises a fall in risk.")
     figure, ax = _axes(ax)
-    promised, removed = np.vstack([[0, 0], promised_and_removed(study)]).cumsum(0).T
+    promised, removed = np.vstack([[0, 0], study.promises]).cumsum(0).T
     ax.plot(promised, removed, marker=".", label="purchases")
     ax.axline((0, 0), slope=1, label="as promised", **GUIDE)
     ax.set(xlabel="gain promised", ylabel="risk removed")
@@ -126,6 +125,7 @@ def plot_comparison(
     comparison: Comparison, *, measure: str = "errors", ax: Axes | None = None
 ) -> Figure:
     """The mean `measure` against the money spent, with 95% intervals over seeds."""
+    check_measure(measure)
     figure, ax = _axes(ax)
     histories = comparison.histories.dropna(subset=measure)
     grid = np.linspace(0, histories["spent"].max(), 101)

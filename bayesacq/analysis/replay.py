@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import check_count, read_amount
 from bayesacq.data.table import Table
 
 
@@ -29,6 +30,10 @@ def make_replay(
     can be bought, and the next `targets` are judged. Each view of each row is hidden with
     probability `hidden`. Other arguments go to `Table`.
     """
+    for name, rows in {"labelled": labelled, "for_sale": for_sale, "targets": targets}.items():
+        check_count(name, rows, 0)
+    if read_amount(hidden, "`hidden`") > 1:
+        raise ValueError(f"`hidden` is a probability, from 0 to 1, not {hidden!r}.")
     whole = Table(truth, label=label, views=views, classes=settings.pop("classes", None))
     count = labelled + for_sale + targets
     if len(truth) < count:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from bayesacq.arguments import check_count, plain
-from bayesacq.criteria.risk import loss_of
+from bayesacq.arguments import check_count, check_type, plain
+from bayesacq.criteria.risk import Loss, loss_of
 from bayesacq.data.columns import find_level, is_gap
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
@@ -22,6 +22,7 @@ def simulate(
     *,
     batch: int = 1,
     steps: int | None = None,
+    judge: Loss | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Ask and tell until the study stops, taking the answers from `truth`.
@@ -37,6 +38,9 @@ def simulate(
         Purchases asked for at a time.
     steps : int, optional
         The most purchases to make.
+    judge : RiskReduction, optional
+        Its loss decides the targets' classes and measures them. By default, the study's own
+        criterion, or a count of mistakes if that has no loss.
     progressbar : bool
 
     Returns
@@ -47,9 +51,11 @@ def simulate(
         last purchase has them.
     """
     check_count("batch", batch, 1)
+    check_type("judge", judge, Loss, "something like RiskReduction(loss)")
+    judge = judge or loss_of(study.criterion)
     true_class = true_classes(study.table, truth)
-    start = len(study.history)
-    measured = {start: {"spent": study.spent, **_measure(study, true_class)}}
+    start, spent = len(study.history), study.spent
+    measured = {start: _measure(study, judge, true_class)}
     done = 0
     with progress("Buying", study.budget, progressbar) as show:
         while steps is None or done < steps:
@@ -63,15 +69,16 @@ def simulate(
                     continue
                 study.tell(purchase, values)
                 study.decline(purchase)  # whatever the truth lacks
-                done += 1
-            measured[start + done] = {"spent": study.spent, **_measure(study, true_class)}
+            done = len(study.history) - start
+            if done:
+                measured[start + done] = _measure(study, judge, true_class)
             show(study.spent)
     outcomes = pd.DataFrame.from_dict(measured, orient="index")
     history = study.history.drop(columns="risk_before").iloc[start:]
     history = history.reindex(pd.RangeIndex(start, start + len(history) + 1, name="step"))
-    history.loc[start, ["price", "spent"]] = 0.0, measured[start]["spent"]
+    history.loc[start, ["price", "spent"]] = 0.0, spent
     history = history.astype({"price": float, "spent": float, "gain": float, "mcse": float})
-    return history.join(outcomes.drop(columns="spent"))
+    return history.join(outcomes)
 
 
 def true_classes(table: Table, truth: pd.DataFrame) -> np.ndarray:
@@ -97,17 +104,17 @@ def target_outcomes(study: Study, true_class: np.ndarray) -> tuple[np.ndarray, n
     fit = study.fit
     belief = fit.rows.evidence / fit.rows.evidence.sum(1, keepdims=True)
     belief[fit.targets] = fit.target_beliefs
-    judged = study.table._is_target & (true_class >= 0)
+    judged = study.table.ids.isin(study.table.targets) & (true_class >= 0)
     return belief[judged], true_class[judged]
 
 
-def _measure(study: Study, true_class: np.ndarray) -> dict[str, float]:
+def _measure(study: Study, judge: Loss, true_class: np.ndarray) -> dict[str, float]:
     belief, truth = target_outcomes(study, true_class)
-    decisions = loss_of(study.criterion).decisions(study.table)
+    decisions = judge.decisions(study.table)
     decided = decisions.decide(belief)
     chance = belief[np.arange(len(truth)), truth].clip(1e-12)
     return {
-        "risk": study.risk,
+        "risk": judge.stakes(study.fit).risk(),
         "errors": int((decided != truth).sum()),
         "loss": decisions.loss[decided, truth].sum(),
         "auc": _auc(belief, truth),
@@ -131,7 +138,7 @@ def _answer(table: Table, purchase: Purchase, truth: pd.DataFrame) -> pd.DataFra
         return pd.DataFrame({table.label: [_opinion(table, purchase, truth)]}, pd.Index(rows))
     values = truth.loc[rows, list(purchase.columns)]
     if purchase.kind == "deployment":  # some of its rows may have a part of the view already
-        values = values.where(table._gaps(purchase.columns)[table._locate(rows)])
+        values = values.where(table.frame.loc[rows, values.columns].isna().to_numpy())
     return values
 
 
@@ -143,5 +150,6 @@ def _opinion(table: Table, purchase: Purchase, truth: pd.DataFrame) -> Any:
         return None
     # The same in every study, so that criteria are compared on the same mistakes.
     rng = np.random.default_rng(zlib.crc32(f"{purchase.item} {purchase.rows[0]}".encode()))
-    chances = table._confusion(purchase.item)[find_level(table.classes, label)]
+    confusion = table.annotators[purchase.item].confusion(table.classes, purchase.item)
+    chances = confusion[find_level(table.classes, label)]
     return table.classes[rng.choice(len(chances), p=chances)]

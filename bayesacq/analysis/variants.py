@@ -70,6 +70,8 @@ def compare_variants(
     gains = pd.concat(columns, axis=1, sort=False)
     prices = np.array([purchase.price for purchase in gains.index])
     merit = gains.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
+    baselines = [name for name, each in studies.items() if each.criterion.unit is None]
+    merit[baselines] = gains[baselines]  # their order ignores prices
     leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})
     regret = 1 - merit.loc[leaders.iloc[0].tolist()] / merit.max()
     return VariantComparison(

@@ -55,7 +55,7 @@ def marginal_label_update(fit: Fit, rows: np.ndarray, confusion: np.ndarray) -> 
     """For a classifier with one prediction a row, differentiated along the posterior's axes."""
     gaussian, step = fit.gaussian, 0.05
     density = fit.learner.shared(Density)
-    offsets = np.pad(step * gaussian.root, ((0, 0), (density.hypers, 0)))
+    offsets = np.pad(step * gaussian.root, ((0, 0), (density.hyper_count, 0)))
     points = gaussian.point + np.vstack([0 * offsets[:1], offsets, -offsets])
     p = fit.with_draws(density.constrain(points)).beliefs(rows).astype(float)
     above, below = np.split(p[..., 1:], 2, axis=-1)

@@ -31,17 +31,18 @@ class Effort:
 
     @classmethod
     def first(cls, draws: int, candidates: int) -> "Effort":
+        half = _half(draws)
         if candidates > MANY_CANDIDATES:
-            return cls(range(min(draws // 64 * 32, 256)), 4, (2, 4), 32, 8)
-        return cls(
-            range(draws // 64 * 32), 8, (4, _points(draws // 256)), max(draws // 512 * 32, 32), 8
-        )
+            return cls(range(min(half, 256)), groups=4, values=(2, 4), own_draws=32, refits=8)
+        values, own_draws = (4, _points(draws // 256)), max(draws // 512 * 32, 32)
+        return cls(range(half), groups=8, values=values, own_draws=own_draws, refits=8)
 
     @classmethod
     def second(cls, draws: int) -> "Effort":
         """On the draws that the first left untouched, so that its luck does not carry over."""
-        half = draws // 64 * 32
-        return cls(range(draws - half, draws), 8, (8, _points(draws // 128)), half // 2, 24)
+        half, values = _half(draws), (8, _points(draws // 128))
+        untouched = range(draws - half, draws)
+        return cls(untouched, groups=8, values=values, own_draws=half // 2, refits=24)
 
     def own_only(self) -> "Effort":
         step = max(len(self.draws) // self.own_draws, 1)
@@ -178,6 +179,11 @@ class Reweighting:
         worlds = imagine_refits(self._fit, rows, gaps, self._effort.refits, self._rng)
         regrets = np.array([self._stakes.regret(world) for world in worlds])
         return np.array([regrets.mean(), regrets.var(ddof=1) / len(regrets)])
+
+
+def _half(draws: int) -> int:
+    """Rounded down, so that every group gets as many draws."""
+    return draws // 64 * 32
 
 
 def _points(wanted: int) -> int:

@@ -45,6 +45,14 @@ def effective_share(weights: np.ndarray) -> np.ndarray:
     return weights.sum(-1) ** 2 / (weights**2).sum(-1) / weights.shape[-1]
 
 
+def effective_draws(fit: Fit, candidates: Candidates, at: int, rng: np.random.Generator) -> float:
+    """How many draws keep their weight, on average over one candidate's outcomes."""
+    confusion = candidates.offers[candidates.offer[at]].confusion
+    trial = design(fit, *candidates.extent(at), confusion, EVERY_DRAW, VALUES, rng)
+    likelihood = trial.likelihood[0].astype(float) + 1e-30
+    return float(len(fit.posterior) * likelihood.mean(1) @ effective_share(likelihood))
+
+
 @dataclass(frozen=True, eq=False)
 class World:
     """A fit, with weights on its draws for the answers imagined since it was made."""
@@ -62,16 +70,22 @@ class World:
         index = np.searchsorted(self.weights.cumsum()[:-1], spaced)
         return self.base.resampled(index)
 
-    def after(self, candidates: Candidates, at: int, rng: np.random.Generator) -> "World":
-        """One more purchase answered. It is refitted only when few draws keep any weight."""
+    def after(
+        self, candidates: Candidates, at: int, quantile: float, rng: np.random.Generator
+    ) -> "World":
+        """One more purchase answered, by the outcome at `quantile` of its distribution.
+
+        It is refitted only when few draws keep any weight.
+        """
         rows, gaps = candidates.extent(at)
         if len(rows) > 1:
             return World.of(next(imagine_refits(self.fit, rows, gaps, 1, rng)))
         confusion = candidates.offers[candidates.offer[at]].confusion
         trial = design(self.base, rows, gaps, confusion, EVERY_DRAW, VALUES, rng)
-        outcome = trial.sample(rng.choice(len(self.weights), p=self.weights), rng)
-        after = trial.apply(self.base.rows, outcome)
-        weights = self.weights * trial.likelihood[0, outcome[0]]
+        likelihood = trial.likelihood[0]
+        outcome = np.searchsorted((likelihood @ self.weights).cumsum()[:-1], quantile)
+        after = trial.apply(self.base.rows, np.array([outcome]))
+        weights = self.weights * likelihood[outcome]
         if effective_share(weights) < LEAST_EFFECTIVE_SHARE:
             return World.of(self.base.refitted(after, rng))
         return World(replace(self.base, rows=after), weights / weights.sum())

@@ -1,7 +1,7 @@
 """From the user's units to centred, unit-scale features. Gaps stay NaN."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,29 +17,39 @@ MOST_EXTREME = 4  # 27 interquartile ranges from the median
 class _Numeric:
     """Nearly linear in the bulk and logarithmic in the tails, so no outlier sets the scale."""
 
-    knots: np.ndarray
-    scores: np.ndarray
+    lowest: float
+    highest: float
+    median: float = 0.0
+    spread: float = np.inf  # so that a column with a single value says nothing
+    centre: float = 0.0
+    scale: float = 1.0
 
     @classmethod
     def learn(cls, column: Column) -> "_Numeric":
         seen = column.values[~np.isnan(column.values)]
-        knots, counts = np.unique(seen, return_counts=True)
-        if len(knots) < 2:
-            return cls(np.zeros(1), np.zeros(1))
-        low, middle, high = np.quantile(seen, [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
-        spread = high - low or np.median(np.abs(seen - middle)[seen != middle])
-        scores = np.arcsinh((knots - middle) / spread).clip(-MOST_EXTREME, MOST_EXTREME)
-        scores = scores - np.average(scores, weights=counts)
-        scale = np.sqrt(np.average(scores**2, weights=counts))
+        distinct = np.unique(seen)
+        if len(distinct) < 2:
+            return cls(*np.resize(distinct, 2))
+        low, median, high = np.quantile(seen, [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
+        spread = high - low or np.median(np.abs(seen - median)[seen != median])
+        unscaled = cls(distinct[0], distinct[-1], median, spread)
+        scores = unscaled._score(np.sort(seen))
         # A rare value of a flag would otherwise lie many deviations out.
-        return cls(knots, scores / max(scale, np.ptp(scores) / (2 * np.sqrt(len(knots) - 1))))
+        scale = max(scores.std(), np.ptp(scores) / (2 * np.sqrt(len(distinct) - 1)))
+        return replace(unscaled, centre=scores.mean(), scale=scale)
 
     def encode(self, column: Column) -> np.ndarray:
-        scores = np.interp(column.values, self.knots, self.scores)
-        return np.where(np.isnan(column.values), np.nan, scores)[:, None]
+        return self._score(column.values)[:, None]
 
     def decode(self, x: np.ndarray) -> np.ndarray:
-        return np.interp(x[:, 0], self.scores, self.knots)
+        if self.lowest == self.highest:
+            return np.full(len(x), self.lowest)
+        values = self.median + self.spread * np.sinh(self.centre + self.scale * x[:, 0])
+        return values.clip(self.lowest, self.highest)
+
+    def _score(self, values: np.ndarray) -> np.ndarray:
+        scores = np.arcsinh((values - self.median) / self.spread)
+        return (scores.clip(-MOST_EXTREME, MOST_EXTREME) - self.centre) / self.scale
 
     def names(self, name: Hashable) -> list[str]:
         return [str(name)]

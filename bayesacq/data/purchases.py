@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import require
 from bayesacq.data.table import Cell, Table
 
 KINDS = ("label", "view", "cell", "row", "deployment")
@@ -45,6 +46,14 @@ def cells_of(purchase: Purchase) -> list[Cell]:
     """Where the answers go. An annotator's go under the annotator's name."""
     columns = (purchase.item,) if purchase.kind == "label" else purchase.columns
     return [(row, column) for row in purchase.rows for column in columns]
+
+
+def check_purchase(table: Table, purchase: Any) -> None:
+    if not isinstance(purchase, Purchase) or purchase.kind not in KINDS:
+        raise ValueError(f"Expected a Purchase from `ask` or `rank`, not {purchase!r}.")
+    table._locate(purchase.rows)
+    for _, column in cells_of(purchase)[: len(purchase.columns)]:
+        require(column, table._columns, "Column", "the label or a feature")
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,18 +25,20 @@ class Whitened:
 
     def __init__(self, density: Density, gaussian: Gaussian) -> None:
         self._density, self._centre = density, gaussian.point
-        self._hypers = hypers = 0 if density.held else density.hypers
-        self.size = hypers + len(gaussian.root)
+        self._hyper_count = hyper_count = 0 if density.held else density.hyper_count
+        self.size = hyper_count + len(gaussian.root)
         self._axes = root = gaussian.root
-        if not hypers:
+        if not hyper_count:
             return
         self._spread = np.sqrt(np.diag(gaussian.hyper_covariance)).clip(0.02, 1.5)
         nudge = 0.01
-        gradient = density(gaussian.point[None])[1][0, hypers:]
-        moved = [curvature(density, gaussian.point + e) for e in nudge * np.eye(hypers, self.size)]
+        gradient = density(gaussian.point[None])[1][0, hyper_count:]
+        moved = [
+            curvature(density, gaussian.point + e) for e in nudge * np.eye(hyper_count, self.size)
+        ]
         self._shift = np.array([(g - gradient) / nudge for g, _ in moved]) @ root.T @ root
         changes = np.array([root @ (h - gaussian.precision) @ root.T / nudge for _, h in moved])
-        self._basis = np.linalg.eigh(np.tensordot(np.arange(1, hypers + 1), changes, 1))[1]
+        self._basis = np.linalg.eigh(np.tensordot(np.arange(1, hyper_count + 1), changes, 1))[1]
         self._stretch = ((changes @ self._basis) * self._basis).sum(1).clip(-2, 2)
         self._axes = self._basis.T @ root
 
@@ -46,25 +48,29 @@ class Whitened:
     def __call__(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, delta, scale, offset = self._map(position)
         logp, gradient = self._density(points)
-        in_weights = gradient[:, self._density.hypers :]
+        in_weights = gradient[:, self._density.hyper_count :]
         along_axes = in_weights @ self._axes.T
-        if not self._hypers:
+        if not self._hyper_count:
             return logp, along_axes
         log_volume = -0.5 * self._stretch.sum(1)
-        in_delta = gradient[:, : self._hypers] + in_weights @ self._shift.T + log_volume
+        in_delta = gradient[:, : self._hyper_count] + in_weights @ self._shift.T + log_volume
         in_delta -= 0.5 * (along_axes * offset) @ self._stretch.T
         in_z = (along_axes * scale) @ self._basis.T
         return logp + delta @ log_volume, np.hstack([in_delta * self._spread, in_z])
 
     def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
         points = np.tile(self._centre, (len(position), 1))
-        delta, offset, scale = position[:, : self._hypers], position[:, self._hypers :], np.ones(1)
-        if self._hypers:
+        delta, offset, scale = (
+            position[:, : self._hyper_count],
+            position[:, self._hyper_count :],
+            np.ones(1),
+        )
+        if self._hyper_count:
             delta = delta * self._spread
             scale = np.exp(-0.5 * delta @ self._stretch)
             offset = (offset @ self._basis) * scale
             points += np.hstack([delta, delta @ self._shift])
-        points[:, self._density.hypers :] += offset @ self._axes
+        points[:, self._density.hyper_count :] += offset @ self._axes
         return points, delta, scale, offset
 
 

@@ -47,8 +47,8 @@ class Density:
         self._shapes = [values[rv].shape for rv in self._variables]
         self._edges = np.cumsum([0, *(values[rv].size for rv in self._variables)])
         self.start = np.concatenate([values[rv].ravel() for rv in self._variables]).astype(float)
-        self.hypers = int(self._edges[self._split])  # the first so many entries of a point
-        self.held = self.hypers > MOST_SAMPLED_HYPERPARAMETERS or any(
+        self.hyper_count = int(self._edges[self._split])  # the first so many entries of a point
+        self.held = self.hyper_count > MOST_SAMPLED_HYPERPARAMETERS or any(
             parents[rv] and isinstance(rv.owner.op, pm.MvNormal) for rv in parents
         )
 
@@ -68,7 +68,7 @@ class Density:
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log density (point) and gradient (point, entry). Held entries have no gradient."""
         logp, gradient = np.empty(len(points)), np.zeros(points.shape)
-        free = slice(self.hypers if self.held else 0, None)
+        free = slice(self.hyper_count if self.held else 0, None)
         for block in blocks(len(points), POINTS_PER_CALL):
             logp[block], *parts = self._logp_and_gradient(*self._arguments(points[block]))
             gradient[block, free] = np.hstack([part.reshape(len(part), -1) for part in parts])
@@ -77,7 +77,7 @@ class Density:
     def hyper_gradient(self, points: np.ndarray) -> np.ndarray:
         """The gradient in the hyperparameters, summed over points that share them."""
         if not self.held:
-            return self(points)[1][:, : self.hypers].sum(0)
+            return self(points)[1][:, : self.hyper_count].sum(0)
         return np.concatenate([g.ravel() for g in self._held_gradient(*self._arguments(points))])
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:

@@ -29,11 +29,11 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
     Its gradient is the mean of ∇θ log p(θ, w) under the Gaussian over w. Steps are quasi-Newton:
     plain EM on the same gradient crawls when weights outnumber labels.
     """
-    hypers = density.hypers
+    hyper_count = density.hyper_count
     point = (density.start if start is None else start.point).copy()
-    covariance = np.eye(hypers) if start is None else start.hyper_covariance
+    covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else _factorise(start.precision)
-    step, slope, settled = np.zeros(hypers), np.zeros(hypers), hypers == 0
+    step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
     for remaining in reversed(range(60)):
         point, precision, factor, at_mode = _find_mode(density, point, factor)
         root = solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
@@ -45,7 +45,7 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
         if settled := np.abs(step).max() < HYPER_TOLERANCE:
             break
         step /= max(1, np.abs(step).max() / 1.5)
-        point[:hypers] += step
+        point[:hyper_count] += step
     return Gaussian(point, precision, root, covariance, bool(settled and at_mode))
 
 
@@ -54,9 +54,9 @@ def curvature(density: Density, point: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
     One batched call gives all of it, and no second graph has to be compiled.
     """
-    hypers = density.hypers
-    steps = DIFFERENCE * np.eye(len(point))[hypers:]
-    gradient = density(np.vstack([point, point + steps, point - steps]))[1][:, hypers:]
+    hyper_count = density.hyper_count
+    steps = DIFFERENCE * np.eye(len(point))[hyper_count:]
+    gradient = density(np.vstack([point, point + steps, point - steps]))[1][:, hyper_count:]
     above, below = np.split(gradient[1:], 2)
     hessian = (below - above) / (2 * DIFFERENCE)
     return gradient[0], (hessian + hessian.T) / 2
@@ -66,7 +66,7 @@ def _find_mode(
     density: Density, point: np.ndarray, factor: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     """Newton's method in the weights, keeping a Hessian for as long as it serves."""
-    hypers = density.hypers
+    hyper_count = density.hyper_count
     [logp], [gradient] = density(point[None])
     if not np.isfinite(logp):
         raise ValueError("The model's log density is not finite at its start. Check the priors.")
@@ -74,7 +74,9 @@ def _find_mode(
         decrement = np.inf
         while factor is not None:
             step = np.zeros(len(point))
-            step[hypers:] = cho_solve((factor, True), gradient[hypers:], check_finite=False)
+            step[hyper_count:] = cho_solve(
+                (factor, True), gradient[hyper_count:], check_finite=False
+            )
             before, decrement = decrement, step @ gradient
             if decrement < 1e-8 or decrement > 0.6 * before:
                 break
@@ -104,7 +106,7 @@ def _factorise(precision: np.ndarray) -> np.ndarray:
 
 def _evidence_gradient(density: Density, point: np.ndarray, root: np.ndarray) -> np.ndarray:
     """By points one deviation out along each axis: exact when the weights' prior is Gaussian."""
-    offsets = np.hstack([np.zeros((len(root), density.hypers)), root])
+    offsets = np.hstack([np.zeros((len(root), density.hyper_count)), root])
     around = density.hyper_gradient(np.vstack([point + offsets, point - offsets]))
     return around / 2 + (1 - len(root)) * density.hyper_gradient(point[None])
 

@@ -40,7 +40,7 @@ class Laplace:
         if not self.warmup:
             noise = _antithetic(self.draws, len(gaussian.root), rng)
             points = np.tile(gaussian.point, (self.draws, 1))
-            points[:, density.hypers :] += noise @ gaussian.root
+            points[:, density.hyper_count :] += noise @ gaussian.root
             return Posterior(
                 density.constrain(points),
                 converged=gaussian.converged,
@@ -51,6 +51,7 @@ class Laplace:
         noise = _antithetic(-(-self.draws // DRAWS_PER_CHAIN), target.size, rng)
         positions, logp, acceptance = run_chains(target, noise, self.warmup, DRAWS_PER_CHAIN, rng)
         points = target.points(positions.reshape(-1, target.size)[: self.draws])
+        # The chains need only a start, so a search that stalled at a prior's kink is no fault.
         return Posterior(
             density.constrain(points), acceptance=acceptance, logp=logp, gaussian=gaussian
         )

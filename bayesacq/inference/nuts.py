@@ -8,7 +8,7 @@ import pymc as pm
 from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
 from bayesacq.inference.gaussian import Gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior, stack_chains
+from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class NUTS:
     def posterior(
         self, density: Density, rng: np.random.Generator, start: Gaussian | None
     ) -> Posterior:
-        trace = pm.sample(
+        idata = pm.sample(
             self.draws,
             tune=self.tune,
             chains=self.chains,
@@ -42,5 +42,6 @@ class NUTS:
             compute_convergence_checks=False,  # `diagnose` reports them
             model=density.model,
         )
-        diverging = trace.sample_stats["diverging"].values
-        return Posterior(stack_chains(density, trace), self.chains, diverging=diverging)
+        by_chain = {v.name: idata.posterior[v.name].values for v in density.reported}
+        draws = {name: np.concatenate(values) for name, values in by_chain.items()}
+        return Posterior(draws, self.chains, diverging=idata.sample_stats["diverging"].values)

@@ -1,7 +1,7 @@
 """What every inference method returns."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Posterior:
     """
 
     draws: dict[str, np.ndarray]
-    chains: int = 4
+    chains: int = 4  # for ArviZ and R-hat; short chains and independent draws are dealt into 4
     converged: bool = True
     log_ratios: np.ndarray | None = None  # log p − log q at draws of an approximation q
     acceptance: float | None = None  # set when Markov chains made the draws
@@ -38,9 +38,3 @@ class Inference(Protocol):
     ) -> Posterior:
         """Fit `density.model` to its current data. `start` is the fit of similar data."""
         ...
-
-
-def stack_chains(density: Density, trace: Any) -> dict[str, np.ndarray]:
-    """The draws of a PyMC trace, one chain after another."""
-    arrays = {variable.name: trace.posterior[variable.name].values for variable in density.reported}
-    return {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numba
 import numpy as np
@@ -137,8 +137,12 @@ def _codes(x: np.ndarray, first: np.ndarray | None) -> np.ndarray:
 
 def _patterns(codes: np.ndarray) -> np.ndarray:
     """Numbers the distinct rows, by a 64-bit hash."""
-    salt = np.random.default_rng(0).integers(2**63, size=codes.shape[1], dtype=np.uint64)
-    return pd.factorize(codes @ salt)[0]
+    return pd.factorize(codes @ _salt(codes.shape[1]))[0]
+
+
+@cache
+def _salt(width: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})

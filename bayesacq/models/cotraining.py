@@ -15,8 +15,8 @@ from bayesacq.models.consensus import sharpness
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import LinearPredictor, link_graph, logit_weights
 from bayesacq.models.priors import (
-    INTERCEPT_SCALE,
     VAGUE_PRECISION,
+    VIEW_INTERCEPT_SCALE,
     Prior,
     agreement_prior,
     check_priors,
@@ -100,7 +100,7 @@ class CoTraining(Classifier):
                 ridge = self.ridge("ridge", dims=RIDGE_DIMS[self.ridge_per])
             by_view = self.ridge is not None and self.ridge_per == "view"
             diagonal = ridge @ scale if by_view else ridge * scale.sum(0)
-            intercepts = pt.full((scale.shape[0],), INTERCEPT_SCALE**-2.0)
+            intercepts = pt.full((scale.shape[0],), VIEW_INTERCEPT_SCALE**-2.0)
             precision = pt.diag(pt.concatenate([diagonal, intercepts]))
             if self.agreement is not None:
                 precision += self.agreement("agreement") * pm.Data(

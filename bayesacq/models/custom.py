@@ -89,7 +89,12 @@ class Custom(Classifier):
         return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
 
     def declare(self, rows: Rows) -> pm.Model:
-        model = self.function(_training_inputs(rows)[0])
+        try:
+            model = self.function(_training_inputs(rows)[0])
+        except ValueError as error:
+            if "conflicts with an existing dimension" in str(error):
+                error.add_note("Each text column outside the views is a dimension. Rename one.")
+            raise
         p, data = _check_contract(model, rows), self.data(rows)
         with model:
             shares = pm.Data("point_shares", data["point_shares"])
@@ -101,6 +106,7 @@ class Custom(Classifier):
 
     def predictor(self, fit: Fit) -> "CustomPredictor":
         probabilities = fit.learner.shared(_Probabilities, tuple(fit.rows.carried.columns))
+        _check_rows_apart(probabilities, fit)
         return CustomPredictor(probabilities, fit.posterior.draws)
 
 
@@ -204,6 +210,21 @@ def _columns(model: pm.Model, carried: Collection[Any]) -> dict[str, str]:
         for name, c in named.items()
         if name in carried or c in carried
     }
+
+
+def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
+    """The graph cannot show this, so a row is predicted alone and in company."""
+    x = _normal_points(fit.rows.x.shape[1])[:4, : fit.rows.x.shape[1]]
+    position = np.resize(fit.rows.training, 1)
+    draw = {name: values[:1] for name, values in fit.posterior.draws.items()}
+    alone, together = (
+        probabilities(Inputs(fit.rows, x[:count], position.repeat(count)), draw) for count in (1, 4)
+    )
+    if not np.allclose(alone[0], together[0], atol=1e-6):
+        raise ValueError(
+            'A row\'s "p" must depend on that row of "x" alone. Do not centre or scale "x" in '
+            "the model: it comes centred and scaled."
+        )
 
 
 def _check_contract(model: Any, rows: Rows) -> Any:

@@ -69,7 +69,7 @@ class Mixture:
             raise ValueError(f"`covariance` is one of {COVARIANCES}, not {self.covariance!r}.")
         if self.shrinkage is not None and not 0 < self.shrinkage < np.inf:
             raise ValueError(f"`shrinkage` must be above zero, not {self.shrinkage!r}.")
-        if not isinstance(self.inference, Inference | None):
+        if isinstance(self.inference, type) or not isinstance(self.inference, Inference | None):
             raise ValueError("A mixture's `inference` is Laplace(), ADVI(), NUTS() or None.")
         check_priors(self, *PRIORS)
 
@@ -90,7 +90,7 @@ class MixtureFit:
     def structure(self) -> Structure:
         if self.start is not None:
             return self.start.structure
-        settings, x = self.settings, self._rows
+        settings, x = self.settings, self._sampled_x
         if (settings.components or 1) > len(x):
             raise ValueError(f"{settings.components} components need more rows than {len(x)}.")
         groups = self.view_of if settings.covariance == "views" else np.zeros(x.shape[1])
@@ -122,7 +122,7 @@ class MixtureFit:
 
     @cached_property
     def model(self) -> pm.Model:
-        return declare_mixture(self._rows, self.structure, self._priors, self._by_em)
+        return declare_mixture(self._sampled_x, self.structure, self._priors, self._by_em)
 
     @cached_property
     def posterior(self) -> Posterior | None:
@@ -153,14 +153,14 @@ class MixtureFit:
         return np.sort(np.argsort(lot, kind="stable")[:MOST_ROWS])
 
     @property
-    def _rows(self) -> np.ndarray:
+    def _sampled_x(self) -> np.ndarray:
         return self.x[self._sample]
 
     @cached_property
     def _by_em(self) -> Components:
         if self.start is None:
-            return run_em(self._rows, self.structure)
-        return run_em(self._rows, self.structure, self.start._by_em, iterations=3)
+            return run_em(self._sampled_x, self.structure)
+        return run_em(self._sampled_x, self.structure, self.start._by_em, iterations=3)
 
     @staticmethod
     def _optimum(model: pm.Model) -> Components:
@@ -169,7 +169,7 @@ class MixtureFit:
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             [logp], [gradient] = density(point[None])
             if density.held:
-                gradient[: density.hypers] = density.hyper_gradient(point[None])
+                gradient[: density.hyper_count] = density.hyper_gradient(point[None])
             return -logp, -gradient
 
         best = minimize(objective, density.start, jac=True, method="L-BFGS-B").x

@@ -9,7 +9,7 @@ type Prior = Callable[..., Any]  # (name, **kwargs) -> variable
 
 # With the ridge turned off, separable classes would still need weights to be finite.
 VAGUE_PRECISION = 1e-3
-INTERCEPT_SCALE = 0.75
+VIEW_INTERCEPT_SCALE = 0.75
 
 
 def ridge_prior(name: str, **kwargs: Any) -> Any:
@@ -23,7 +23,8 @@ def alignment_prior(name: str, **kwargs: Any) -> Any:
 
 
 def intercept_prior(name: str, **kwargs: Any) -> Any:
-    return pm.Normal(name, 0, INTERCEPT_SCALE, **kwargs)
+    """StudentT(3, 0, 0.65): a few labels hardly move it, yet a rare class can be believed."""
+    return pm.StudentT(name, nu=3, mu=0, sigma=0.65, **kwargs)
 
 
 def view_ridge_prior(name: str, **kwargs: Any) -> Any:

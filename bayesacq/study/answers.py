@@ -7,16 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
-from bayesacq.data.purchases import KINDS, Purchase, cells_of
+from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell, Table
-
-
-def check_purchase(table: Table, purchase: Any) -> None:
-    if not isinstance(purchase, Purchase) or purchase.kind not in KINDS:
-        raise ValueError(f"Expected a Purchase from `ask` or `rank`, not {purchase!r}.")
-    table._locate(purchase.rows)
-    for _, column in cells_of(purchase)[: len(purchase.columns)]:
-        require(column, table._columns, "Column", "the label or a feature")
 
 
 def row_cells(row: Any, values: Any) -> dict[Cell, Any]:

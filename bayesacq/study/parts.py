@@ -27,7 +27,7 @@ class Parts:
     random_seed: int
 
     @property
-    def model(self) -> Classifier:
+    def as_classifier(self) -> Classifier:
         return (
             self.classifier if isinstance(self.classifier, Classifier) else Custom(self.classifier)
         )
@@ -69,8 +69,8 @@ class Parts:
             random_seed = int(np.random.default_rng(random_seed).integers(2**32))
         check_count("random_seed", random_seed, 0)
         parts = cls(classifier, criterion, mixture, inference, kinds, int(random_seed))
-        parts.model.check(table)
-        criterion.check(table, parts.model, inference, kinds)
+        parts.as_classifier.check(table)
+        criterion.check(table, parts.as_classifier, inference, kinds)
         return parts
 
     @classmethod

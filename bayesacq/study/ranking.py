@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayesacq.criteria.criterion import Criterion
-from bayesacq.data.purchases import Candidates, as_purchases, row_name
+from bayesacq.criteria.criterion import Criterion, Gains
+from bayesacq.data.purchases import Candidates, Purchase, as_candidates, as_purchases, row_name
 from bayesacq.data.table import Table
 from bayesacq.models.fit import Fit
 
@@ -45,6 +45,12 @@ class Ranking:
             return self.gain > 0
         bar = self.price if self.criterion.unit == "money" else self.criterion.threshold
         return self.gain - np.nan_to_num(self.mcse) > bar + NEGLIGIBLE
+
+    def find(self, table: Table, purchase: Purchase) -> int | None:
+        row = as_candidates(table, [purchase]).row
+        near = np.flatnonzero(self.candidates.row == row)
+        listed = as_purchases(table, self.candidates[near], self.price[near])
+        return int(near[listed.index(purchase)]) if purchase in listed else None
 
     def to_frame(self, table: Table) -> pd.DataFrame:
         ranked = self[self.order()]
@@ -87,6 +93,19 @@ def rank(
         if (finer := criterion.rescore(fit, candidates[again], rng)) is None:
             break
         gain, mcse = ranking.gain.copy(), ranking.mcse.copy()
-        gain[again], mcse[again], rescored[again] = *finer, True
+        gain[again], mcse[again] = _pooled(Gains(gain[again], mcse[again]), finer)
+        rescored[again] = True
         ranking = replace(ranking, gain=gain, mcse=mcse)
     return ranking
+
+
+def _pooled(first: Gains, second: Gains) -> Gains:
+    """Weighted by precision. The first gains chose these leaders, so their luck is taken out."""
+    luck = max(first.gain.sum() / max(second.gain.sum(), NEGLIGIBLE), 1)
+    variances = first.mcse**2, second.mcse**2
+    # At least half, since a first pass that saw no decision flip also states no error.
+    weight = np.maximum(variances[0] / (sum(variances) + NEGLIGIBLE**2), 0.5)
+    return Gains(
+        weight * second.gain + (1 - weight) * first.gain / luck,
+        np.hypot(weight * second.mcse, (1 - weight) * first.mcse),
+    )

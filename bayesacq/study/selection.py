@@ -45,7 +45,7 @@ class Selection:
             ranking = ranking[ranking.price <= self.money]
             if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
                 for at in range(len(unanswered)):
-                    worlds = [world.after(unanswered, at, self.rng) for world in worlds]
+                    worlds = self._after(worlds, unanswered, at)
                 ranking = self._rescored(_shortlist(ranking, count - len(self.picks)), worlds)
             if (best := self._best(ranking)) is None:
                 if not self.picks and not len(pending) and ranking.criterion.unit == "money":
@@ -74,6 +74,11 @@ class Selection:
         if bundle := best_bundle(ranking, self.fit, self.money, self.rng):
             for member in bundle.members[:count]:
                 self._take(ranking, member)
+
+    def _after(self, worlds: list[World], candidates: Candidates, at: int) -> list[World]:
+        """Evenly spread outcomes, or a few worlds could all meet the unlikely answer."""
+        quantiles = (self.rng.permutation(WORLDS) + self.rng.random()) / WORLDS
+        return [world.after(candidates, at, q, self.rng) for world, q in zip(worlds, quantiles)]
 
     def _rescored(self, ranking: Ranking, worlds: list[World]) -> Ranking:
         scores = [ranking.criterion.score(w.fit, ranking.candidates, self.rng) for w in worlds]

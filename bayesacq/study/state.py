@@ -37,6 +37,7 @@ class State:
     declined: frozenset[Cell] = frozenset()
     corrected: frozenset[Cell] = frozenset()
     withdrawn: tuple[Purchase, ...] = ()  # asked for once, so their values may still arrive
+    mixed_with_news: frozenset[int] = frozenset()  # steps, from 1, that unbought changes followed
 
     @property
     def spent(self) -> float:
@@ -81,13 +82,13 @@ class State:
                 pending=(pick, *(p for p in self.pending if p.purchase != purchase)),
                 owed=self.owed.union(self.open_cells(purchase)),
             )
-        return (state._on_record(cells) if cells else state)._on_set_budget(self.budget)
+        return (state._filled(cells) if cells else state)._within_budget()
 
     def _on_decline(self, purchase: Purchase) -> "State":
         return replace(self, declined=self.declined.union(self.open_cells(purchase)))._tidied()
 
     def _on_record(self, cells: dict[Cell, Any]) -> "State":
-        return self._with_table(self.table._with_cells(cells))._tidied()
+        return self._with_news()._filled(cells)
 
     def _on_correct(self, cells: dict[Cell, Any]) -> "State":
         state = self._on_record(cells)
@@ -95,14 +96,25 @@ class State:
         return replace(state, anchor=state.table, corrected=self.corrected.union(cells))
 
     def _on_add_rows(self, rows: pd.DataFrame, targets: list[Any] | None) -> "State":
-        return self._with_table(self.table._with_rows(rows, targets))
+        return self._with_news()._with_table(self.table._with_rows(rows, targets))
 
     def _on_set_prices(self, prices: dict[Any, Any], setup_prices: dict[Any, float]) -> "State":
         return replace(self, table=self.table._with_prices(prices, setup_prices))
 
     def _on_set_budget(self, budget: float | None) -> "State":
+        return replace(self, budget=budget)._within_budget()
+
+    def _filled(self, cells: dict[Cell, Any]) -> "State":
+        return self._with_table(self.table._with_cells(cells))._tidied()
+
+    def _with_news(self) -> "State":
+        """The risk stated for pending purchases predates the news, so the next step is hit too."""
+        hit = {len(self.steps), len(self.steps) + bool(self.pending)}
+        return replace(self, mixed_with_news=self.mixed_with_news | hit)
+
+    def _within_budget(self) -> "State":
         """Pending purchases that no longer fit are withdrawn, the latest first."""
-        state = replace(self, budget=budget)
+        state = self
         while state.money < 0 and (priced := [p for p in state.pending if p.purchase.price]):
             state = state._keeping(tuple(p for p in state.pending if p is not priced[-1]))
         return state

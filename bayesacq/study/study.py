@@ -18,6 +18,7 @@ from bayesacq.data.purchases import (
     Purchase,
     as_candidates,
     cells_of,
+    check_purchase,
     list_candidates,
     row_name,
 )
@@ -25,13 +26,15 @@ from bayesacq.data.table import Cell, Table
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.classifier import Classifier
-from bayesacq.models.fit import Fit, Learner
+from bayesacq.models.fit import Fit
+from bayesacq.models.learner import Learner
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.mixture import Mixture
 from bayesacq.study import answers, codec
 from bayesacq.study.charges import amount_due
 from bayesacq.study.journal import Journal
 from bayesacq.study.parts import Parts
+from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.ranking import Ranking, rank
 from bayesacq.study.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study.state import State
@@ -152,11 +155,22 @@ class Study:
         return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), HISTORY)
 
     @property
+    def promises(self) -> pd.DataFrame:
+        """By step, the gain `promised` and the stated risk that it `removed`.
+
+        A batch shares its fall in risk evenly. Steps are left out where other news, such as a
+        correction or new rows, moved the risk too.
+        """
+        return promised_and_removed(self.history, self._state.mixed_with_news, self.risk)
+
+    @property
     def fit(self) -> Fit:
         """The posterior for the table as it stands, fitted on first use."""
         state, parts = self._state, self._parts
         if self._learner is None or self._learner.anchor is not state.anchor:
-            self._learner = Learner(state.anchor, parts.model, parts.mixture, parts.inference)
+            self._learner = Learner(
+                state.anchor, parts.as_classifier, parts.mixture, parts.inference
+            )
         if self._fit is None:
             self._fit = self._learner.fit(state.table, self._rng("fit"))
         return self._fit
@@ -204,7 +218,7 @@ class Study:
             The whole price really paid, if not the quoted one. It is recorded even past the
             budget.
         """
-        answers.check_purchase(self.table, purchase)
+        check_purchase(self.table, purchase)
         paid = None if paid is None else read_amount(paid, "`paid`")
         cells = answers.purchased_cells(self.table, purchase, values, purchase in self.pending)
         if cells or paid not in (None, self._state.paid_for(purchase)):
@@ -212,7 +226,7 @@ class Study:
 
     def decline(self, purchase: Purchase) -> None:
         """It cannot be had: its gaps are no longer for sale, and nothing is paid."""
-        answers.check_purchase(self.table, purchase)
+        check_purchase(self.table, purchase)
         if self._state.open_cells(purchase):
             self._commit(event="decline", purchase=purchase)
 
@@ -274,8 +288,21 @@ class Study:
 
     def _tell_cells(self, purchase: Purchase, cells: dict[Cell, Any], paid: float | None) -> None:
         due = amount_due(self._state, purchase, paid)
-        pick = next((p for p in self._state.pending if p.purchase == purchase), Pick(purchase))
-        self._commit(event="tell", pick=pick, cells=cells, paid=due)
+        self._commit(event="tell", pick=self._as_pick(purchase), cells=cells, paid=due)
+
+    def _as_pick(self, purchase: Purchase) -> Pick:
+        """With what `ask` promised, or else `rank`, if that is current: telling never fits."""
+        for pick in self._state.pending:
+            if pick.purchase == purchase:
+                return pick
+        if (
+            "_ranking" in vars(self)
+            and (at := self._ranking.find(self.table, purchase)) is not None
+        ):
+            return Pick(
+                purchase, float(self._ranking.gain[at]), float(self._ranking.mcse[at]), self.risk
+            )
+        return Pick(purchase)
 
     def _rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng(
