@@ -17,6 +17,7 @@ import bayesacq as ba
 from benchmarks.cotraining import digits_task, lacking_views
 from benchmarks.harness import CRITERIA, SPEND_ALL, interval, play
 
+FEW_ROWS = {"labelled": 6, "for_sale": 4, "targets": 4}
 FIRST_RANKING = (
     "import bayesacq as ba; from benchmarks.tables import load;"
     "ba.Study(load('breast cancer').replay(0)).rank()"
@@ -117,23 +118,20 @@ def steps(bench):
 
 def removed_on_small_table(bench, criterion, seed):
     known = bench.load("synthetic")
-    table = known.replay(seed, labelled=10, for_sale=10, targets=30, hidden=0.3)
+    sizes = FEW_ROWS if bench.quick else {"labelled": 12, "for_sale": 20, "targets": 60}
+    table = known.replay(seed, hidden=0.3, **sizes)
     chosen = (
         ba.Refit(SPEND_ALL, imputations=2) if criterion == "Refit" else CRITERIA["risk reduction"]
     )
-    errors = play(
-        table,
-        known.truth,
-        chosen,
-        seed,
-        budget=0.05 if bench.quick else 0.5,
-        inference=ba.Laplace(256),
-    )["errors"]
+    budget = 0.05 if bench.quick else 1
+    errors = play(table, known.truth, chosen, seed, budget=budget, inference=ba.Laplace(256))[
+        "errors"
+    ]
     return {"removed": errors.iloc[0] - errors.iloc[-1]}
 
 
 def retraining(bench):
-    sizes = {"labelled": 6, "for_sale": 4, "targets": 4} if bench.quick else {}
+    sizes = FEW_ROWS if bench.quick else {}
     study = ba.Study(bench.load("synthetic").replay(0, **sizes), random_seed=0)
     study.rank()
     seconds = {}
@@ -141,8 +139,9 @@ def retraining(bench):
         variant = study.variant(criterion=criterion)
         _ = variant.fit
         seconds[type(criterion).__name__] = timed(variant.rank)
-    runs = bench.grid(removed_on_small_table, criterion=list(seconds), seed=bench.seed_range(10))
+    runs = bench.grid(removed_on_small_table, criterion=list(seconds), seed=bench.seed_range(20))
     removed = runs.pivot(index="seed", columns="criterion", values="removed")
     frame = pd.DataFrame({"seconds to rank": seconds, "errors removed": removed.mean()}).round(3)
+    frame.insert(1, "times faster", (seconds["Refit"] / pd.Series(seconds)).round())
     frame["less Refit's"] = (removed.sub(removed["Refit"], axis=0)).apply(interval)
     return {"Against retraining": frame.rename_axis("criterion")}

@@ -16,7 +16,7 @@ from bayesacq.study.study import Study
 
 LEADERS = 10
 
-# Where a check warns. docs/trust.md lists them.
+# Where a check warns.
 SIGNIFICANCE = 0.01
 MOST_PARETO_K = 0.7
 MOST_R_HAT = 1.05

@@ -11,6 +11,9 @@ type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 TRAJECTORY = 1.4  # about a quarter turn, after which a Gaussian has forgotten its start
 MOST_LEAPS = 10
+LONGEST_LEAP = 0.7
+TARGET_ACCEPTANCE = 0.75
+MOST_MATCHING_ROUNDS = 12
 
 
 class Whitened:
@@ -30,6 +33,7 @@ class Whitened:
         self._axes = root = gaussian.root
         if not hyper_count:
             return
+        # The search's covariance is rough, so its extremes are not believed.
         self._spread = np.sqrt(np.diag(gaussian.hyper_covariance)).clip(0.02, 1.5)
         nudge = 0.01
         gradient = density(gaussian.point[None])[1][0, hyper_count:]
@@ -88,11 +92,12 @@ def run_chains(
         return logp, gradient * scale
 
     state: tuple[np.ndarray, ...] = (noise, *scaled(noise))
+    # In d dimensions, a leap that shrinks as d^(−¼) keeps its rate of acceptance.
     step, accepted, history = 1.1 * noise.shape[1] ** -0.25, [], []
     for move in range(warmup + kept):
-        state, rate = _move(scaled, state, min(step, 0.7), rng)
+        state, rate = _move(scaled, state, min(step, LONGEST_LEAP), rng)
         if move < warmup:
-            step *= np.exp(1.5 * (rate - 0.75))
+            step *= np.exp(1.5 * (rate - TARGET_ACCEPTANCE))
             state = _rescue_stragglers(state, rng)
         else:
             accepted.append(rate)
@@ -107,7 +112,7 @@ def _match_moments(target: LogDensity, noise: np.ndarray) -> tuple[np.ndarray, n
     The curvature at the mode misjudges a skewed posterior, and says nothing of one with a kink.
     """
     centre, scale = np.zeros(noise.shape[1]), np.ones(noise.shape[1])
-    for _ in range(12):
+    for _ in range(MOST_MATCHING_ROUNDS):
         gradient = np.nan_to_num(target(centre + scale * noise)[1] * scale).clip(-20, 20)
         ratio = -(noise * gradient).mean(0)
         # Noise can make the ratio negative; the gradient's own size then bounds it.
@@ -145,6 +150,7 @@ def _rescue_stragglers(
 ) -> tuple[np.ndarray, ...]:
     """Restart chains that began far outside the posterior, where every move is rejected."""
     position, logp, _ = state
+    # A standard normal's log density has a deviation of √(d / 2).
     lost = logp < np.median(logp) - 4 * np.sqrt(position.shape[1] / 2) - 2
     source = np.where(lost, rng.choice(np.flatnonzero(~lost), len(logp)), np.arange(len(logp)))
     return tuple(part[source] for part in state)

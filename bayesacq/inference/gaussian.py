@@ -9,6 +9,9 @@ from bayesacq.inference.density import Density
 
 DIFFERENCE = 1e-4
 HYPER_TOLERANCE = 0.01
+LONGEST_HYPER_STEP = 1.5  # on the log scale; past that the last mode is a poor start
+MOST_HYPER_STEPS = 60
+MOST_HESSIANS = 25
 LINE_SEARCH = 0.5 ** np.array([0, 1, 2, 3, 5, 8, 12])
 
 
@@ -34,7 +37,7 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
-    for remaining in reversed(range(60)):
+    for remaining in reversed(range(MOST_HYPER_STEPS)):
         point, precision, factor, at_mode = _find_mode(density, point, factor)
         root = solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
         if settled or not remaining:
@@ -44,7 +47,7 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
         step = covariance @ slope
         if settled := np.abs(step).max() < HYPER_TOLERANCE:
             break
-        step /= max(1, np.abs(step).max() / 1.5)
+        step /= max(1, np.abs(step).max() / LONGEST_HYPER_STEP)
         point[:hyper_count] += step
     return Gaussian(point, precision, root, covariance, bool(settled and at_mode))
 
@@ -70,7 +73,7 @@ def _find_mode(
     [logp], [gradient] = density(point[None])
     if not np.isfinite(logp):
         raise ValueError("The model's log density is not finite at its start. Check the priors.")
-    for _ in range(25):
+    for _ in range(MOST_HESSIANS):
         decrement = np.inf
         while factor is not None:
             step = np.zeros(len(point))
@@ -78,7 +81,7 @@ def _find_mode(
                 (factor, True), gradient[hyper_count:], check_finite=False
             )
             before, decrement = decrement, step @ gradient
-            if decrement < 1e-8 or decrement > 0.6 * before:
+            if decrement < 1e-8 or decrement > 0.6 * before:  # done, or the Hessian is stale
                 break
             trials = point + LINE_SEARCH[:, None] * step
             logps, gradients = density(trials)
