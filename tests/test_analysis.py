@@ -223,12 +223,13 @@ def test_a_baseline_has_no_regret_against_itself():
     np.testing.assert_allclose(np.diag(result.regret), 0)
 
 
-def test_checks_skip_what_the_study_does_not_use():
+def test_checks_do_not_judge_what_the_study_does_not_use():
     complete = table(hide(TRUTH, labelled=80, hidden=0))
     report = ba.diagnose(study(complete, criterion=ba.Uncertainty(), inference=ba.MAP()))
-    assert list(report.frame.index) == ["approximation", "calibration", "gaps"]
+    unused = ["mixture", "reweighting", "top pick", "promises"]
+    assert set(report.frame.loc[unused, "status"]) == {"unknown"}
     assert report.warnings == ["approximation"]
-    assert not list(checks.top_pick(study(budget=0)))
+    assert [finding.failed for finding in checks.top_pick(study(budget=0))] == [None]
 
 
 @pytest.mark.parametrize("numbers", [{"hidden": 50}, {"labelled": -5}, {"targets": 0.1}])

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 import bayesacq as ba
 from bayesacq.data.purchases import KINDS, cells_of
-from bayesacq.models.learner import Learner
+from bayesacq.models.fit import Learner
 from tests.tables import PRICES, answer, hide, known, study, table
 
 TRUTH = known()
@@ -243,3 +244,17 @@ def test_spend_keeps_the_budget_and_no_gap_is_paid_twice(seed, budget, kinds, ac
         priced = [p for p in [*run.history["purchase"], *run.pending] if p.price]
         cells = [cell for p in priced for cell in cells_of(p)]
         assert len(cells) == len(set(cells))
+
+
+def test_a_pickle_keeps_its_fit_unless_that_has_an_earlier_layout():
+    run = study()
+    purchase = run.ask()
+    run.tell(purchase, answer(purchase, known()))
+    expected = run.predict()
+    assert pickle.loads(pickle.dumps(run))._fit is not None
+    run._learner.encoder._maps.clear()  # unusable, like an encoding of another layout
+    del run._fit_layout
+    reopened = pickle.loads(pickle.dumps(run))
+    pd.testing.assert_frame_equal(reopened.predict(), expected)
+    pd.testing.assert_frame_equal(reopened.history, run.history)
+    assert reopened.predict(known().head(3)).shape == (3, 2)

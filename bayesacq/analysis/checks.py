@@ -33,7 +33,7 @@ LEAST_SHARE_OF_BEST = 0.8
 class Finding:
     check: str
     text: str
-    failed: bool | None  # None: there is too little to judge by
+    failed: bool | None  # None: it does not apply, or there is too little to judge by
     advice: str = ""
 
 
@@ -112,6 +112,7 @@ def mixture(study: Study) -> Iterator[Finding]:
     """Hides each view in turn, and asks whether what it held was plausible."""
     rows = study.fit.rows
     if not np.isnan(rows.x).any():
+        yield Finding("mixture", "No feature has a gap, so the mixture is not used.", None)
         return
     rng = np.random.default_rng(0)
     x = rows.x[rng.permutation(len(rows.x))[:1000]]
@@ -140,10 +141,12 @@ def mixture(study: Study) -> Iterator[Finding]:
 
 def reweighting(study: Study) -> Iterator[Finding]:
     if not isinstance(study.criterion, ByReweighting):
+        yield Finding("reweighting", "This criterion does not reweight draws.", None)
         return
     fit, leaders = study.fit, study.rank().head(LEADERS)
     candidates = as_candidates(study.table, [p for p in leaders["purchase"] if len(p.rows) == 1])
     if not len(candidates):
+        yield Finding("reweighting", "No leading purchase is valued by reweighting.", None)
         return
     rng = np.random.default_rng(0)
     sizes = [effective_draws(fit, candidates, at, rng) for at in range(len(candidates))]
@@ -158,12 +161,11 @@ def reweighting(study: Study) -> Iterator[Finding]:
 
 def top_pick(study: Study) -> Iterator[Finding]:
     """Among the affordable purchases. A free one that gains anything is beyond doubt."""
-    if study.criterion.unit is None:
-        return
     ranking = study.rank()
     money = np.inf if study.budget is None else study.budget * (1 + 1e-12) - study.spent
     leaders = ranking[(ranking["price"] > 0) & (ranking["price"] <= money)].head(50)
-    if len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
+    if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
+        yield Finding("top pick", "There are no two affordable gains to choose between.", None)
         return
     noise = np.random.default_rng(0).standard_normal((4000, len(leaders)))
     gains = leaders["gain"].to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
@@ -182,6 +184,7 @@ def top_pick(study: Study) -> Iterator[Finding]:
 def promises(study: Study) -> Iterator[Finding]:
     """If the model is right, each step's fall in risk is its promised gain plus a fair bet."""
     if study.criterion.unit != "money":
+        yield Finding("promises", "This criterion promises no money.", None)
         return
     steps = study.promises.to_numpy()
     if len(steps) < 5:

@@ -52,7 +52,6 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> "BayesianClassifier":
         df = self._frame(X, reset=True)
-        self._columns = df.columns
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -95,4 +94,4 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             self, X, reset=reset, skip_check_array=named, ensure_all_finite="allow-nan"
         )
         df = pd.DataFrame(X).reset_index(drop=True)
-        return df if reset else df.set_axis(self._columns, axis=1)
+        return df if reset else df.set_axis(self.study_.table.frame.columns[:-1], axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.criteria.criterion import Criterion, Gains
-from bayesacq.data.purchases import Candidates, Purchase, as_candidates, as_purchases, row_name
+from bayesacq.data.purchases import Candidates, Purchase, as_purchases, row_name
 from bayesacq.data.table import Table
 from bayesacq.models.fit import Fit
 
@@ -47,7 +47,7 @@ class Ranking:
         return self.gain - np.nan_to_num(self.mcse) > bar + NEGLIGIBLE
 
     def find(self, table: Table, purchase: Purchase) -> int | None:
-        row = as_candidates(table, [purchase]).row
+        row = -1 if purchase.kind == "deployment" else table._locate(purchase.rows)[0]
         near = np.flatnonzero(self.candidates.row == row)
         listed = as_purchases(table, self.candidates[near], self.price[near])
         return int(near[listed.index(purchase)]) if purchase in listed else None

@@ -26,8 +26,7 @@ from bayesacq.data.table import Cell, Table
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.classifier import Classifier
-from bayesacq.models.fit import Fit
-from bayesacq.models.learner import Learner
+from bayesacq.models.fit import Fit, Learner
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.mixture import Mixture
 from bayesacq.study import answers, codec
@@ -40,6 +39,7 @@ from bayesacq.study.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study.state import State
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
+FIT_LAYOUT = 2  # raised when a fit pickled earlier would no longer be read right
 
 
 class Study:
@@ -79,6 +79,7 @@ class Study:
         self._state = State(table, table, _read_budget(budget))
         self._learner: Learner | None = None
         self._fit: Fit | None = None
+        self._fit_layout = FIT_LAYOUT
         self._stop_reason: str | None = None
         self._journal = None if path is None else Journal(path)
         if self._journal:
@@ -274,6 +275,13 @@ class Study:
         steps = latest.to_html(float_format="{:,.4g}".format) if len(latest) else ""
         return f"<p><b>{escape(repr(self))}</b></p>{self.table._repr_html_()}{steps}"
 
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        """A pickle of an earlier release keeps all that was told, and is fitted again."""
+        vars(self).update(stored)
+        if stored.get("_fit_layout") != FIT_LAYOUT:
+            self._learner, self._fit, self._fit_layout = None, None, FIT_LAYOUT
+            vars(self).pop("_ranking", None)
+
     def _commit(self, **event: Any) -> None:
         """Check, then write, then change: an event that fails at any point changes nothing."""
         before, after = self._state, self._state.apply(event)
@@ -295,14 +303,10 @@ class Study:
         for pick in self._state.pending:
             if pick.purchase == purchase:
                 return pick
-        if (
-            "_ranking" in vars(self)
-            and (at := self._ranking.find(self.table, purchase)) is not None
-        ):
-            return Pick(
-                purchase, float(self._ranking.gain[at]), float(self._ranking.mcse[at]), self.risk
-            )
-        return Pick(purchase)
+        ranking = vars(self).get("_ranking")
+        if ranking is None or (at := ranking.find(self.table, purchase)) is None:
+            return Pick(purchase)
+        return Pick(purchase, float(ranking.gain[at]), float(ranking.mcse[at]), self.risk)
 
     def _rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng(
