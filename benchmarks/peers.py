@@ -10,7 +10,7 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import bayesacq as ba
-from benchmarks.harness import CRITERIA, paired, play
+from benchmarks.harness import CRITERIA, paired, play_to_the_end
 
 LABELS, LABEL_PRICE = 20, 0.2
 EER_CANDIDATES = 10  # a step; all of them would take hours
@@ -70,8 +70,11 @@ def run(bench, setting, table, seed):
     known, count = bench.load(table), 2 if bench.quick else LABELS
     on = known.replay(seed, hidden=0.5 if setting == "gaps" else 0)
     on = with_outliers(on, seed) if setting == "outliers" else on
-    ours = play(on, known.truth, CRITERIA["risk reduction"], seed, budget=count * LABEL_PRICE)
-    errors = {"ours": ours["errors"].iloc[-1]}
+    errors = {}
+    for name, criterion in {"ours": "risk reduction", "ours, random": "random"}.items():
+        budget = count * LABEL_PRICE
+        history = play_to_the_end(on, known.truth, CRITERIA[criterion], seed, budget=budget)
+        errors[name] = history["errors"].iloc[-1]
     with warnings.catch_warnings(action="ignore"):
         for strategy in ("uncertainty", "BALD", "EER"):
             errors[strategy] = peer_errors(strategy, on, known.truth, count, seed)

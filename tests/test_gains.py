@@ -5,12 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import entr
 
 import bayesacq as ba
 from bayesacq.criteria import stakes
 from bayesacq.criteria.label_runs import label_run
 from bayesacq.data.purchases import as_candidates
+from bayesacq.models.junk import chance_of_genuine
+from bayesacq.models.rows import Rows
 from tests.tables import PRICES, gains, hide, known, study, table
 
 LOPSIDED = pd.DataFrame([[0, 30, 8], [10, 0, 12], [5, 20, 0]], *[["no", "yes", "maybe"]] * 2)
@@ -189,3 +192,25 @@ def test_a_run_of_labels_against_enumeration():
         fit.posterior
     )
     assert estimate.gain[-1] == pytest.approx(run.risk - 10 * after.min(2).sum(), rel=0.25)
+
+
+def test_the_chance_of_junk_follows_bayes_rule():
+    rows = study().fit.rows
+    x = rows.x * np.linspace(0.5, 5, len(rows.x))[:, None]
+    spectrum, axes = rows.mixture.principal_axes
+    covariance = axes * spectrum @ axes.T
+    for row, chance in zip(x, chance_of_genuine(rows.mixture, x)):
+        if (seen := ~np.isnan(row)).any():
+            genuine = 0.99 * stats.multivariate_normal.pdf(row[seen], cov=covariance[seen][:, seen])
+            junk = 0.01 * stats.norm.pdf(row[seen], scale=2.5).prod()
+            assert chance == pytest.approx(genuine / (genuine + junk), abs=1e-9)
+
+
+def test_labels_of_junk_rows_are_not_bought(monkeypatch):
+    df = hide(known(rows=200), hidden=0)
+    wild = df.index[14:22]
+    df.loc[wild, df.columns[:4]] = 20 * np.random.default_rng(0).choice([-1, 1], (8, 4))
+    on = table(df, targets=df.index[100:], prices={"y": pd.Series(0.2, df.index[14:100])})
+    assert not study(on).rank()["row"].head(10).isin(wild).any()
+    monkeypatch.setattr(Rows, "genuine", np.ones(len(df)))
+    assert study(on).rank()["row"].head(10).isin(wild).any()

@@ -24,7 +24,8 @@ def label_run(
     draws = np.linspace(0, len(fit.posterior) - 1, count).astype(int)
     pool = rng.permutation(len(rows))[:MOST_CANDIDATES]
     beliefs = fit.beliefs(rows[pool], draws)
-    signals = _signals(confusion.T @ beliefs).astype("f4")  # (label, axis, draw)
+    strength = np.sqrt(fit.rows.genuine[rows[pool], None, None])
+    signals = (strength * _signals(confusion.T @ beliefs)).astype("f4")  # (label, axis, draw)
     own = (
         stakes.own_scale
         * np.isin(rows[pool], fit.targets)

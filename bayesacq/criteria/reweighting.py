@@ -89,7 +89,7 @@ class Reweighting:
             each = values * max(self._fit.rows.classes * len(effort.draws), 4 * gaps.shape[1])
             jobs += [(index[b], effort, teaching) for b in blocks(len(index), BLOCK // each)]
         if learns.any():
-            _ = self._audience  # before the threads, which must not race for the generator
+            _ = self._audience, self._fit.rows.genuine  # once, before the threads race for them
 
         def run(job: tuple[tuple[np.ndarray, Effort, bool], np.random.Generator]) -> None:
             (at, effort, teaching), rng = job
@@ -157,7 +157,8 @@ class Reweighting:
             skip = rows[block], targets
             parts.append(self._stakes.objective.total_regret(product, now, weights, skip))
         by_group, by_set = (np.vstack(part).reshape(count, outcomes, -1) for part in zip(*parts))
-        return by_group, by_set
+        genuine = self._fit.rows.genuine[trial.positions, None, None]  # junk teaches nothing
+        return genuine * by_group, genuine * by_set
 
     @cached_property
     def _audience(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.models.junk import chance_of_genuine
 from bayesacq.models.mixture import MixtureFit
 
 
@@ -48,6 +49,11 @@ class Rows:
         if self.per_class and not self.labelled.any():
             return np.zeros(1, int)  # it says nothing, but PyTensor cannot batch an empty product
         return np.append(np.flatnonzero(self.known), np.flatnonzero(self.labelled & ~self.known))
+
+    @cached_property
+    def genuine(self) -> np.ndarray:
+        """The chance that each row's features are not junk."""
+        return chance_of_genuine(self.mixture, self.x)
 
     def derived[T](self, build: Callable[..., T], *settings: Any) -> T:
         """`build(self, *settings)`, computed once."""
