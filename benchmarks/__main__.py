@@ -11,6 +11,7 @@ from benchmarks.harness import Bench
 BENCHMARKS = {
     "replay": "replay.standard",
     "training-only": "replay.training_only",
+    "own-prior": "own_prior.by_strength",
     "speed": "speed.steps",
     "retraining": "speed.retraining",
     "scale": "scale.scale",
