@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -50,12 +51,15 @@ def test_the_same_seed_buys_the_same_in_another_process():
         "from tests.tables import *; s = study(); ba.simulate(s, known(), steps=4);"
         "print(s.history[['row', 'item', 'gain']].to_csv())"
     )
-    run = study()
-    ba.simulate(run, TRUTH, steps=4)
-    other = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    # Both are fresh: this process may hold graphs that were interpreted, which round differently.
+    one, other = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
     )
-    assert other.stdout.strip() == run.history[["row", "item", "gain"]].to_csv().strip()
+    assert one == other
+    assert one.split()[-1].startswith(b"4,")
 
 
 def test_it_stops_when_nothing_pays():

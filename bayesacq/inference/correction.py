@@ -64,11 +64,8 @@ class Whitened:
 
     def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
         points = np.tile(self._centre, (len(position), 1))
-        delta, offset, scale = (
-            position[:, : self._hyper_count],
-            position[:, self._hyper_count :],
-            np.ones(1),
-        )
+        delta, offset = np.hsplit(position, [self._hyper_count])
+        scale = np.ones(1)
         if self._hyper_count:
             delta = delta * self._spread
             scale = np.exp(-0.5 * delta @ self._stretch)
