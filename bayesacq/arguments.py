@@ -1,11 +1,13 @@
 """Checks of the user's arguments, with messages that name them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+type Prior = Callable[..., Any]  # (name, **kwargs) -> variable
 
 
 def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
@@ -37,3 +39,13 @@ def plain(value: Any) -> Any:
 def check_type(name: str, value: Any, kind: Any, example: str) -> None:
     if value is not None and not isinstance(value, kind):
         raise ValueError(f"`{name}` must be {example}, not {value!r}.")
+
+
+def check_priors(part: Any, *names: str) -> None:
+    for name in names:
+        prior = getattr(part, name)
+        if prior is not None and not callable(prior):
+            raise ValueError(
+                f"`{name}` must be a callable (name, **kwargs) -> variable, such as "
+                f"partial(pm.Gamma, alpha=2, beta=1) or pz.Gamma(2, 1).to_pymc, not {prior!r}."
+            )

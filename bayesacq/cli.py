@@ -96,7 +96,7 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _rank(arguments: argparse.Namespace) -> None:
     """Rank everything for sale in a table."""
-    from bayesacq.data.sheets import as_text
+    from bayesacq.io.sheets import as_text
 
     study = _new_study(arguments)
     if arguments.csv:
@@ -111,7 +111,7 @@ def _rank(arguments: argparse.Namespace) -> None:
 
 def _ask(arguments: argparse.Namespace) -> None:
     """Write the next purchases as a worklist to fill in."""
-    from bayesacq.study.worklist import check_name, check_writable
+    from bayesacq.io.worklist import check_name, check_writable
 
     check_name(arguments.worklist)
     if bool(arguments.table) != bool(arguments.settings):
@@ -149,7 +149,7 @@ def _tell(arguments: argparse.Namespace) -> None:
 
 
 def _new_study(arguments: argparse.Namespace, path: str | None = None) -> "Study":
-    from bayesacq.data.settings import Settings
+    from bayesacq.io.settings import Settings
 
     settings = Settings.read(arguments.settings)
     given = {key: settings.values[key] for key in ("kinds", "budget") if key in settings.values}

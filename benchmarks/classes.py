@@ -34,4 +34,4 @@ def classes(bench):
     )
     left = paired(runs, "table", "criterion", "loss", "risk reduction")
     left.insert(0, "no purchase", runs.groupby("table")["start"].mean().round(1))
-    return {"Loss left": left}
+    return {"RiskCriterion left": left}

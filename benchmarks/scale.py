@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from bayesacq.criteria.reweighting import Effort
-from bayesacq.criteria.stakes import MOST_TARGETS
-from bayesacq.data.purchases import list_candidates
+from bayesacq.criteria.reweighting import SampleSizes
+from bayesacq.criteria.target_risk import MAX_TARGETS
+from bayesacq.data.candidates import list_candidates
 from benchmarks.speed import in_new_process, timed
 from benchmarks.tables import synthetic
 
@@ -28,8 +28,8 @@ def measure(rows, views, width):
 
     labels = list_candidates(study.table, ["label"])[0]
     scoring = timed(study.criterion.score, study.fit, labels, np.random.default_rng(0))
-    draws = len(Effort.first(len(study.fit.posterior), len(labels)).draws)
-    likelihood, targets = np.ones((5000, draws), "f4"), np.ones((draws, MOST_TARGETS), "f4")
+    draws = len(SampleSizes.screening(len(study.fit.posterior), len(labels)).draws)
+    likelihood, targets = np.ones((5000, draws), "f4"), np.ones((draws, MAX_TARGETS), "f4")
     out = likelihood @ targets
     block = min(timed(np.matmul, likelihood, targets, out=out) for _ in range(5))
     return result | {"label scoring ÷ bare product": scoring / (block * 2 * len(labels) / 5000)}

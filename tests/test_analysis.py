@@ -87,8 +87,8 @@ def test_warns_of_promises_that_are_not_kept():
     run = study(HEALTHY, kinds=["view"], inference=ba.Laplace(8192))
     for _ in range(16):  # every measurement comes back as the model expected, and so tells nothing
         purchase = run.ask()
-        x = run.fit.rows.x[run.table._locate(purchase.rows)]
-        expected = run.fit.learner.encoder.decode(run.fit.mixture.components.condition(x).mean)
+        x = run.fit.rows.x[run.table.locate(purchase.rows)]
+        expected = run.fit.fitter.encoder.decode(run.fit.mixture.components.condition(x).mean)
         run.tell(purchase, answer(purchase, expected.set_axis(purchase.rows)))
     assert failed(checks.promises, run)
 

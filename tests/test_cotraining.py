@@ -10,9 +10,9 @@ import bayesacq as ba
 from bayesacq.criteria import precision_updates
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
 from bayesacq.inference.compilation import INTERPRETED
-from bayesacq.models.consensus import left_out_logits
+from bayesacq.models.cotraining.calibration import left_out_logits
+from bayesacq.models.cotraining.view_terms import Graph
 from bayesacq.models.priors import VIEW_INTERCEPT_SCALE
-from bayesacq.models.view_terms import Graph
 from tests.tables import gains, hide, known, study, table
 
 IN_VIEW = np.array([[1, 1, 0, 0, 1, 0], [0, 0, 1, 1, 0, 1]])  # four features, two intercepts
@@ -27,7 +27,7 @@ class Paper:
     """The model written out term by term, with loops."""
 
     def __init__(self, fit):
-        self.fit, self.views = fit, fit.learner.classifier.view_terms(fit.rows)
+        self.fit, self.views = fit, fit.fitter.classifier.view_terms(fit.rows)
         self.w = fit.gaussian.point[-6:]
         self.learned = {name: values[0] for name, values in fit.posterior.draws.items()}
 
@@ -63,7 +63,7 @@ class Paper:
         return total
 
     def gain(self, purchase, plug_in, samples=4000):
-        [row] = self.fit.table._locate(purchase.rows)
+        [row] = self.fit.table.locate(purchase.rows)
         x = self.fit.rows.x[row]
         if purchase.kind == "label":
             added = sum((self.label(z) for z in self.terms(x).values()), np.zeros((6, 6)))
@@ -114,7 +114,7 @@ def test_without_agreement_the_classifiers_are_separate():
             *[paper.learned["ridge"][v] * paper.views.view_variances[v]] * 2,
             VIEW_INTERCEPT_SCALE**-2,
         ]
-        signed = x * (2 * fit.rows.evidence[has, 1:] - 1)
+        signed = x * (2 * fit.rows.label_likelihood[has, 1:] - 1)
         alone = minimize(
             lambda w, s=signed, r=ridge: np.logaddexp(0, -s @ w).sum() + r @ w**2 / 2, np.zeros(3)
         )
@@ -157,7 +157,7 @@ def test_gains_equal_explicit_log_determinants(plug_in):
 
 def test_truncating_a_wide_update_barely_changes_its_gain(monkeypatch):
     exact = gains(co_study(criterion=ba.InformationGain()))["gain"]
-    monkeypatch.setattr(precision_updates, "MOST_AXES", 1)
+    monkeypatch.setattr(precision_updates, "MAX_AXES", 1)
     truncated = gains(co_study(criterion=ba.InformationGain()))["gain"]
     assert (truncated != exact[truncated.index]).any()
     np.testing.assert_allclose(truncated, exact[truncated.index], rtol=0.08)
@@ -208,7 +208,9 @@ def test_left_out_logits_against_a_newton_step():
     row = next(r for r in fit.rows.training if not np.isnan(fit.rows.x[r]).any())
     z = np.array(list(paper.terms(fit.rows.x[row]).values()))
     without = fit.gaussian.precision - paper.label(z[0]) - paper.label(z[1])
-    moved = paper.w - np.linalg.solve(without, (fit.rows.evidence[row, 1] - expit(z @ paper.w)) @ z)
+    moved = paper.w - np.linalg.solve(
+        without, (fit.rows.label_likelihood[row, 1] - expit(z @ paper.w)) @ z
+    )
     [logits], [variance] = left_out_logits(fit, paper.views, np.array([row]))
     assert logits[1] - logits[0] == pytest.approx(z.mean(0) @ moved, rel=1e-4)
     assert variance == pytest.approx(z.mean(0) @ np.linalg.solve(without, z.mean(0)), rel=1e-4)

@@ -9,11 +9,11 @@ from scipy import stats
 from scipy.special import entr
 
 import bayesacq as ba
-from bayesacq.criteria import stakes
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.criteria import target_risk
 from bayesacq.criteria.label_runs import label_run
-from bayesacq.data.purchases import as_candidates
-from bayesacq.models.junk import chance_of_genuine
-from bayesacq.models.rows import Rows
+from bayesacq.data.candidates import as_candidates
+from bayesacq.features.outliers import inlier_probability
 from tests.tables import PRICES, gains, hide, known, study, table
 
 LOPSIDED = pd.DataFrame([[0, 30, 8], [10, 0, 12], [5, 20, 0]], *[["no", "yes", "maybe"]] * 2)
@@ -23,12 +23,12 @@ MANY_DRAWS = ba.Laplace(8192)
 def brute_force(run, purchase, risk, values=400):
     """Risk now less risk after, with a loop over outcomes and Bayes' rule on the draws."""
     fit, rng = run.fit, np.random.default_rng(0)
-    [row] = fit.table._locate(purchase.rows)
+    [row] = fit.table.locate(purchase.rows)
     others = fit.targets[fit.targets != row]
-    p, evidence = fit.probabilities(others).astype(float), fit.rows.evidence[row, :, None]
+    p, evidence = fit.probabilities(others).astype(float), fit.rows.label_likelihood[row, :, None]
     if purchase.kind == "label":
         own = fit.probabilities(np.array([row]))[0] * evidence
-        joints = np.array([own * said[:, None] for said in fit.table._confusion(purchase.item).T])
+        joints = np.array([own * said[:, None] for said in fit.table.confusion(purchase.item).T])
     else:
         gaps = fit.mixture.components.condition(fit.rows.x[[row]])
         x = gaps.sample(rng.random((1, values)), rng.normal(size=(1, values, 4)))[0]
@@ -170,7 +170,7 @@ def test_sampled_targets_give_the_same_gain_within_mcse(monkeypatch):
     run = study(on, kinds=["label"], inference=MANY_DRAWS)
     candidates = as_candidates(on, run.rank()["purchase"].head(5).tolist())
     every = run.criterion.score(run.fit, candidates, np.random.default_rng(0))
-    monkeypatch.setattr(stakes, "MOST_TARGETS", 64)
+    monkeypatch.setattr(target_risk, "MAX_TARGETS", 64)
     sampled = np.array(
         [run.criterion.score(run.fit, candidates, np.random.default_rng(s)) for s in range(40)]
     )
@@ -199,7 +199,7 @@ def test_the_chance_of_junk_follows_bayes_rule():
     x = rows.x * np.linspace(0.5, 5, len(rows.x))[:, None]
     spectrum, axes = rows.mixture.principal_axes
     covariance = axes * spectrum @ axes.T
-    for row, chance in zip(x, chance_of_genuine(rows.mixture, x)):
+    for row, chance in zip(x, inlier_probability(rows.mixture, x)):
         if (seen := ~np.isnan(row)).any():
             genuine = 0.99 * stats.multivariate_normal.pdf(row[seen], cov=covariance[seen][:, seen])
             junk = 0.01 * stats.norm.pdf(row[seen], scale=2.5).prod()
@@ -212,5 +212,5 @@ def test_labels_of_junk_rows_are_not_bought(monkeypatch):
     df.loc[wild, df.columns[:4]] = 20 * np.random.default_rng(0).choice([-1, 1], (8, 4))
     on = table(df, targets=df.index[100:], prices={"y": pd.Series(0.2, df.index[14:100])})
     assert not study(on).rank()["row"].head(10).isin(wild).any()
-    monkeypatch.setattr(Rows, "genuine", np.ones(len(df)))
+    monkeypatch.setattr(EncodedTable, "inlier_probability", np.ones(len(df)))
     assert study(on).rank()["row"].head(10).isin(wild).any()

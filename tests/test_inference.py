@@ -5,7 +5,7 @@ from scipy import stats
 
 import bayesacq as ba
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import find_gaussian
+from bayesacq.inference.mode import find_gaussian
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 5))

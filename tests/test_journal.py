@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import bayesacq as ba
 from bayesacq.data.purchases import KINDS, cells_of
-from bayesacq.models.fit import Learner
+from bayesacq.models.fit import Fitter
 from tests.tables import PRICES, answer, hide, known, study, table
 
 TRUTH = known()
@@ -173,7 +173,7 @@ def test_a_full_disk_or_a_failing_fit_loses_nothing(path, monkeypatch):
     assert run.pending == [purchase]
     assert_same(ba.Study.load(path), run)
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "fit", fail)
+        patch.setattr(Fitter, "fit", fail)
         run.tell(purchase, answer(purchase, TRUTH))
         with pytest.raises(OSError, match="No space"):
             run.ask()
@@ -252,7 +252,7 @@ def test_a_pickle_keeps_its_fit_unless_that_has_an_earlier_layout():
     run.tell(purchase, answer(purchase, known()))
     expected = run.predict()
     assert pickle.loads(pickle.dumps(run))._fit is not None
-    run._learner.encoder._maps.clear()  # unusable, like an encoding of another layout
+    run._fitter.encoder._maps.clear()  # unusable, like an encoding of another layout
     del run._fit_layout
     reopened = pickle.loads(pickle.dumps(run))
     pd.testing.assert_frame_equal(reopened.predict(), expected)

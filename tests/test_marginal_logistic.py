@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import bayesacq as ba
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.inference import compilation
 from bayesacq.inference.compilation import INTERPRETED
-from bayesacq.models.rows import Rows
 from tests.tables import PRICES, answer, gains, hide, known, study, table
 
 
@@ -31,7 +31,7 @@ def test_marginal_probability_matches_quadrature(link, function, error):
         by_component = (
             function((gaps.means @ w + b)[..., None] + spread[..., None] * nodes) @ weights
         )
-        exact = (gaps.shares * by_component).sum(1) / weights.sum()
+        exact = (gaps.responsibilities * by_component).sum(1) / weights.sum()
         np.testing.assert_allclose(fit.probabilities(rows, [draw])[:, 1, 0], exact, atol=error)
 
 
@@ -46,7 +46,7 @@ def test_predictor_and_prior_equal_the_declared_model(classes):
         {v.name: point[v.name] for v in model.value_vars}
     )
     rows = fit.rows.training
-    p = (fit.probabilities(rows, [7])[..., 0] * fit.rows.evidence[rows]).sum(1)
+    p = (fit.probabilities(rows, [7])[..., 0] * fit.rows.label_likelihood[rows]).sum(1)
     np.testing.assert_allclose(np.exp(likelihood), p, atol=1e-5)
     spectrum, axes = fit.mixture.principal_axes
     covariance = axes * spectrum ** draw["alignment"] @ axes.T / (draw["ridge"] * spectrum.sum())
@@ -71,7 +71,7 @@ def test_laplace_matches_nuts():
 def test_two_classes_through_the_many_class_path(monkeypatch):
     usual = study(inference=ba.Laplace(4096))
     expected, gain = usual.predict(), gains(usual)["gain"]
-    monkeypatch.setattr(Rows, "per_class", True)
+    monkeypatch.setattr(EncodedTable, "per_class", True)
     general = study(inference=ba.Laplace(4096))
     assert general.fit.posterior.draws["weights"].shape[1:] == (2, 4)
     np.testing.assert_allclose(general.predict(), expected, atol=0.025)

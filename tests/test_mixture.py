@@ -7,11 +7,11 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesacq as ba
+from bayesacq.features.gaussian_mixture.components import Components
+from bayesacq.features.gaussian_mixture.em import run_em
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+from bayesacq.features.gaussian_mixture.model import declare_mixture
 from bayesacq.inference.compilation import INTERPRETED
-from bayesacq.models.components import Components
-from bayesacq.models.mixture import MixtureFit
-from bayesacq.models.mixture_em import run_em
-from bayesacq.models.mixture_model import declare_mixture
 
 VIEW_OF = np.array([0, 0, 1, 1])
 

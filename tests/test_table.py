@@ -10,7 +10,7 @@ DF = hide(known())
 
 
 def encoded(on):
-    return Encoder(on).encode(on._columns)
+    return Encoder(on).encode(on.columns)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_types_do_not_matter(recast):
     df = DF.assign(b1=pd.cut(DF["b1"], 3, labels=["low", "mid", "top"]).astype(object))
     plain, other = table(df), table(recast(df))
     np.testing.assert_allclose(encoded(other), encoded(plain))
-    np.testing.assert_array_equal(other._evidence(), plain._evidence())
+    np.testing.assert_array_equal(other.label_likelihood(), plain.label_likelihood())
 
 
 @pytest.mark.parametrize("classes", [(-1, 1), (False, True), ("No", "Yes")])
@@ -74,7 +74,7 @@ def test_any_two_labels(classes):
     on = table(DF.assign(y=DF["y"].map(dict(zip(["no", "yes"], classes)))))
     assert on.classes == classes
     assert type(on.classes[0]) is type(classes[0])
-    np.testing.assert_array_equal(on._evidence(), table()._evidence())
+    np.testing.assert_array_equal(on.label_likelihood(), table().label_likelihood())
 
 
 def test_spellings_of_a_class_are_one_class():

@@ -9,24 +9,24 @@ from scipy import stats
 
 from bayesacq.criteria.by_reweighting import ByReweighting
 from bayesacq.criteria.worlds import effective_draws
-from bayesacq.data.purchases import as_candidates
+from bayesacq.data.candidates import as_candidates
+from bayesacq.models.cotraining.view_terms import squared_distances
 from bayesacq.models.fit import Fit
-from bayesacq.models.view_terms import squared_distances
 from bayesacq.study.study import Study
 
 LEADERS = 10
 
 # Where a check warns.
 SIGNIFICANCE = 0.01
-MOST_PARETO_K = 0.7
-MOST_R_HAT = 1.05
-MOST_DIVERGING = 0.005  # share of the draws
-LEAST_ACCEPTANCE = 0.4
-MOST_DRIFT = 0.6  # in deviations of the log density
+MAX_PARETO_K = 0.7
+MAX_R_HAT = 1.05
+MAX_DIVERGING = 0.005  # share of the draws
+MIN_ACCEPTANCE = 0.4
+MAX_DRIFT = 0.6  # in deviations of the log density
 SPREAD_OF_MISSES = 0.6, 1.3  # in the mixture's stated deviations
-MOST_UNEXPLAINED = 0.4
-LEAST_EFFECTIVE_DRAWS = 100
-LEAST_SHARE_OF_BEST = 0.8
+MAX_UNEXPLAINED = 0.4
+MIN_EFFECTIVE_DRAWS = 100
+MIN_SHARE_OF_BEST = 0.8
 
 
 @dataclass(frozen=True)
@@ -51,19 +51,19 @@ def approximation(study: Study) -> Iterator[Finding]:
         advice = (
             "The approximation misses the posterior. Use Laplace() with its correction, or NUTS()."
         )
-        yield Finding("approximation", f"Pareto k is {k:.2f}.", k > MOST_PARETO_K, advice)
+        yield Finding("approximation", f"Pareto k is {k:.2f}.", k > MAX_PARETO_K, advice)
     elif posterior.logp is not None:
         early, late = posterior.logp[:, 0], posterior.logp[:, -1]
         drift = abs((late - early).mean()) / posterior.logp.std()
         r_hat = _r_hat(study.fit)
         assert posterior.acceptance is not None
-        most_r_hat = MOST_R_HAT + 50 / len(posterior)  # few draws raise it by chance
+        most_r_hat = MAX_R_HAT + 50 / len(posterior)  # few draws raise it by chance
         yield Finding(
             "approximation",
             f"The correction accepts {posterior.acceptance:.0%} of its moves; R-hat "
             f"is {r_hat:.2f}; "
             f"the log density drifts by {drift:.2f} deviations.",
-            posterior.acceptance < LEAST_ACCEPTANCE or drift > MOST_DRIFT or r_hat > most_r_hat,
+            posterior.acceptance < MIN_ACCEPTANCE or drift > MAX_DRIFT or r_hat > most_r_hat,
             "The draws have not reached the posterior. Use Laplace(warmup=30), or NUTS().",
         )
     elif posterior.diverging is not None:
@@ -71,7 +71,7 @@ def approximation(study: Study) -> Iterator[Finding]:
         yield Finding(
             "approximation",
             f"R-hat is {r_hat:.2f}, with {divergences} divergences.",
-            r_hat > MOST_R_HAT or divergences > MOST_DIVERGING * len(posterior),
+            r_hat > MAX_R_HAT or divergences > MAX_DIVERGING * len(posterior),
             "Give NUTS more draws, more tuning or a higher `target_accept`.",
         )
     elif all(np.ptp(values, axis=0).max() == 0 for values in posterior.draws.values()):
@@ -88,7 +88,7 @@ def calibration(study: Study) -> Iterator[Finding]:
     if len(rows) < 10:
         yield Finding("calibration", f"{len(rows)} labels are too few to judge.", None)
         return
-    p, truth = fit.probabilities(rows).astype(float), fit.rows.evidence[rows].argmax(1)
+    p, truth = fit.probabilities(rows).astype(float), fit.rows.label_likelihood[rows].argmax(1)
     ratios = 1 / p[np.arange(len(rows)), truth]
     weights = np.minimum(ratios, ratios.mean(1, keepdims=True) * np.sqrt(p.shape[2]))  # truncated
     left_out = (p * weights[:, None]).sum(2) / weights.sum(1, keepdims=True)
@@ -133,8 +133,7 @@ def mixture(study: Study) -> Iterator[Finding]:
         f"{rows.mixture!r}. Hidden cells miss its predictions by {spread:.2f} of its stated "
         f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more "
         f"({names[structure.argmax()]}).",
-        not SPREAD_OF_MISSES[0] < spread < SPREAD_OF_MISSES[1]
-        or structure.max() > MOST_UNEXPLAINED,
+        not SPREAD_OF_MISSES[0] < spread < SPREAD_OF_MISSES[1] or structure.max() > MAX_UNEXPLAINED,
         "The gains of views rest on this mixture. Try more `components`, or transform the column.",
     )
 
@@ -154,7 +153,7 @@ def reweighting(study: Study) -> Iterator[Finding]:
         "reweighting",
         f"The leading purchases' outcomes keep at least {min(sizes):.0f} "
         f"effective draws of {len(fit.posterior)}.",
-        min(sizes) < LEAST_EFFECTIVE_DRAWS,
+        min(sizes) < MIN_EFFECTIVE_DRAWS,
         "Gains from so few draws run high. Use more `draws`, or Refit().",
     )
 
@@ -176,7 +175,7 @@ def top_pick(study: Study) -> Iterator[Finding]:
         f"{leaders['purchase'].iloc[0]} is truly the best with a chance of "
         f"{(merit.argmax(1) == 0).mean():.0%}, and has {share:.0%} of the best's gain per "
         "price on average.",
-        share < LEAST_SHARE_OF_BEST,
+        share < MIN_SHARE_OF_BEST,
         "Simulation noise decides the order. Use more `draws`.",
     )
 
@@ -207,7 +206,7 @@ def missingness(study: Study) -> Iterator[Finding]:
     """Do labelled rows that lack a view have other classes than the model predicts for them?"""
     fit, gaps = study.fit, study.table.frame.isna()
     rows = np.flatnonzero(fit.rows.known)
-    residual = (fit.rows.evidence[rows] > 0) - fit.average(fit.probabilities, rows)
+    residual = (fit.rows.label_likelihood[rows] > 0) - fit.average(fit.probabilities, rows)
     tests = {}
     for view, columns in study.table.views.items():
         lacks = gaps[list(columns)].to_numpy()[rows].any(1)
@@ -215,7 +214,7 @@ def missingness(study: Study) -> Iterator[Finding]:
             with np.errstate(invalid="ignore", divide="ignore"):
                 r = np.nan_to_num(np.corrcoef(lacks, residual.T)[0, 1:])
             z = np.abs(r).max() * np.sqrt(len(rows) - 1)
-            tests[view] = 2 * stats.norm.sf(z) * (fit.rows.classes - 1)
+            tests[view] = 2 * stats.norm.sf(z) * (fit.rows.n_classes - 1)
     if not tests:
         yield Finding("gaps", "Too few labelled rows with and without a view to judge.", None)
         return

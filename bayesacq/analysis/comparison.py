@@ -13,7 +13,7 @@ from scipy import stats
 from bayesacq.analysis.simulation import simulate
 from bayesacq.arguments import require
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.criteria.risk import Loss, RiskReduction
+from bayesacq.criteria.risk import RiskCriterion, RiskReduction
 from bayesacq.data.table import Table
 from bayesacq.parallel import map_tasks
 from bayesacq.progress import progress
@@ -75,7 +75,7 @@ def compare(
     variants: Mapping[str, Mapping[str, Any]] | None = None,
     batch: int = 1,
     steps: int | None = None,
-    judge: Loss | None = None,
+    judge: RiskCriterion | None = None,
     executor: Any = None,
     progressbar: bool = True,
     **settings: Any,
@@ -115,7 +115,9 @@ def compare(
     tasks = [
         {**settings, **variants[v], "criterion": criteria[c], "random_seed": s} for v, c, s in runs
     ]
-    judge = judge or next((c for c in criteria.values() if isinstance(c, Loss)), RiskReduction())
+    judge = judge or next(
+        (c for c in criteria.values() if isinstance(c, RiskCriterion)), RiskReduction()
+    )
     replay = partial(
         simulate, truth=truth, batch=batch, steps=steps, judge=judge, progressbar=False
     )

@@ -5,8 +5,9 @@ import pandas as pd
 
 from bayesacq.arguments import check_count
 from bayesacq.criteria.risk import loss_of
-from bayesacq.criteria.worlds import answer_refits, imagine_refits
-from bayesacq.data.purchases import Purchase, as_candidates, check_purchase
+from bayesacq.criteria.worlds import answer_refits, fantasize
+from bayesacq.data.candidates import as_candidates
+from bayesacq.data.purchases import Purchase, check_purchase
 from bayesacq.models.fit import Fit
 from bayesacq.study.study import Study
 
@@ -27,7 +28,7 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     candidate = as_candidates(table, [purchase])
     (rows, gaps), confusion = candidate.extent(0), candidate.offers[0].confusion
     if confusion is None:
-        worlds = list(imagine_refits(fit, rows, gaps, outcomes, rng))
+        worlds = list(fantasize(fit, rows, gaps, outcomes, rng))
         chances = np.full(outcomes, 1 / outcomes)
         shown = [_values(world, rows, purchase) for world in worlds]
     else:
@@ -51,7 +52,7 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
 
 def _values(world: Fit, rows: np.ndarray, purchase: Purchase) -> str:
     """In the user's units; for many rows, the typical value."""
-    values = world.learner.encoder.decode(np.nan_to_num(world.rows.x[rows]))[list(purchase.columns)]
+    values = world.fitter.encoder.decode(np.nan_to_num(world.rows.x[rows]))[list(purchase.columns)]
     return ", ".join(
         f"{name} = {column.median():.4g}"
         if column.dtype == float

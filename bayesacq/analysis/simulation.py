@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from bayesacq.arguments import check_count, check_type, plain
-from bayesacq.criteria.risk import Loss, loss_of
+from bayesacq.criteria.risk import RiskCriterion, loss_of
 from bayesacq.data.columns import find_level, is_gap
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
@@ -22,7 +22,7 @@ def simulate(
     *,
     batch: int = 1,
     steps: int | None = None,
-    judge: Loss | None = None,
+    judge: RiskCriterion | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Ask and tell until the study stops, taking the answers from `truth`.
@@ -51,7 +51,7 @@ def simulate(
         last purchase has them.
     """
     check_count("batch", batch, 1)
-    check_type("judge", judge, Loss, "something like RiskReduction(loss)")
+    check_type("judge", judge, RiskCriterion, "something like RiskReduction(loss)")
     judge = judge or loss_of(study.criterion)
     true_class = true_classes(study.table, truth)
     start, spent = len(study.history), study.spent
@@ -102,13 +102,13 @@ def true_classes(table: Table, truth: pd.DataFrame) -> np.ndarray:
 def target_outcomes(study: Study, true_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Beliefs (target, class), bought labels included, and the true classes, where known."""
     fit = study.fit
-    belief = fit.rows.evidence / fit.rows.evidence.sum(1, keepdims=True)
+    belief = fit.rows.label_likelihood / fit.rows.label_likelihood.sum(1, keepdims=True)
     belief[fit.targets] = fit.target_beliefs
     judged = study.table.ids.isin(study.table.targets) & (true_class >= 0)
     return belief[judged], true_class[judged]
 
 
-def _measure(study: Study, judge: Loss, true_class: np.ndarray) -> dict[str, float]:
+def _measure(study: Study, judge: RiskCriterion, true_class: np.ndarray) -> dict[str, float]:
     belief, truth = target_outcomes(study, true_class)
     decisions = judge.decisions(study.table)
     decided = decisions.decide(belief)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesacq.criteria.criterion import Criterion, Gains
-from bayesacq.data.purchases import Candidates
+from bayesacq.data.candidates import Candidates
 from bayesacq.models.fit import Fit
 
 
@@ -31,7 +31,7 @@ class Uncertainty(Criterion):
 
 
 def _can_matter(fit: Fit, candidates: Candidates) -> np.ndarray:
-    used = fit.rows.labelled | fit.table._is_target
+    used = fit.rows.labelled | fit.table.is_target
     matters = used[candidates.row] | candidates.of_kind("label")
     for at in np.flatnonzero(candidates.row < 0):
         matters[at] = used[candidates.extent(at)[0]].any()

@@ -5,11 +5,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesacq.data.purchases import Candidates
+from bayesacq.data.candidates import Candidates
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.classifier import Classifier
 from bayesacq.models.fit import Fit
+from bayesacq.models.model import Model
 
 
 class Gains(NamedTuple):
@@ -39,7 +39,7 @@ class Criterion(ABC):
         return None
 
     def check(
-        self, table: Table, classifier: Classifier, inference: Inference, kinds: tuple[str, ...]
+        self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
     ) -> None:
         """Raise a `ValueError` if these parts cannot work together."""
         return

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayesacq.models.components import Conditional
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.models.fit import Fit
-from bayesacq.models.rows import Rows
 
 QUASI_RANDOM_AXES = 16
 
@@ -33,10 +33,10 @@ class Experiment:
             return self.joint.reshape(rows, -1, draws)
         return (self.confusion.T.astype("f4") @ self.joint).reshape(rows, -1, draws)
 
-    def apply(self, rows: Rows, outcomes: np.ndarray) -> Rows:
+    def apply(self, rows: EncodedTable, outcomes: np.ndarray) -> EncodedTable:
         """The table once each row has had one of its outcomes."""
         value, answer = np.divmod(outcomes, self.confusion.shape[1])
-        evidence = rows.evidence[self.positions] * self.confusion.T[answer]
+        evidence = rows.label_likelihood[self.positions] * self.confusion.T[answer]
         return rows.given(self.positions, self.x[np.arange(len(value)), value], evidence)
 
     def sample(self, draw: int, rng: np.random.Generator) -> np.ndarray:
@@ -60,15 +60,15 @@ def design(
     """
     rows = fit.rows
     x = rows.x[positions]
-    bought = gaps[:, fit.learner.encoder.column_of] & np.isnan(x)
+    bought = gaps[:, fit.fitter.encoder.column_of] & np.isnan(x)
     x = _complete(rows, x, bought, values, rng) if bought.any() else x[:, None]
     flat = x.reshape(-1, x.shape[-1])
     joint = fit.probabilities(positions.repeat(x.shape[1]), draws, flat)
-    joint = joint.reshape(*x.shape[:2], rows.classes, -1)
+    joint = joint.reshape(*x.shape[:2], rows.n_classes, -1)
 
     reweighted = rows.labelled[positions].any()
     if reweighted:
-        joint *= rows.evidence[positions, None, :, None].astype("f4")
+        joint *= rows.label_likelihood[positions, None, :, None].astype("f4")
     if bought.any() and fit.predictor.coupling is not None:
         coupling = fit.predictor.coupling(flat, draws).reshape(*x.shape[:2], 1, -1)
         joint *= np.exp((coupling - coupling.max(1, keepdims=True)).clip(-30))
@@ -76,7 +76,7 @@ def design(
     if reweighted or x.shape[1] > 1:
         joint /= joint.sum((1, 2), keepdims=True) if reweighted else x.shape[1]
     return Experiment(
-        positions, x, joint, np.ones((rows.classes, 1)) if confusion is None else confusion
+        positions, x, joint, np.ones((rows.n_classes, 1)) if confusion is None else confusion
     )
 
 
@@ -86,7 +86,11 @@ def teaches(fit: Fit, positions: np.ndarray) -> np.ndarray:
 
 
 def _complete(
-    rows: Rows, x: np.ndarray, bought: np.ndarray, values: tuple[int, int], rng: np.random.Generator
+    rows: EncodedTable,
+    x: np.ndarray,
+    bought: np.ndarray,
+    values: tuple[int, int],
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Values for the bought gaps, from the mixture, by randomly shifted Sobol points."""
     replicates, points = values

@@ -9,12 +9,12 @@ import numpy as np
 from bayesacq.arguments import read_amount
 from bayesacq.criteria.criterion import Criterion, Gains
 from bayesacq.criteria.precision_updates import CoTrainingUpdates, Update, marginal_label_update
-from bayesacq.data.purchases import Candidates
+from bayesacq.data.candidates import Candidates
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.classifier import Classifier
-from bayesacq.models.cotraining import CoTraining
+from bayesacq.models.cotraining.model import CoTraining
 from bayesacq.models.fit import Fit
+from bayesacq.models.model import Model
 from bayesacq.parallel import blocks, serial_blas
 
 BLOCK = 50_000  # rows times weights
@@ -45,7 +45,7 @@ class InformationGain(Criterion):
         read_amount(self.threshold, "`threshold`")
 
     def check(
-        self, table: Table, classifier: Classifier, inference: Inference, kinds: tuple[str, ...]
+        self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
     ) -> None:
         if "label" not in kinds and not isinstance(classifier, CoTraining):
             raise ValueError(
@@ -54,7 +54,7 @@ class InformationGain(Criterion):
             )
 
     def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        classifier, gain = fit.learner.classifier, np.zeros(len(candidates))
+        classifier, gain = fit.fitter.classifier, np.zeros(len(candidates))
         with serial_blas():
             size = BLOCK // len(fit.gaussian.root)
             updates = (
@@ -80,7 +80,7 @@ class InformationGain(Criterion):
 
 def _features(fit: Fit, updates: CoTrainingUpdates, rows: np.ndarray, gaps: np.ndarray) -> Update:
     """A part of a view counts as that share of the whole."""
-    bought, view_of = gaps[:, fit.learner.encoder.column_of], fit.rows.view_of
+    bought, view_of = gaps[:, fit.fitter.encoder.column_of], fit.rows.view_of
     return Update.join(
         [
             updates.view(rows, view).scaled(bought[:, view_of == view].mean(1))

@@ -8,23 +8,27 @@ their mean by ρ, stand for the predictions to come (moment matching; Heath and 
 import numpy as np
 
 from bayesacq.criteria.criterion import Gains
-from bayesacq.criteria.stakes import Stakes
+from bayesacq.criteria.target_risk import TargetRisk
 
-MOST_CANDIDATES = 300
-MOST_DRAWS = 512
+MAX_CANDIDATES = 300
+MAX_DRAWS = 512
 GROUPS = 8
 
 
 def label_run(
-    stakes: Stakes, rows: np.ndarray, confusion: np.ndarray, length: int, rng: np.random.Generator
+    stakes: TargetRisk,
+    rows: np.ndarray,
+    confusion: np.ndarray,
+    length: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, Gains]:
     """A greedy order of up to `length` of `rows` (as indices), and the gain of each prefix."""
     fit, objective = stakes.fit, stakes.objective
-    count = min(len(fit.posterior) // GROUPS * GROUPS, MOST_DRAWS)
+    count = min(len(fit.posterior) // GROUPS * GROUPS, MAX_DRAWS)
     draws = np.linspace(0, len(fit.posterior) - 1, count).astype(int)
-    pool = rng.permutation(len(rows))[:MOST_CANDIDATES]
+    pool = rng.permutation(len(rows))[:MAX_CANDIDATES]
     beliefs = fit.beliefs(rows[pool], draws)
-    strength = np.sqrt(fit.rows.genuine[rows[pool], None, None])
+    strength = np.sqrt(fit.rows.inlier_probability[rows[pool], None, None])
     signals = (strength * _signals(confusion.T @ beliefs)).astype("f4")  # (label, axis, draw)
     own = (
         stakes.own_scale

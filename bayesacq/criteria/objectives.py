@@ -49,7 +49,7 @@ class Objective(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions:
+class LossMatrix:
     loss: np.ndarray  # (predicted, true)
 
     def decide(self, belief: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ from scipy.special import softmax
 
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
 from bayesacq.inference.density import Density
-from bayesacq.models.consensus import class_weights, softmax_curvature
-from bayesacq.models.cotraining import CoTraining
+from bayesacq.models.cotraining.calibration import class_weights, softmax_curvature
+from bayesacq.models.cotraining.model import CoTraining
+from bayesacq.models.cotraining.view_terms import squared_distances
 from bayesacq.models.fit import Fit
-from bayesacq.models.view_terms import squared_distances
 
-MOST_AXES = 24  # of a wide matrix; each of the rest is small, and counts to first order
+MAX_AXES = 24  # of a wide matrix; each of the rest is small, and counts to first order
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def label_update(jacobians: np.ndarray, p: np.ndarray, confusion: np.ndarray) ->
 def marginal_label_update(fit: Fit, rows: np.ndarray, confusion: np.ndarray) -> Update:
     """For a classifier with one prediction a row, differentiated along the posterior's axes."""
     gaussian, step = fit.gaussian, 0.05
-    density = fit.learner.shared(Density)
+    density = fit.fitter.shared(Density)
     offsets = np.pad(step * gaussian.root, ((0, 0), (density.hyper_count, 0)))
     points = gaussian.point + np.vstack([0 * offsets[:1], offsets, -offsets])
     p = fit.with_draws(density.constrain(points)).beliefs(rows).astype(float)
@@ -70,12 +70,12 @@ class CoTrainingUpdates:
         root = fit.gaussian.root
         # The prior acts on each class's weights alike: (term, class or 1, axis).
         self._root = root.reshape(len(root), -1, len(self._mode)).T
-        self._learned = fit.learner.shared(Density).constrain(fit.gaussian.point[None])
+        self._learned = fit.fitter.shared(Density).constrain(fit.gaussian.point[None])
         self._shared: dict[tuple[str, int, int], tuple[np.ndarray, float]] = {}
 
     def label(self, rows: np.ndarray, confusion: np.ndarray) -> Update:
         """One term for each view that the row has (eq. 15)."""
-        terms, evidence = self._views.terms[rows], self._fit.rows.evidence[rows]
+        terms, evidence = self._views.terms[rows], self._fit.rows.label_likelihood[rows]
         return Update.join(
             [self._fisher(terms * m, confusion, evidence) for m in self._views.membership]
         )
@@ -83,12 +83,12 @@ class CoTrainingUpdates:
     def view(self, rows: np.ndarray, view: int) -> Update:
         """The expected terms of agreement and graph, and of the likelihood if labelled."""
         gaps = self._fit.rows.mixture.components.condition(self._fit.rows.x[rows])
-        shares, means = gaps.shares, gaps.means
+        responsibilities, means = gaps.responsibilities, gaps.means
         if self._plug_in:
-            shares, means = np.ones((len(rows), 1)), gaps.mean[:, None]
+            responsibilities, means = np.ones((len(rows), 1)), gaps.mean[:, None]
         member = self._views.membership[view]
         parts = []
-        for k in range(shares.shape[1]):
+        for k in range(responsibilities.shape[1]):
             terms = (
                 np.hstack([means[:, k], np.ones((len(rows), len(self._views.membership)))]) * member
             )
@@ -102,7 +102,7 @@ class CoTrainingUpdates:
                 strength = self._learned["graph"][0] * self._views.view_variances[view]
                 strength /= self._views.graphs[view].total
                 updates.append(self._graph(terms, view, k).scaled(np.full(len(rows), strength)))
-            parts.append(Update.join(updates).scaled(shares[:, k]))
+            parts.append(Update.join(updates).scaled(responsibilities[:, k]))
         return Update.join(parts)
 
     def _fisher(self, terms: np.ndarray, confusion: np.ndarray, evidence: np.ndarray) -> Update:
@@ -112,7 +112,7 @@ class CoTrainingUpdates:
         return label_update(jacobians, belief, confusion)
 
     def _likelihood(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
-        classes = self._fit.rows.classes
+        classes = self._fit.rows.n_classes
         if self._plug_in or self._fit.rows.per_class:  # the closed form is for two classes
             return self._fisher(terms, np.eye(classes), np.ones((len(rows), classes)))
         weights = self._mode[:, 1] - self._mode[:, 0]
@@ -148,7 +148,7 @@ class CoTrainingUpdates:
         here, there = (np.tensordot(x, self._root[at], 1) for x in (terms[:, at], graph.points))
         flat = (x.reshape(len(x), here[0].size) for x in (here, there))
         traces = kernel * squared_distances(*flat)
-        nearest = np.argsort(-traces, axis=1)[:, :MOST_AXES]
+        nearest = np.argsort(-traces, axis=1)[:, :MAX_AXES]
         weights = np.sqrt(np.take_along_axis(kernel, nearest, 1))[..., None, None]
         factors = (weights * (here[:, None] - there[nearest])).reshape(
             len(terms), -1, here.shape[-1]
@@ -177,7 +177,7 @@ class CoTrainingUpdates:
                 "tca,tcb->ab", self._root, np.tensordot(matrix(), self._root, 1), optimize=True
             )
             values, vectors = np.linalg.eigh(whitened)
-            keep = min(MOST_AXES, self._views.membership[view].sum()) * self._root.shape[1]
+            keep = min(MAX_AXES, self._views.membership[view].sum()) * self._root.shape[1]
             factor = (vectors[:, -keep:] * np.sqrt(values[-keep:].clip(0))).T
             self._shared[name, view, k] = factor, values[:-keep].sum()
         factor, rest = self._shared[name, view, k]

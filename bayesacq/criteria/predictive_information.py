@@ -7,7 +7,7 @@ from bayesacq.arguments import read_amount
 from bayesacq.criteria.by_reweighting import ByReweighting
 from bayesacq.criteria.objectives import Entropy
 from bayesacq.criteria.risk import check_population
-from bayesacq.criteria.stakes import Stakes
+from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.models.fit import Fit
 
 
@@ -32,5 +32,5 @@ class PredictiveInformation(ByReweighting):
         read_amount(self.threshold, "`threshold`")
         check_population(self.population)
 
-    def stakes(self, fit: Fit) -> Stakes:
-        return Stakes(fit, Entropy(), self.population)
+    def stakes(self, fit: Fit) -> TargetRisk:
+        return TargetRisk(fit, Entropy(), self.population)

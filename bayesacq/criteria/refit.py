@@ -9,10 +9,10 @@ import numpy as np
 from bayesacq.arguments import check_count
 from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.experiments import teaches
-from bayesacq.criteria.risk import Loss
-from bayesacq.criteria.stakes import Stakes
-from bayesacq.criteria.worlds import answer_refits, imagine_refits
-from bayesacq.data.purchases import Candidates
+from bayesacq.criteria.risk import RiskCriterion
+from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.criteria.worlds import answer_refits, fantasize
+from bayesacq.data.candidates import Candidates
 from bayesacq.models.fit import Fit
 from bayesacq.parallel import blocks, map_tasks, serial_blas
 
@@ -20,7 +20,7 @@ CANDIDATES_PER_TASK = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Refit(Loss):
+class Refit(RiskCriterion):
     """`RiskReduction` by retraining: slow, and the reference for it.
 
     Parameters
@@ -47,7 +47,7 @@ class Refit(Loss):
     def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
         parts = blocks(len(candidates), CANDIDATES_PER_TASK)
         tasks = zip((candidates[part] for part in parts), rng.spawn(len(parts)))
-        work = partial(replace(self, executor=None)._score_task, fit)
+        work = partial(Refit._score_task, replace(self, executor=None), fit)
         results = [gains for task in map_tasks(work, tasks, self.executor) for gains in task]
         return Gains(*np.reshape(results, (-1, 2)).T)
 
@@ -60,7 +60,7 @@ class Refit(Loss):
             return [self._score_one(stakes, candidates, at, rng) for at in range(len(candidates))]
 
     def _score_one(
-        self, stakes: Stakes, candidates: Candidates, at: int, rng: np.random.Generator
+        self, stakes: TargetRisk, candidates: Candidates, at: int, rng: np.random.Generator
     ) -> tuple[float, float]:
         fit = stakes.fit
         rows, gaps = candidates.extent(at)
@@ -71,12 +71,12 @@ class Refit(Loss):
             return chances @ benefits, np.sqrt(chances**2 @ variances)
         if not (teaches(fit, rows).any() or np.isin(rows, fit.targets).any()):
             return 0.0, 0.0
-        imagined = imagine_refits(fit, rows, gaps, self.imputations, rng)
+        imagined = fantasize(fit, rows, gaps, self.imputations, rng)
         benefits = np.array([self._benefit(stakes, world)[0] for world in imagined])
         error = benefits.std(ddof=1) / np.sqrt(len(benefits)) if len(benefits) > 1 else np.nan
         return benefits.mean(), error
 
-    def _benefit(self, stakes: Stakes, world: Fit) -> tuple[float, float]:
+    def _benefit(self, stakes: TargetRisk, world: Fit) -> tuple[float, float]:
         """The benefit, and its variance as judged from the two halves of the new draws."""
 
         def benefit(after: Fit) -> float:

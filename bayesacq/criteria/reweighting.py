@@ -11,9 +11,9 @@ import numpy as np
 
 from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.experiments import Experiment, design, teaches
-from bayesacq.criteria.stakes import Stakes
-from bayesacq.criteria.worlds import imagine_refits
-from bayesacq.data.purchases import Candidates
+from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.criteria.worlds import fantasize
+from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_blocks, serial_blas
 
 BLOCK = 1_000_000  # numbers in the largest array of one block of candidates
@@ -22,7 +22,7 @@ MANY_CANDIDATES = 10_000
 
 
 @dataclass(frozen=True)
-class Effort:
+class SampleSizes:
     draws: range
     groups: int  # of draws; their spread gives the error from the draws
     values: tuple[int, int]  # replicates, whose spread gives the error from sampled values; size
@@ -30,7 +30,7 @@ class Effort:
     refits: int  # for a deployment
 
     @classmethod
-    def first(cls, draws: int, candidates: int) -> "Effort":
+    def screening(cls, draws: int, candidates: int) -> "SampleSizes":
         half = _half(draws)
         if candidates > MANY_CANDIDATES:
             return cls(range(min(half, 256)), groups=4, values=(2, 4), own_draws=32, refits=8)
@@ -38,13 +38,13 @@ class Effort:
         return cls(range(half), groups=8, values=values, own_draws=own_draws, refits=8)
 
     @classmethod
-    def second(cls, draws: int) -> "Effort":
+    def refining(cls, draws: int) -> "SampleSizes":
         """On the draws that the first left untouched, so that its luck does not carry over."""
         half, values = _half(draws), (8, _points(draws // 128))
         untouched = range(draws - half, draws)
         return cls(untouched, groups=8, values=values, own_draws=half // 2, refits=24)
 
-    def own_only(self) -> "Effort":
+    def own_only(self) -> "SampleSizes":
         step = max(len(self.draws) // self.own_draws, 1)
         return replace(self, draws=self.draws[::step][: self.own_draws])
 
@@ -56,7 +56,7 @@ class Effort:
 class Reweighting:
     """Scores purchases against one fit."""
 
-    def __init__(self, stakes: Stakes, effort: Effort, rng: np.random.Generator) -> None:
+    def __init__(self, stakes: TargetRisk, effort: SampleSizes, rng: np.random.Generator) -> None:
         self._stakes, self._fit, self._effort, self._rng = stakes, stakes.fit, effort, rng
         self._is_target = np.isin(np.arange(len(self._fit.rows.x)), self._fit.targets)
 
@@ -86,12 +86,15 @@ class Reweighting:
         ):
             index = np.flatnonzero(wanted)
             values = effort.values[0] * effort.values[1] if gaps[index].any() else 1
-            each = values * max(self._fit.rows.classes * len(effort.draws), 4 * gaps.shape[1])
+            each = values * max(self._fit.rows.n_classes * len(effort.draws), 4 * gaps.shape[1])
             jobs += [(index[b], effort, teaching) for b in blocks(len(index), BLOCK // each)]
         if learns.any():
-            _ = self._audience, self._fit.rows.genuine  # once, before the threads race for them
+            _ = (
+                self._audience,
+                self._fit.rows.inlier_probability,
+            )  # once, before the threads race for them
 
-        def run(job: tuple[tuple[np.ndarray, Effort, bool], np.random.Generator]) -> None:
+        def run(job: tuple[tuple[np.ndarray, SampleSizes, bool], np.random.Generator]) -> None:
             (at, effort, teaching), rng = job
             trial = design(
                 self._fit, rows[at], gaps[at], confusion, effort.index, effort.values, rng
@@ -101,7 +104,7 @@ class Reweighting:
         map_blocks(run, list(zip(jobs, self._rng.spawn(len(jobs)))))
         return result
 
-    def _measure(self, trial: Experiment, effort: Effort, teaching: bool) -> np.ndarray:
+    def _measure(self, trial: Experiment, effort: SampleSizes, teaching: bool) -> np.ndarray:
         regret = self._own_regret(trial, effort)  # (row, outcome, group)
         variance = np.zeros(len(regret))
         if teaching and len(self._audience[0]):
@@ -113,7 +116,7 @@ class Reweighting:
             variance += _variance_of_sum(regret.reshape(len(regret), effort.values[0], -1).sum(2))
         return np.array([regret.sum((1, 2)), variance])
 
-    def _own_regret(self, trial: Experiment, effort: Effort) -> np.ndarray:
+    def _own_regret(self, trial: Experiment, effort: SampleSizes) -> np.ndarray:
         """In the bought row's own prediction, if it is a target."""
         count, values, classes, draws = trial.joint.shape
         regret = np.zeros((count, values * trial.confusion.shape[1], effort.groups))
@@ -157,7 +160,9 @@ class Reweighting:
             skip = rows[block], targets
             parts.append(self._stakes.objective.total_regret(product, now, weights, skip))
         by_group, by_set = (np.vstack(part).reshape(count, outcomes, -1) for part in zip(*parts))
-        genuine = self._fit.rows.genuine[trial.positions, None, None]  # junk teaches nothing
+        genuine = self._fit.rows.inlier_probability[
+            trial.positions, None, None
+        ]  # junk teaches nothing
         return genuine * by_group, genuine * by_set
 
     @cached_property
@@ -177,7 +182,7 @@ class Reweighting:
         """Importance weights collapse over many rows, so imagined outcomes are refitted."""
         if not teaches(self._fit, rows).any():  # then each row changes its own prediction alone
             return self._rows(rows, gaps, None).sum(1)
-        worlds = imagine_refits(self._fit, rows, gaps, self._effort.refits, self._rng)
+        worlds = fantasize(self._fit, rows, gaps, self._effort.refits, self._rng)
         regrets = np.array([self._stakes.regret(world) for world in worlds])
         return np.array([regrets.mean(), regrets.var(ddof=1) / len(regrets)])
 

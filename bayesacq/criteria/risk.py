@@ -8,17 +8,17 @@ import numpy as np
 from bayesacq.arguments import read_amount
 from bayesacq.criteria.by_reweighting import ByReweighting
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.criteria.objectives import Decisions
-from bayesacq.criteria.stakes import Stakes
+from bayesacq.criteria.objectives import LossMatrix
+from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.annotators import class_matrix
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.classifier import Classifier
 from bayesacq.models.fit import Fit
+from bayesacq.models.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Loss(Criterion):
+class RiskCriterion(Criterion):
     """A criterion whose gain is money: the loss of the mistakes that a purchase prevents."""
 
     loss: Any = 1
@@ -31,23 +31,23 @@ class Loss(Criterion):
             raise ValueError("`loss` must be above zero, or nothing is worth buying.")
         check_population(self.population)
 
-    def decisions(self, table: Table) -> Decisions:
+    def decisions(self, table: Table) -> LossMatrix:
         if np.ndim(self.loss) == 0:
-            return Decisions(self.loss * (1.0 - np.eye(len(table.classes))))
-        return Decisions(class_matrix(self.loss, table.classes, "`loss`"))
+            return LossMatrix(self.loss * (1.0 - np.eye(len(table.classes))))
+        return LossMatrix(class_matrix(self.loss, table.classes, "`loss`"))
 
-    def stakes(self, fit: Fit) -> Stakes:
-        return Stakes(fit, self.decisions(fit.table), self.population)
+    def stakes(self, fit: Fit) -> TargetRisk:
+        return TargetRisk(fit, self.decisions(fit.table), self.population)
 
     def check(
-        self, table: Table, classifier: Classifier, inference: Inference, kinds: tuple[str, ...]
+        self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
     ) -> None:
         self.decisions(table)
         super().check(table, classifier, inference, kinds)
 
 
 @dataclass(frozen=True, eq=False)
-class RiskReduction(Loss, ByReweighting):
+class RiskReduction(RiskCriterion, ByReweighting):
     """The loss that a purchase is expected to save, over all targets.
 
     Parameters
@@ -66,6 +66,6 @@ def check_population(population: Any) -> None:
         raise ValueError("`population` must be above zero.")
 
 
-def loss_of(criterion: Criterion) -> Loss:
+def loss_of(criterion: Criterion) -> RiskCriterion:
     """The loss that a criterion works with; a count of mistakes if it has none."""
-    return criterion if isinstance(criterion, Loss) else RiskReduction()
+    return criterion if isinstance(criterion, RiskCriterion) else RiskReduction()

@@ -5,7 +5,7 @@ All are for one Gaussian component N(mean, covariance) of the view.
 
 import numpy as np
 
-from bayesacq.models.view_terms import Graph
+from bayesacq.models.cotraining.view_terms import Graph
 
 BELL_VARIANCE = 8 / np.pi  # σ(z)σ(−z) ≈ N(z | 0, 8/π)
 

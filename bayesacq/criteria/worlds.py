@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesacq.criteria.experiments import design, teaches
-from bayesacq.data.purchases import Candidates
+from bayesacq.data.candidates import Candidates
 from bayesacq.models.fit import EVERY_DRAW, Fit
 
 VALUES = (1, 16)
-LEAST_EFFECTIVE_SHARE = 0.4
+MIN_EFFECTIVE_SHARE = 0.4
 
 
-def imagine_refits(
+def fantasize(
     fit: Fit, rows: np.ndarray, gaps: np.ndarray, count: int, rng: np.random.Generator
 ) -> Iterator[Fit]:
     """Fits to the table with these gaps filled, in `count` independent ways.
@@ -54,14 +54,14 @@ def effective_draws(fit: Fit, candidates: Candidates, at: int, rng: np.random.Ge
 
 
 @dataclass(frozen=True, eq=False)
-class World:
+class Fantasy:
     """A fit, with weights on its draws for the answers imagined since it was made."""
 
     base: Fit
     weights: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit) -> "World":
+    def of(cls, fit: Fit) -> "Fantasy":
         return cls(fit, np.full(len(fit.posterior), 1 / len(fit.posterior)))
 
     @property
@@ -72,20 +72,20 @@ class World:
 
     def after(
         self, candidates: Candidates, at: int, quantile: float, rng: np.random.Generator
-    ) -> "World":
+    ) -> "Fantasy":
         """One more purchase answered, by the outcome at `quantile` of its distribution.
 
         It is refitted only when few draws keep any weight.
         """
         rows, gaps = candidates.extent(at)
         if len(rows) > 1:
-            return World.of(next(imagine_refits(self.fit, rows, gaps, 1, rng)))
+            return Fantasy.of(next(fantasize(self.fit, rows, gaps, 1, rng)))
         confusion = candidates.offers[candidates.offer[at]].confusion
         trial = design(self.base, rows, gaps, confusion, EVERY_DRAW, VALUES, rng)
         likelihood = trial.likelihood[0]
         outcome = np.searchsorted((likelihood @ self.weights).cumsum()[:-1], quantile)
         after = trial.apply(self.base.rows, np.array([outcome]))
         weights = self.weights * likelihood[outcome]
-        if effective_share(weights) < LEAST_EFFECTIVE_SHARE:
-            return World.of(self.base.refitted(after, rng))
-        return World(replace(self.base, rows=after), weights / weights.sum())
+        if effective_share(weights) < MIN_EFFECTIVE_SHARE:
+            return Fantasy.of(self.base.refitted(after, rng))
+        return Fantasy(replace(self.base, rows=after), weights / weights.sum())

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesacq.data.columns import Column, find_level, sort_levels
 from bayesacq.data.table import Table
 
-MOST_EXTREME = 4  # 27 interquartile ranges from the median
+MAX_EXTREME = 4  # 27 interquartile ranges from the median
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class _Numeric:
 
     def _score(self, values: np.ndarray) -> np.ndarray:
         scores = np.arcsinh((values - self.median) / self.spread)
-        return (scores.clip(-MOST_EXTREME, MOST_EXTREME) - self.centre) / self.scale
+        return (scores.clip(-MAX_EXTREME, MAX_EXTREME) - self.centre) / self.scale
 
     def names(self, name: Hashable) -> list[str]:
         return [str(name)]
@@ -102,7 +102,7 @@ class Encoder:
         features = {column: at for at, column in enumerate(table.features)}
         for index, view in enumerate(self.views):
             for name in sorted(table.views[view], key=str):
-                column = table._columns[name]
+                column = table.columns[name]
                 categorical = column.levels and not np.isnan(column.values).all()
                 self._maps[name] = (_Categorical if categorical else _Numeric).learn(column)
                 described += [(n, index, features[name]) for n in self._maps[name].names(name)]

@@ -53,11 +53,11 @@ class Table:
     prices: Mapping[Any, Any]
     setup_prices: Mapping[Any, float]
     annotators: Mapping[str, Annotator]
-    _columns: dict[Any, Column]  # features, the label, and each annotator's answers
-    _carried: pd.DataFrame
+    columns: dict[Any, Column]  # features, the label, and each annotator's answers
+    covariates: pd.DataFrame
     _order: tuple[Any, ...]
-    _is_target: np.ndarray
-    _default_targets: bool
+    is_target: np.ndarray
+    default_targets: bool
 
     def __init__(
         self,
@@ -101,18 +101,18 @@ class Table:
             prices={},
             setup_prices={},
             annotators=dict(annotators or {}),
-            _columns=columns,
-            _carried=df[[c for c in df.columns if c not in columns]].copy(),
+            columns=columns,
+            covariates=df[[c for c in df.columns if c not in columns]].copy(),
             _order=tuple(df.columns),
-            _is_target=np.isnan(labels.values),
-            _default_targets=targets is None,
+            is_target=np.isnan(labels.values),
+            default_targets=targets is None,
         )
         if targets is not None:
-            vars(self)["_is_target"] = np.isin(np.arange(len(df)), self._locate(targets))
+            vars(self)["is_target"] = np.isin(np.arange(len(df)), self.locate(targets))
         asked = {name: annotator.price for name, annotator in self.annotators.items()}
         vars(self).update(
             vars(
-                self._with_prices({**dict({} if prices is None else prices), **asked}, setup_prices)
+                self.with_prices({**dict({} if prices is None else prices), **asked}, setup_prices)
             )
         )
 
@@ -121,7 +121,7 @@ class Table:
         """A copy of the table as it stands, in your units."""
         return pd.DataFrame(
             {
-                c: self._columns[c].to_array() if c in self._columns else self._carried[c].array
+                c: self.columns[c].to_array() if c in self.columns else self.covariates[c].array
                 for c in self._order
             },
             index=self.ids,
@@ -130,7 +130,7 @@ class Table:
     @property
     def answers(self) -> pd.DataFrame:
         """What each annotator has said about each row."""
-        return pd.DataFrame({a: self._columns[a].to_array() for a in self.annotators}, self.ids)
+        return pd.DataFrame({a: self.columns[a].to_array() for a in self.annotators}, self.ids)
 
     @property
     def features(self) -> tuple[Any, ...]:
@@ -140,20 +140,20 @@ class Table:
     @property
     def targets(self) -> pd.Index:
         """Ids of the rows whose predictions matter. One whose label was bought stays listed."""
-        return self.ids[self._is_target]
+        return self.ids[self.is_target]
 
     def __repr__(self) -> str:
-        labelled = int((~self._gaps([self.label])).sum())
+        labelled = int((~self.gaps([self.label])).sum())
         return (
             f"Table of {len(self.ids):,} rows: {labelled:,} labelled, {len(self.targets):,} "
-            f"targets, {len(self.views)} views, {self._gaps(self.features).mean():.0%} gaps"
+            f"targets, {len(self.views)} views, {self.gaps(self.features).mean():.0%} gaps"
         )
 
     def _repr_html_(self) -> str:
         parts = {self.label: (self.label,), **self.views}
         summary = pd.DataFrame(
             [
-                (name, len(columns), self._gaps(columns).any(axis=1).sum(), self._price_text(name))
+                (name, len(columns), self.gaps(columns).any(axis=1).sum(), self._price_text(name))
                 for name, columns in parts.items()
             ],
             columns=["item", "columns", "rows with gaps", "price"],
@@ -167,7 +167,7 @@ class Table:
         vars(table).update(changes)
         return table
 
-    def _locate(self, ids: Iterable[Any]) -> np.ndarray:
+    def locate(self, ids: Iterable[Any]) -> np.ndarray:
         """Positions of rows."""
         wanted = [ids] if isinstance(ids, str) else list(ids)
         positions = self.ids.get_indexer(wanted)
@@ -175,11 +175,11 @@ class Table:
             raise ValueError(f"Row {plain(wanted[positions.argmin()])!r} is not in the table.")
         return positions
 
-    def _gaps(self, columns: Iterable[Any]) -> np.ndarray:
+    def gaps(self, columns: Iterable[Any]) -> np.ndarray:
         """Which cells are unobserved, shaped (row, column)."""
-        return np.column_stack([np.isnan(self._columns[c].values) for c in columns])
+        return np.column_stack([np.isnan(self.columns[c].values) for c in columns])
 
-    def _row_prices(self, item: Hashable) -> np.ndarray:
+    def row_prices(self, item: Hashable) -> np.ndarray:
         """An item's price in each row; NaN where it is not for sale."""
         price = self.prices.get(item, np.nan)
         if isinstance(price, pd.Series):
@@ -187,28 +187,28 @@ class Table:
         return np.full(len(self.ids), price)
 
     def _price_text(self, item: Hashable) -> str:
-        prices = pd.Series(self._row_prices(item)).dropna()
+        prices = pd.Series(self.row_prices(item)).dropna()
         if prices.empty:
             return "not for sale"
         return " to ".join(f"{price:,g}" for price in sorted({prices.min(), prices.max()}))
 
-    def _confusion(self, source: Any) -> np.ndarray:
+    def confusion(self, source: Any) -> np.ndarray:
         """P(answer | true class) for the label column or an annotator."""
         if source == self.label:
             return np.eye(len(self.classes))
         return self.annotators[source].confusion(self.classes, source)
 
-    def _evidence(self) -> np.ndarray:
+    def label_likelihood(self) -> np.ndarray:
         """The likelihood of what was said of each row, given its class: (row, class)."""
         evidence = np.ones((len(self.ids), len(self.classes)))
         for source in (*self.annotators, self.label):
-            said = self._columns[source].values
+            said = self.columns[source].values
             rows = ~np.isnan(said)
             earlier = 1 if source == self.label else evidence[rows]  # the true label settles it
-            evidence[rows] = earlier * self._confusion(source).T[said[rows].astype(int)]
+            evidence[rows] = earlier * self.confusion(source).T[said[rows].astype(int)]
         return evidence
 
-    def _read_features(self, df: pd.DataFrame) -> dict[Any, Column]:
+    def read_features(self, df: pd.DataFrame) -> dict[Any, Column]:
         """The features of other rows, read as this table's are."""
         if not isinstance(df, pd.DataFrame) or df.columns.has_duplicates:
             raise ValueError("New rows must be a DataFrame that has each column once.")
@@ -216,7 +216,7 @@ class Table:
         for name in self.features:
             if name not in df:
                 raise ValueError(f"The new rows lack column {name!r}. It may be all gaps.")
-            known = self._columns[name]
+            known = self.columns[name]
             blank = replace(known, values=np.full(len(df), np.nan))
             strictly_numbers = known.levels is None and not np.isnan(known.values).all()
             columns[name] = (
@@ -226,12 +226,12 @@ class Table:
             )
         return columns
 
-    def _with_prices(
+    def with_prices(
         self, prices: Mapping[Any, Any], setup_prices: Mapping[Any, float] | None = None
     ) -> "Table":
         merged = dict(self.prices)
         for item, price in prices.items():
-            require(item, [*self._columns, *self.views], "The price of", "the label or a feature")
+            require(item, [*self.columns, *self.views], "The price of", "the label or a feature")
             merged[item] = self._read_price(item, price)
         setups = dict(self.setup_prices)
         for view, price in dict({} if setup_prices is None else setup_prices).items():
@@ -246,35 +246,35 @@ class Table:
         if not isinstance(price, pd.Series | Mapping):
             return np.nan if pd.isna(price) is True else read_amount(price, what)
         given = pd.Series(price).dropna()
-        self._locate(given.index)
+        self.locate(given.index)
         if given.index.has_duplicates:
             raise ValueError(f"{what} names a row twice.")
         for value in given.unique():
             read_amount(value, what)
         return given.astype(float)
 
-    def _with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
+    def with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
         """The table with these cells overwritten."""
         by_column: dict[Any, dict[Any, Any]] = {}
         for (row, name), value in cells.items():
-            require(name, self._columns, "Column", "the label or a feature")
+            require(name, self.columns, "Column", "the label or a feature")
             by_column.setdefault(name, {})[row] = value
-        columns = dict(self._columns)
+        columns = dict(self.columns)
         for name, values in by_column.items():
             told = pd.Series(list(values.values()), index=list(values), dtype=object)
             if name == self.label or name in self.annotators:
                 check_classes(name, told, self.classes)
-            columns[name] = columns[name].with_cells(list(self._locate(values)), told)
+            columns[name] = columns[name].with_cells(list(self.locate(values)), told)
         check_width(columns[c] for c in self.features)
-        table = self._evolve(_columns=columns)
-        if self.annotators and (impossible := table._evidence().sum(1) == 0).any():
+        table = self._evolve(columns=columns)
+        if self.annotators and (impossible := table.label_likelihood().sum(1) == 0).any():
             raise ValueError(
                 f"The answers for row {plain(self.ids[impossible.argmax()])!r} cannot all be "
                 "given, by the annotators' stated errors."
             )
         return table
 
-    def _with_rows(self, df: pd.DataFrame, targets: Iterable[Any] | None = None) -> "Table":
+    def with_rows(self, df: pd.DataFrame, targets: Iterable[Any] | None = None) -> "Table":
         """The table with more rows. A column that `df` lacks is all gaps."""
         check_frame(df)
         for column in df.columns:
@@ -284,15 +284,16 @@ class Table:
         blank = np.full(len(df), np.nan)
         table = self._evolve(
             ids=ids,
-            _columns={
+            columns={
                 name: replace(column, values=np.append(column.values, blank))
-                for name, column in self._columns.items()
+                for name, column in self.columns.items()
             },
-            _carried=pd.concat([self._carried, df.reindex(columns=self._carried.columns)]),
-        )._with_cells({(r, c): v for c in df if c in self._columns for r, v in df[c].items()})
-        is_target = np.append(self._is_target, np.zeros(len(df), bool))
+            covariates=pd.concat([self.covariates, df.reindex(columns=self.covariates.columns)]),
+        ).with_cells({(r, c): v for c in df if c in self.columns for r, v in df[c].items()})
+        is_target = np.append(self.is_target, np.zeros(len(df), bool))
         if targets is not None:
-            is_target[table._locate(targets)] = True
-        elif self._default_targets:
-            is_target[len(self.ids) :] = table._gaps([self.label])[len(self.ids) :, 0]
-        return table._evolve(_is_target=is_target)
+            is_target[table.locate(targets)] = True
+        elif self.default_targets:
+            is_target[len(self.ids) :] = table.gaps([self.label])[len(self.ids) :, 0]
+        vars(table)["is_target"] = is_target
+        return table

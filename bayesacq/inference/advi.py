@@ -10,8 +10,8 @@ import pytensor
 
 from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import Gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior
+from bayesacq.inference.mode import Gaussian
+from bayesacq.inference.posterior import MIN_DRAWS, Posterior
 
 WINDOW = 1000
 LEARNING_RATES = (0.02, 0.005, 0.001)
@@ -34,7 +34,7 @@ class ADVI:
     max_steps: int = 50_000
 
     def __post_init__(self) -> None:
-        check_count("draws", self.draws, FEWEST_DRAWS)
+        check_count("draws", self.draws, MIN_DRAWS)
         check_count("max_steps", self.max_steps, 1)
 
     def posterior(

@@ -15,7 +15,7 @@ from pytensor.graph import ancestors, vectorize_graph
 from bayesacq.inference.compilation import INTERPRETED, Compiled
 from bayesacq.parallel import blocks
 
-MOST_SAMPLED_HYPERPARAMETERS = 8
+MAX_SAMPLED_HYPERPARAMETERS = 8
 POINTS_PER_CALL = 256
 
 
@@ -48,7 +48,7 @@ class Density:
         self._edges = np.cumsum([0, *(values[rv].size for rv in self._variables)])
         self.start = np.concatenate([values[rv].ravel() for rv in self._variables]).astype(float)
         self.hyper_count = int(self._edges[self._split])  # the first so many entries of a point
-        self.held = self.hyper_count > MOST_SAMPLED_HYPERPARAMETERS or any(
+        self.held = self.hyper_count > MAX_SAMPLED_HYPERPARAMETERS or any(
             parents[rv] and isinstance(rv.owner.op, pm.MvNormal) for rv in parents
         )
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesacq.arguments import check_count
-from bayesacq.inference.correction import Whitened, run_chains
+from bayesacq.inference.batched_hmc import Whitened, run_chains
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import Gaussian, find_gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior
+from bayesacq.inference.mode import Gaussian, find_gaussian
+from bayesacq.inference.posterior import MIN_DRAWS, Posterior
 
 DRAWS_PER_CHAIN = 8
 
@@ -30,7 +30,7 @@ class Laplace:
     warmup: int = 4
 
     def __post_init__(self) -> None:
-        check_count("draws", self.draws, FEWEST_DRAWS)
+        check_count("draws", self.draws, MIN_DRAWS)
         check_count("warmup", self.warmup, 0)
 
     def posterior(
@@ -69,7 +69,7 @@ class MAP:
         self, density: Density, rng: np.random.Generator, start: Gaussian | None
     ) -> Posterior:
         gaussian = find_gaussian(density, start)
-        draws = density.constrain(np.tile(gaussian.point, (FEWEST_DRAWS, 1)))
+        draws = density.constrain(np.tile(gaussian.point, (MIN_DRAWS, 1)))
         return Posterior(draws, converged=gaussian.converged, gaussian=gaussian)
 
 

@@ -7,8 +7,8 @@ import pymc as pm
 
 from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import Gaussian
-from bayesacq.inference.posterior import FEWEST_DRAWS, Posterior
+from bayesacq.inference.mode import Gaussian
+from bayesacq.inference.posterior import MIN_DRAWS, Posterior
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class NUTS:
 
     def __post_init__(self) -> None:
         check_count("chains", self.chains, 1)
-        check_count("draws", self.draws, -(-FEWEST_DRAWS // self.chains))
+        check_count("draws", self.draws, -(-MIN_DRAWS // self.chains))
         check_count("tune", self.tune, 0)
 
     def posterior(

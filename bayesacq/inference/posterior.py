@@ -6,9 +6,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import Gaussian
+from bayesacq.inference.mode import Gaussian
 
-FEWEST_DRAWS = 128
+MIN_DRAWS = 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,13 +17,13 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors, vectorize_graph
 
 from bayesacq.arguments import plain, require
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.columns import sort_levels
 from bayesacq.data.table import Table
+from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.inference.compilation import Compiled
-from bayesacq.models.classifier import FLOOR, Classifier, label_data, observe
-from bayesacq.models.components import Conditional
 from bayesacq.models.fit import Fit
-from bayesacq.models.rows import Rows
+from bayesacq.models.model import FLOOR, Model, label_data, observe
 from bayesacq.parallel import blocks
 
 POINTS = 32  # for each component, in a row with gaps
@@ -44,13 +44,13 @@ class Inputs:
     `pm.Data` named "site_idx", or for numbers, named as the column.
     """
 
-    def __init__(self, rows: Rows, x: np.ndarray, positions: np.ndarray) -> None:
+    def __init__(self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray) -> None:
         self.x, self.coords = x, rows.coords
-        self._carried, self._positions = rows.carried, positions
+        self._covariates, self._positions = rows.covariates, positions
 
     def __getitem__(self, name: Any) -> np.ndarray:
-        require(name, self._carried.columns, "The model's column", "a column outside the views")
-        column = self._carried[name]
+        require(name, self._covariates.columns, "The model's column", "a column outside the views")
+        column = self._covariates[name]
         if name in self.coords:
             values = pd.Index(self.coords[name]).get_indexer(column)
             bad = values < 0
@@ -67,7 +67,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Custom(Classifier):
+class Custom(Model):
     function: Callable[[Inputs], pm.Model]
 
     def coords(self, table: Table) -> dict[str, list[Any]]:
@@ -75,20 +75,21 @@ class Custom(Classifier):
             name: list(column.cat.categories)
             if isinstance(column.dtype, pd.CategoricalDtype)
             else sort_levels(list(column.dropna().unique()))
-            for name, column in table._carried.items()
+            for name, column in table.covariates.items()
             if isinstance(name, str)
             and name not in ("x", "p", "label")
             and not pd.api.types.is_numeric_dtype(column)
         }
 
-    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         inputs, shares = _training_inputs(rows)
         columns = {
-            name: inputs[c] for name, c in (_columns(model, rows.carried) if model else {}).items()
+            name: inputs[c]
+            for name, c in (_columns(model, rows.covariates) if model else {}).items()
         }
         return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
 
-    def declare(self, rows: Rows) -> pm.Model:
+    def declare(self, rows: EncodedTable) -> pm.Model:
         try:
             model = self.function(_training_inputs(rows)[0])
         except ValueError as error:
@@ -98,14 +99,14 @@ class Custom(Classifier):
         p, data = _check_contract(model, rows), self.data(rows)
         with model:
             shares = pm.Data("point_shares", data["point_shares"])
-            if p.ndim == 2 and rows.classes == 2:
+            if p.ndim == 2 and rows.n_classes == 2:
                 p = p[:, 1]
             p = p.reshape((*tuple(shares.shape), *tuple(p.shape)[1:]))
             observe((p * (shares if p.ndim == 2 else shares[..., None])).sum(1), rows, data)
         return model
 
     def predictor(self, fit: Fit) -> "CustomPredictor":
-        probabilities = fit.learner.shared(_Probabilities, tuple(fit.rows.carried.columns))
+        probabilities = fit.fitter.shared(_Probabilities, tuple(fit.rows.covariates.columns))
         _check_rows_apart(probabilities, fit)
         return CustomPredictor(probabilities, fit.posterior.draws)
 
@@ -113,8 +114,8 @@ class Custom(Classifier):
 class _Probabilities:
     """The model's "p" as a function of its data and of a batch of draws."""
 
-    def __init__(self, model: pm.Model, carried: Collection[Any]) -> None:
-        self._columns = _columns(model, carried)
+    def __init__(self, model: pm.Model, covariates: Collection[Any]) -> None:
+        self._columns = _columns(model, covariates)
         above = set(ancestors([model["p"]], model.free_RVs))
         variables = [rv for rv in model.free_RVs if rv in above]
         self._names = [rv.name for rv in variables]
@@ -150,10 +151,12 @@ class CustomPredictor:
     draws: dict[str, np.ndarray]
     coupling: None = None
 
-    def __call__(self, rows: Rows, x: np.ndarray, positions: np.ndarray, draws: Any) -> np.ndarray:
+    def __call__(
+        self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
+    ) -> np.ndarray:
         chosen = {name: values[draws] for name, values in self.draws.items()}
         count = len(next(iter(chosen.values())))
-        result = np.empty((len(x), rows.classes, count), "f4")
+        result = np.empty((len(x), rows.n_classes, count), "f4")
 
         def average(at: np.ndarray, points: np.ndarray, shares: np.ndarray) -> None:
             for block in blocks(len(at), BLOCK // (count * shares.shape[1])):
@@ -174,7 +177,7 @@ class CustomPredictor:
         return np.maximum(result, FLOOR, out=result)
 
 
-def _training_inputs(rows: Rows) -> tuple[Inputs, np.ndarray]:
+def _training_inputs(rows: EncodedTable) -> tuple[Inputs, np.ndarray]:
     """The labelled rows' points, and their shares (row, point)."""
     x = rows.x[rows.training]
     points, shares = x[:, None], np.ones((len(x), 1))
@@ -190,7 +193,7 @@ def _points(gaps: Conditional) -> tuple[np.ndarray, np.ndarray]:
     count, _, width = gaps.means.shape
     offsets = _normal_points(width)[:, : gaps.roots.shape[2]] @ gaps.roots
     points = gaps.means[:, :, None] + offsets[gaps.pattern]
-    return points.reshape(count, -1, width), gaps.shares.repeat(POINTS, axis=1) / POINTS
+    return points.reshape(count, -1, width), gaps.responsibilities.repeat(POINTS, axis=1) / POINTS
 
 
 @cache
@@ -202,13 +205,13 @@ def _normal_points(axes: int) -> np.ndarray:
     return np.vstack([points, -points])
 
 
-def _columns(model: pm.Model, carried: Collection[Any]) -> dict[str, str]:
+def _columns(model: pm.Model, covariates: Collection[Any]) -> dict[str, str]:
     """The model's `pm.Data` that hold a column of the table, to that column."""
     named = {v.name: v.name.removesuffix("_idx") for v in model.data_vars if v.name != "x"}
     return {
-        name: name if name in carried else c
+        name: name if name in covariates else c
         for name, c in named.items()
-        if name in carried or c in carried
+        if name in covariates or c in covariates
     }
 
 
@@ -227,7 +230,7 @@ def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
         )
 
 
-def _check_contract(model: Any, rows: Rows) -> Any:
+def _check_contract(model: Any, rows: EncodedTable) -> Any:
     def refuse(problem: str) -> ValueError:
         return ValueError(f"The model function {problem} See 'Your own model' in the guide.")
 
@@ -246,9 +249,9 @@ def _check_contract(model: Any, rows: Rows) -> Any:
         raise refuse('must compute "p" from the pm.Data "x" and from random variables.')
     if discrete := model.discrete_value_vars:
         raise refuse(f"has the discrete variable {discrete[0].name!r}; sum it out.")
-    by_row = {model["x"], *(model[name] for name in _columns(model, rows.carried))}
+    by_row = {model["x"], *(model[name] for name in _columns(model, rows.covariates))}
     if by_row & set(ancestors(model.free_RVs)):
         raise refuse("must not let a prior, or its shape, depend on the rows.")
-    if model["p"].ndim not in ((1, 2) if rows.classes == 2 else (2,)):
+    if model["p"].ndim not in ((1, 2) if rows.n_classes == 2 else (2,)):
         raise refuse('must shape "p" as (row, class), or as (row,) for the second of two classes.')
     return model["p"]

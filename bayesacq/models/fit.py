@@ -1,4 +1,4 @@
-"""The posterior for one table, and the learner that makes it."""
+"""The posterior for one table, and the fitter that makes it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,57 +10,65 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.table import Table
+from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import Gaussian, find_gaussian
+from bayesacq.inference.mode import Gaussian, find_gaussian
 from bayesacq.inference.posterior import Inference, Posterior
-from bayesacq.models.classifier import Classifier, Predictor
-from bayesacq.models.mixture import Mixture, MixtureFit
-from bayesacq.models.rows import Rows
+from bayesacq.models.model import Model, Predictor
 from bayesacq.parallel import blocks, map_blocks, serial_blas
 
 EVERY_DRAW = slice(None)
 BLOCK = 2_000_000  # probabilities in one block of rows
 
 
-class Learner:
-    """Fits tables that differ little from `anchor`, by swapping data in one compiled model.
+class Fitter:
+    """Fits tables that differ little from `reference_table`, swapping data in one model.
 
-    The encoding and every warm start come from the anchor, never from the previous fit, so a
+    The encoding and every warm start come from that table, never from the previous fit, so a
     fit does not depend on which others were made before it.
     """
 
     def __init__(
-        self, anchor: Table, classifier: Classifier, mixture: Mixture, inference: Inference
+        self, reference_table: Table, classifier: Model, mixture: Mixture, inference: Inference
     ) -> None:
-        self.anchor, self.classifier, self.inference = anchor, classifier, inference
-        self.encoder = encoder = Encoder(anchor)
-        x = encoder.encode(anchor._columns)
-        coords = {"feature": encoder.names, "class": list(anchor.classes), "view": encoder.views}
-        self._rows = Rows(
+        self.reference_table, self.classifier, self.inference = (
+            reference_table,
+            classifier,
+            inference,
+        )
+        self.encoder = encoder = Encoder(reference_table)
+        x = encoder.encode(reference_table.columns)
+        coords = {
+            "feature": encoder.names,
+            "class": list(reference_table.classes),
+            "view": encoder.views,
+        }
+        self._rows = EncodedTable(
             x,
-            anchor._evidence(),
-            anchor._carried,
+            reference_table.label_likelihood(),
+            reference_table.covariates,
             encoder.view_of,
-            classifier.coords(anchor) | coords,
+            classifier.coords(reference_table) | coords,
             MixtureFit(mixture, x, encoder.view_of),
-            annotated=bool(anchor.annotators),
+            annotated=bool(reference_table.annotators),
         )
         self._built: dict[Any, Any] = {}
 
     def fit(self, table: Table, rng: np.random.Generator) -> "Fit":
-        x = self.encoder.encode(table._columns)
+        x = self.encoder.encode(table.columns)
         mixture = self._rows.mixture.updated(x)
-        rows = replace(self._rows, x=x, evidence=table._evidence(), mixture=mixture)
+        rows = replace(self._rows, x=x, label_likelihood=table.label_likelihood(), mixture=mixture)
         return Fit(table, rows, self.posterior(rows, rng), self)
 
-    def posterior(self, rows: Rows, rng: np.random.Generator) -> Posterior:
+    def posterior(self, rows: EncodedTable, rng: np.random.Generator) -> Posterior:
         start = self._start
         with self.loaded(rows) as density:
             return self.inference.posterior(density, rng, start)
 
-    def gaussian(self, rows: Rows) -> Gaussian:
+    def gaussian(self, rows: EncodedTable) -> Gaussian:
         start = self._start
         with self.loaded(rows) as density:
             return find_gaussian(density, start)
@@ -85,7 +93,7 @@ class Learner:
             return find_gaussian(density)
 
     @contextmanager
-    def loaded(self, rows: Rows) -> Iterator[Density]:
+    def loaded(self, rows: EncodedTable) -> Iterator[Density]:
         with serial_blas():
             data = self.classifier.data(rows, self._model)
             density = self.shared(Density)
@@ -100,14 +108,14 @@ class Fit:
     """The posterior for one table: `model`, `idata`, `precision` and `mixture`."""
 
     table: Table
-    rows: Rows
+    rows: EncodedTable
     posterior: Posterior
-    learner: Learner
+    fitter: Fitter
 
     @cached_property
     def model(self) -> pm.Model:
         """The classifier's PyMC model, holding this table's data. It is yours to change."""
-        return self.learner.classifier.declare(self.rows)
+        return self.fitter.classifier.declare(self.rows)
 
     @cached_property
     def idata(self) -> Any:
@@ -119,7 +127,7 @@ class Fit:
     @property
     def precision(self) -> pd.DataFrame:
         """The curvature of the log posterior in the weights, at their mode."""
-        names = self.learner.shared(Density).weight_names
+        names = self.fitter.shared(Density).weight_names
         return pd.DataFrame(self.gaussian.precision, names, names)
 
     @property
@@ -129,24 +137,24 @@ class Fit:
 
     def __repr__(self) -> str:
         return (
-            f"Fit of {type(self.learner.classifier).__name__} to {self.rows.labelled.sum()} "
-            f"labels, {len(self.posterior)} draws by {type(self.learner.inference).__name__}"
+            f"Fit of {type(self.fitter.classifier).__name__} to {self.rows.labelled.sum()} "
+            f"labels, {len(self.posterior)} draws by {type(self.fitter.inference).__name__}"
         )
 
     # The rest is for criteria.
 
     @cached_property
     def gaussian(self) -> Gaussian:
-        return self.posterior.gaussian or self.learner.gaussian(self.rows)
+        return self.posterior.gaussian or self.fitter.gaussian(self.rows)
 
     @cached_property
     def predictor(self) -> Predictor:
-        return self.learner.classifier.predictor(self)
+        return self.fitter.classifier.predictor(self)
 
     @cached_property
     def targets(self) -> np.ndarray:
         """Positions of the targets whose class is still in doubt."""
-        return np.flatnonzero(self.table._is_target & ~self.rows.known)
+        return np.flatnonzero(self.table.is_target & ~self.rows.known)
 
     @cached_property
     def target_beliefs(self) -> np.ndarray:
@@ -163,13 +171,13 @@ class Fit:
         """The same, given also what was said of each row's class."""
         p = self.probabilities(positions, draws)
         if (said := self.rows.labelled[positions]).any():
-            joint = p[said] * self.rows.evidence[positions[said], :, None]
+            joint = p[said] * self.rows.label_likelihood[positions[said], :, None]
             p[said] = joint / joint.sum(1, keepdims=True)
         return p
 
     def average(self, per_draw: Any, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
         """`probabilities` or `beliefs`, averaged over draws: (row, class)."""
-        size = BLOCK // (self.rows.classes * np.arange(len(self.posterior))[draws].size)
+        size = BLOCK // (self.rows.n_classes * np.arange(len(self.posterior))[draws].size)
         with serial_blas():
             # Computed on first use, which the threads below must not race for.
             _ = self.predictor
@@ -179,14 +187,16 @@ class Fit:
                 lambda block: per_draw(positions[block], draws).mean(-1, dtype=float),
                 blocks(len(positions), size),
             )
-        mean = np.vstack([np.empty((0, self.rows.classes)), *parts])
+        mean = np.vstack([np.empty((0, self.rows.n_classes)), *parts])
         return mean / mean.sum(1, keepdims=True)
 
     def serving(self, df: pd.DataFrame) -> "Fit":
         """The same predictor, facing the rows of `df`."""
-        x = self.learner.encoder.encode(self.table._read_features(df))
-        evidence = np.ones((len(df), self.rows.classes))
-        served = replace(self, rows=replace(self.rows, x=x, evidence=evidence, carried=df))
+        x = self.fitter.encoder.encode(self.table.read_features(df))
+        evidence = np.ones((len(df), self.rows.n_classes))
+        served = replace(
+            self, rows=replace(self.rows, x=x, label_likelihood=evidence, covariates=df)
+        )
         vars(served)["predictor"] = self.predictor
         return served
 
@@ -199,5 +209,5 @@ class Fit:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def refitted(self, rows: Rows, rng: np.random.Generator) -> "Fit":
-        return replace(self, rows=rows, posterior=self.learner.posterior(rows, rng))
+    def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
+        return replace(self, rows=rows, posterior=self.fitter.posterior(rows, rng))

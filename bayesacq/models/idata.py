@@ -25,12 +25,12 @@ def to_datatree(fit: "Fit") -> Any:
     """
     posterior, model = fit.posterior, fit.model
     rows = np.flatnonzero(fit.rows.known)
-    observed = fit.rows.evidence[rows].argmax(1)
+    observed = fit.rows.label_likelihood[rows].argmax(1)
     p = fit.probabilities(rows).astype(float)
     chance = np.random.default_rng(0).random((len(rows), 1, len(posterior)))
     groups = {
         "posterior": posterior.draws,
-        "log_prior": fit.learner.shared(_LogPrior)(fit),
+        "log_prior": fit.fitter.shared(_LogPrior)(fit),
         "log_likelihood": {"label": np.log(p[np.arange(len(rows)), observed]).T},
         "posterior_predictive": {"label": (chance > p.cumsum(1)[:, :-1]).sum(1).T},
     }
@@ -75,7 +75,7 @@ class _LogPrior:
 
     def __call__(self, fit: "Fit") -> dict[str, np.ndarray]:
         draws = [fit.posterior.draws[name] for name in self._names]
-        with fit.learner.loaded(fit.rows):
+        with fit.fitter.loaded(fit.rows):
             parts = [self._compiled(*(v[b] for v in draws)) for b in blocks(len(fit.posterior), 32)]
         return {name: np.concatenate(values) for name, values in zip(self._names, zip(*parts))}
 

@@ -16,9 +16,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import ndtr
 
-from bayesacq.models.classifier import FLOOR
-from bayesacq.models.components import Conditional
-from bayesacq.models.rows import Rows
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.features.gaussian_mixture.components import Conditional
+from bayesacq.models.model import FLOOR
 
 # Of the usual constants, 3/π² and π/8 err by up to 0.02 against quadrature; this one by 0.01.
 SOFTENING = {"logit": 0.35, "probit": 1.0}
@@ -63,12 +63,14 @@ class LinearPredictor:
             weights, intercept = logit_weights(weights), logit_weights(intercept)
         return cls(weights.transpose(1, 2, 0).astype("f4"), intercept.T.astype("f4"), link)
 
-    def __call__(self, rows: Rows, x: np.ndarray, positions: np.ndarray, draws: Any) -> np.ndarray:
+    def __call__(
+        self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
+    ) -> np.ndarray:
         intercept = self.intercept[:, draws]
         weights = self.weights[..., draws].reshape(x.shape[1], -1)
         if not np.isnan(x).any():
             return self._link((x.astype("f4") @ weights).reshape(-1, *intercept.shape) + intercept)
-        result = np.empty((len(x), rows.classes, intercept.shape[1]), "f4")
+        result = np.empty((len(x), rows.n_classes, intercept.shape[1]), "f4")
 
         def project(vectors: np.ndarray) -> np.ndarray:
             flat = vectors.reshape(-1, x.shape[1]).astype("f4") @ weights
@@ -83,12 +85,12 @@ class LinearPredictor:
             logits = project(conditional.means)
             logits += intercept
             logits *= softening[conditional.pattern, :, None]
-            result[block] = self._link(logits, conditional.shares.astype("f4"))
+            result[block] = self._link(logits, conditional.responsibilities.astype("f4"))
 
         rows.mixture.components.map(fill, x, weights.shape[1])
         return result
 
-    def _link(self, logits: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
+    def _link(self, logits: np.ndarray, responsibilities: np.ndarray | None = None) -> np.ndarray:
         """Logits (row[, component], logit, draw), which are overwritten, to probabilities."""
         if logits.shape[-2] > 1:
             logits -= logits.max(-2, keepdims=True)
@@ -100,8 +102,12 @@ class LinearPredictor:
             p = np.tanh(np.multiply(logits, 0.5, out=logits), out=logits)
             p += 1
             p *= 0.5
-        if shares is not None:
-            p = np.einsum("nk,nkls->nls", shares, p) if shares.shape[1] > 1 else p[:, 0]
+        if responsibilities is not None:
+            p = (
+                np.einsum("nk,nkls->nls", responsibilities, p)
+                if responsibilities.shape[1] > 1
+                else p[:, 0]
+            )
         if p.shape[1] == 1:
             p = np.concatenate([1 - p, p], axis=1)
         return np.maximum(p, FLOOR, out=p)

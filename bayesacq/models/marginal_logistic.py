@@ -6,24 +6,23 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayesacq.arguments import Prior, check_priors
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.models.aligned_normal import aligned_normal
-from bayesacq.models.classifier import Classifier, label_data, observe
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import SOFTENING, LinearPredictor, link_graph, logit_weights
+from bayesacq.models.model import Model, label_data, observe
 from bayesacq.models.priors import (
     VAGUE_PRECISION,
-    Prior,
     alignment_prior,
-    check_priors,
     intercept_prior,
     ridge_prior,
 )
-from bayesacq.models.rows import Rows
 
 
 @dataclass(frozen=True)
-class MarginalLogistic(Classifier):
+class MarginalLogistic(Model):
     """One linear classifier over all views, averaged over what the gaps may hold.
 
     Parameters
@@ -53,17 +52,22 @@ class MarginalLogistic(Classifier):
         if self.link not in SOFTENING:
             raise ValueError(f"`link` is one of {list(SOFTENING)}, not {self.link!r}.")
 
-    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         x = rows.x[rows.training]
         if np.isnan(x).any():
             gaps = rows.mixture.components.condition(x)
-            shares, means, roots, pattern = gaps.shares, gaps.means, gaps.roots, gaps.pattern
+            responsibilities, means, roots, pattern = (
+                gaps.responsibilities,
+                gaps.means,
+                gaps.roots,
+                gaps.pattern,
+            )
         else:
-            shares, means = np.ones((len(x), 1)), x[:, None]
+            responsibilities, means = np.ones((len(x), 1)), x[:, None]
             roots, pattern = np.zeros((1, 1, 1, x.shape[1])), np.zeros(len(x), int)
         spectrum, axes = rows.mixture.principal_axes
         return {
-            "shares": shares,
+            "responsibilities": responsibilities,
             "means": means,
             "roots": roots,
             "pattern": pattern,
@@ -76,11 +80,13 @@ class MarginalLogistic(Classifier):
         if self.link == "probit" and len(table.classes) > 2:
             raise ValueError('The probit link takes two classes. Use link="logit".')
 
-    def declare(self, rows: Rows) -> pm.Model:
+    def declare(self, rows: EncodedTable) -> pm.Model:
         data, many = self.data(rows), rows.per_class
         per_class = ("class",) if many else ()
         with pm.Model(coords=rows.coords) as model:
-            shares = pm.Data("shares", data["shares"])  # (row, component)
+            responsibilities = pm.Data(
+                "responsibilities", data["responsibilities"]
+            )  # (row, component)
             means = pm.Data("means", data["means"])  # (row, component, feature)
             roots = pm.Data("roots", data["roots"])  # (pattern, component, gap, feature)
             pattern = pm.Data("pattern", data["pattern"])
@@ -97,12 +103,12 @@ class MarginalLogistic(Classifier):
             intercept = self.intercept("intercept", dims=per_class or None)
             if many:
                 weights, intercept = logit_weights(weights.T), logit_weights(intercept)
-                shares = shares[..., None]
+                responsibilities = responsibilities[..., None]
 
             mean = _project(means, weights) + intercept
             variance = (_project(roots, weights) ** 2).sum(2)[pattern]
             p = link_graph(mean, variance, self.link, model.dim_lengths["class"], many)
-            observe((shares * p).sum(1), rows, data)
+            observe((responsibilities * p).sum(1), rows, data)
         return model
 
     def predictor(self, fit: Fit) -> LinearPredictor:

@@ -1,11 +1,8 @@
-"""What a prior is, and the default ones. docs/methods.md says how they were chosen."""
+"""The default priors. docs/methods.md says how they were chosen."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pymc as pm
-
-type Prior = Callable[..., Any]  # (name, **kwargs) -> variable
 
 # With the ridge turned off, separable classes would still need weights to be finite.
 VAGUE_PRECISION = 1e-3
@@ -40,13 +37,3 @@ def agreement_prior(name: str, **kwargs: Any) -> Any:
 def graph_prior(name: str, **kwargs: Any) -> Any:
     """Gamma(1, 1000): slight, unless the labels ask for more."""
     return pm.Gamma(name, alpha=1, beta=1000, **kwargs)
-
-
-def check_priors(part: Any, *names: str) -> None:
-    for name in names:
-        prior = getattr(part, name)
-        if prior is not None and not callable(prior):
-            raise ValueError(
-                f"`{name}` must be a callable (name, **kwargs) -> variable, such as "
-                f"partial(pm.Gamma, alpha=2, beta=1) or pz.Gamma(2, 1).to_pymc, not {prior!r}."
-            )

@@ -39,8 +39,8 @@ def purchased_cells(
 
 def _given(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     for _, column in cells:
-        require(column, table._columns, "Column", "the label or a feature")
-    return {c: value for c, value in cells.items() if not table._columns[c[1]].reads_as_gap(value)}
+        require(column, table.columns, "Column", "the label or a feature")
+    return {c: value for c, value in cells.items() if not table.columns[c[1]].reads_as_gap(value)}
 
 
 def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
@@ -69,10 +69,10 @@ def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
 
 def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
     """The cells that fill a gap and those that differ from the table, as the table reads them."""
-    after = table._with_cells(cells)
+    after = table.with_cells(cells)
     new, differing = {}, {}
-    for (_, column), at in zip(cells, table._locate(row for row, _ in cells)):
-        was, now = table._columns[column].value(at), after._columns[column].value(at)
+    for (_, column), at in zip(cells, table.locate(row for row, _ in cells)):
+        was, now = table.columns[column].value(at), after.columns[column].value(at)
         cell = plain(table.ids[at]), column
         if was is None and now is not None:
             new[cell] = now
@@ -88,7 +88,7 @@ def new_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that fill a gap. Empty ones are passed over; a conflict is refused."""
     new, differing = sort_cells(table, _given(table, cells))
     for (row, column), value in differing.items():
-        was = table._columns[column].value(table._locate([row])[0])
+        was = table.columns[column].value(table.locate([row])[0])
         raise ValueError(
             f"Row {row!r} already has {column!r} = {was!r}, which conflicts with {value!r}. "
             "If the old value was wrong, use `correct`."

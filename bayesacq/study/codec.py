@@ -14,8 +14,8 @@ from bayesacq.arguments import plain
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.classifier import Classifier
-from bayesacq.study.selection import Pick
+from bayesacq.models.model import Model
+from bayesacq.planning.selection import Pick
 
 # The only classes that a journal can name.
 _RECORDS = (
@@ -89,7 +89,7 @@ def _encode_object(value: Any) -> Any:
             and not (callable(f.default) and getattr(value, f.name) is f.default)
         }
         return {"$": name, **encode(stored)}
-    if callable(value) or isinstance(value, Criterion | Classifier | Inference):
+    if callable(value) or isinstance(value, Criterion | Model | Inference):
         return {"$": "code", "name": getattr(value, "__name__", name)}
     raise ValueError(f"A journal cannot hold {value!r}. Convert it to text or a number.")
 
@@ -112,7 +112,7 @@ def _table_fields(table: Table) -> dict[str, Any]:
         "prices": dict(table.prices),
         "classes": list(table.classes),
         "targets": table.targets.tolist(),
-        "default_targets": table._default_targets,
+        "default_targets": table.default_targets,
         "setup_prices": dict(table.setup_prices),
         "annotators": dict(table.annotators),
         "answers": table.answers.stack().dropna().to_dict() if table.annotators else {},
@@ -183,4 +183,4 @@ def _decode_table(
 ) -> Table:
     own = {item: price for item, price in prices.items() if item not in settings["annotators"]}
     table = Table(frame, views=dict(views), prices=own, **settings)
-    return table._with_prices(prices)._with_cells(answers)._evolve(_default_targets=default_targets)
+    return table.with_prices(prices).with_cells(answers)._evolve(default_targets=default_targets)

@@ -10,10 +10,10 @@ from bayesacq.arguments import check_count, require
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
+from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.classifier import Classifier
 from bayesacq.models.custom import Custom
-from bayesacq.models.mixture import Mixture
+from bayesacq.models.model import Model
 from bayesacq.study import codec
 
 
@@ -27,10 +27,8 @@ class Parts:
     random_seed: int
 
     @property
-    def as_classifier(self) -> Classifier:
-        return (
-            self.classifier if isinstance(self.classifier, Classifier) else Custom(self.classifier)
-        )
+    def as_classifier(self) -> Model:
+        return self.classifier if isinstance(self.classifier, Model) else Custom(self.classifier)
 
     @classmethod
     def checked(
@@ -48,7 +46,7 @@ class Parts:
             (
                 "classifier",
                 classifier,
-                isinstance(classifier, Classifier) or callable(classifier),
+                isinstance(classifier, Model) or callable(classifier),
                 "MarginalLogistic()",
             ),
             ("criterion", criterion, isinstance(criterion, Criterion), "RiskReduction()"),

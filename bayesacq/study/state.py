@@ -12,9 +12,9 @@ import pandas as pd
 
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell, Table
-from bayesacq.study.selection import Pick
+from bayesacq.planning.selection import Pick
 
-ANCHOR_GROWTH = 0.25
+REFERENCE_GROWTH = 0.25
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Step:
 @dataclass(frozen=True, eq=False)
 class State:
     table: Table
-    anchor: Table  # the earlier table that the encoding and warm starts come from
+    reference_table: Table  # the earlier table that the encoding and warm starts come from
     budget: float | None
     version: int = 0  # of the table; with the seed it determines all randomness
     steps: tuple[Step, ...] = ()
@@ -57,9 +57,9 @@ class State:
 
     def open_cells(self, purchase: Purchase) -> list[Cell]:
         """The purchase's cells that are still gaps, and not declined."""
-        at = dict(zip(purchase.rows, self.table._locate(purchase.rows)))
+        at = dict(zip(purchase.rows, self.table.locate(purchase.rows)))
         wanted = (cell for cell in cells_of(purchase) if cell not in self.declined)
-        return [(r, c) for r, c in wanted if np.isnan(self.table._columns[c].values[at[r]])]
+        return [(r, c) for r, c in wanted if np.isnan(self.table.columns[c].values[at[r]])]
 
     def paid_for(self, purchase: Purchase) -> float | None:
         return next((step.paid for step in self.steps if step.pick.purchase == purchase), None)
@@ -93,19 +93,19 @@ class State:
     def _on_correct(self, cells: dict[Cell, Any]) -> "State":
         state = self._on_record(cells)
         # A wrong value must not linger in the encoding.
-        return replace(state, anchor=state.table, corrected=self.corrected.union(cells))
+        return replace(state, reference_table=state.table, corrected=self.corrected.union(cells))
 
     def _on_add_rows(self, rows: pd.DataFrame, targets: list[Any] | None) -> "State":
-        return self._with_news()._with_table(self.table._with_rows(rows, targets))
+        return self._with_news()._with_table(self.table.with_rows(rows, targets))
 
     def _on_set_prices(self, prices: dict[Any, Any], setup_prices: dict[Any, float]) -> "State":
-        return replace(self, table=self.table._with_prices(prices, setup_prices))
+        return replace(self, table=self.table.with_prices(prices, setup_prices))
 
     def _on_set_budget(self, budget: float | None) -> "State":
         return replace(self, budget=budget)._within_budget()
 
     def _filled(self, cells: dict[Cell, Any]) -> "State":
-        return self._with_table(self.table._with_cells(cells))._tidied()
+        return self._with_table(self.table.with_cells(cells))._tidied()
 
     def _with_news(self) -> "State":
         """The risk stated for pending purchases predates the news, so the next step is hit too."""
@@ -125,8 +125,10 @@ class State:
         return replace(self, pending=pending, withdrawn=(*self.withdrawn, *dropped))
 
     def _with_table(self, table: Table) -> "State":
-        anchor = table if _has_outgrown(table, self.anchor) else self.anchor
-        return replace(self, table=table, anchor=anchor, version=self.version + 1)
+        reference_table = (
+            table if _has_outgrown(table, self.reference_table) else self.reference_table
+        )
+        return replace(self, table=table, reference_table=reference_table, version=self.version + 1)
 
     def _tidied(self) -> "State":
         """Drops what is pending but has no gap left, and shrinks what is owed to its gaps."""
@@ -146,16 +148,16 @@ def _remainder(purchase: Purchase, cells: list[Cell]) -> Purchase:
     return replace(purchase, rows=rows, columns=columns, price=0.0)
 
 
-def _has_outgrown(table: Table, anchor: Table) -> bool:
-    """Whether the anchor's encoding or mixture would no longer serve."""
-    if len(table.ids) != len(anchor.ids):
+def _has_outgrown(table: Table, reference_table: Table) -> bool:
+    """Whether the reference table's encoding or mixture would no longer serve."""
+    if len(table.ids) != len(reference_table.ids):
         return True
     for name in table.features:
-        now, then = table._columns[name], anchor._columns[name]
+        now, then = table.columns[name], reference_table.columns[name]
         if now is then:
             continue
         seen_now, seen_then = (c.values[~np.isnan(c.values)] for c in (now, then))
-        if len(seen_now) > (1 + ANCHOR_GROWTH) * len(seen_then) or now.levels != then.levels:
+        if len(seen_now) > (1 + REFERENCE_GROWTH) * len(seen_then) or now.levels != then.levels:
             return True
         if (now.levels or len(np.unique(seen_then)) < 3) and not np.isin(seen_now, seen_then).all():
             return True

@@ -13,29 +13,22 @@ import pandas as pd
 from bayesacq.arguments import check_count, read_amount
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskReduction, loss_of
-from bayesacq.data.purchases import (
-    Candidates,
-    Purchase,
-    as_candidates,
-    cells_of,
-    check_purchase,
-    list_candidates,
-    row_name,
-)
+from bayesacq.data.candidates import Candidates, as_candidates, list_candidates
+from bayesacq.data.purchases import Purchase, cells_of, check_purchase, row_name
 from bayesacq.data.table import Cell, Table
+from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.classifier import Classifier
-from bayesacq.models.fit import Fit, Learner
+from bayesacq.models.fit import Fit, Fitter
 from bayesacq.models.marginal_logistic import MarginalLogistic
-from bayesacq.models.mixture import Mixture
+from bayesacq.models.model import Model
+from bayesacq.planning.ranking import Ranking, rank
+from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study import answers, codec
 from bayesacq.study.charges import amount_due
 from bayesacq.study.journal import Journal
 from bayesacq.study.parts import Parts
 from bayesacq.study.promises import promised_and_removed
-from bayesacq.study.ranking import Ranking, rank
-from bayesacq.study.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study.state import State
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
@@ -63,7 +56,7 @@ class Study:
     def __init__(
         self,
         table: Table,
-        classifier: Classifier | Callable[..., Any] = MarginalLogistic(),
+        classifier: Model | Callable[..., Any] = MarginalLogistic(),
         criterion: Criterion = RiskReduction(),
         *,
         mixture: Mixture = Mixture(),
@@ -77,7 +70,7 @@ class Study:
             table, classifier, criterion, mixture, inference, kinds, random_seed
         )
         self._state = State(table, table, _read_budget(budget))
-        self._learner: Learner | None = None
+        self._fitter: Fitter | None = None
         self._fit: Fit | None = None
         self._fit_layout = FIT_LAYOUT
         self._stop_reason: str | None = None
@@ -168,12 +161,12 @@ class Study:
     def fit(self) -> Fit:
         """The posterior for the table as it stands, fitted on first use."""
         state, parts = self._state, self._parts
-        if self._learner is None or self._learner.anchor is not state.anchor:
-            self._learner = Learner(
-                state.anchor, parts.as_classifier, parts.mixture, parts.inference
+        if self._fitter is None or self._fitter.reference_table is not state.reference_table:
+            self._fitter = Fitter(
+                state.reference_table, parts.as_classifier, parts.mixture, parts.inference
             )
         if self._fit is None:
-            self._fit = self._learner.fit(state.table, self._rng("fit"))
+            self._fit = self._fitter.fit(state.table, self._rng("fit"))
         return self._fit
 
     @property
@@ -279,7 +272,7 @@ class Study:
         """A pickle of an earlier release keeps all that was told, and is fitted again."""
         vars(self).update(stored)
         if stored.get("_fit_layout") != FIT_LAYOUT:
-            self._learner, self._fit, self._fit_layout = None, None, FIT_LAYOUT
+            self._fitter, self._fit, self._fit_layout = None, None, FIT_LAYOUT
             vars(self).pop("_ranking", None)
 
     def _commit(self, **event: Any) -> None:

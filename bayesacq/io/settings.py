@@ -14,8 +14,8 @@ from bayesacq.arguments import require
 from bayesacq.data.annotators import Annotator
 from bayesacq.data.columns import as_number, fold, is_gap
 from bayesacq.data.decimals import with_decimal_points
-from bayesacq.data.sheets import UNNAMED, Format, read_sheet
 from bayesacq.data.table import Table
+from bayesacq.io.sheets import UNNAMED, Format, read_sheet
 
 _NUMBER = int, float
 _KEYS: dict[str, tuple[type, ...]] = {

@@ -8,40 +8,42 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.models.junk import chance_of_genuine
-from bayesacq.models.mixture import MixtureFit
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+from bayesacq.features.outliers import inlier_probability
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class EncodedTable:
     """Encoded features, and the evidence about each row's class."""
 
     x: np.ndarray  # (row, feature); NaN is a gap
-    evidence: np.ndarray  # (row, class): the likelihood of what was said; ones if nothing was
-    carried: pd.DataFrame  # the columns in no view
+    label_likelihood: (
+        np.ndarray
+    )  # (row, class): the likelihood of what was said; ones if nothing was
+    covariates: pd.DataFrame  # the columns in no view
     view_of: np.ndarray  # (feature,)
     coords: dict[str, list[Any]]
     mixture: MixtureFit
     annotated: bool  # whether imperfect labels can occur
 
     @property
-    def classes(self) -> int:
-        return self.evidence.shape[1]
+    def n_classes(self) -> int:
+        return self.label_likelihood.shape[1]
 
     @property
     def per_class(self) -> bool:
         """Whether each class has its own logit. Two classes need only one."""
-        return self.classes > 2
+        return self.n_classes > 2
 
     @cached_property
     def known(self) -> np.ndarray:
         """Rows whose class is certain."""
-        return (self.evidence > 0).sum(1) == 1
+        return (self.label_likelihood > 0).sum(1) == 1
 
     @cached_property
     def labelled(self) -> np.ndarray:
         """Rows with any evidence about their class."""
-        return (self.evidence != self.evidence[:, :1]).any(1)
+        return (self.label_likelihood != self.label_likelihood[:, :1]).any(1)
 
     @cached_property
     def training(self) -> np.ndarray:
@@ -51,9 +53,9 @@ class Rows:
         return np.append(np.flatnonzero(self.known), np.flatnonzero(self.labelled & ~self.known))
 
     @cached_property
-    def genuine(self) -> np.ndarray:
+    def inlier_probability(self) -> np.ndarray:
         """The chance that each row's features are not junk."""
-        return chance_of_genuine(self.mixture, self.x)
+        return inlier_probability(self.mixture, self.x)
 
     def derived[T](self, build: Callable[..., T], *settings: Any) -> T:
         """`build(self, *settings)`, computed once."""
@@ -65,8 +67,8 @@ class Rows:
     def _derived(self) -> dict[Any, Any]:
         return {}
 
-    def given(self, rows: np.ndarray, x: np.ndarray, evidence: np.ndarray) -> "Rows":
+    def given(self, rows: np.ndarray, x: np.ndarray, evidence: np.ndarray) -> "EncodedTable":
         """These rows replaced. The mixture stays as it is."""
-        new_x, new_evidence = self.x.copy(), self.evidence.copy()
+        new_x, new_evidence = self.x.copy(), self.label_likelihood.copy()
         new_x[rows], new_evidence[rows] = x, evidence
-        return replace(self, x=new_x, evidence=new_evidence)
+        return replace(self, x=new_x, label_likelihood=new_evidence)

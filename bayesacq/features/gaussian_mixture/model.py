@@ -7,14 +7,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesacq.models.components import Components
-from bayesacq.models.mixture_em import (
+from bayesacq.arguments import Prior
+from bayesacq.features.gaussian_mixture.components import Components
+from bayesacq.features.gaussian_mixture.em import (
     MEAN_SCALE,
     WEIGHT_CONCENTRATION,
     Structure,
     factor_analysis,
 )
-from bayesacq.models.priors import Prior
 
 
 def _data(x: np.ndarray) -> dict[str, np.ndarray]:

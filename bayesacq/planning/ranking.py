@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.criteria.criterion import Criterion, Gains
-from bayesacq.data.purchases import Candidates, Purchase, as_purchases, row_name
+from bayesacq.data.candidates import Candidates, as_purchases
+from bayesacq.data.purchases import Purchase, row_name
 from bayesacq.data.table import Table
 from bayesacq.models.fit import Fit
 
 LEADERS = 16
-MOST_ROUNDS = 4
+MAX_ROUNDS = 4
 NEGLIGIBLE = 1e-9  # nats, or money; below this a gain is rounding
 
 
@@ -47,7 +48,7 @@ class Ranking:
         return self.gain - np.nan_to_num(self.mcse) > bar + NEGLIGIBLE
 
     def find(self, table: Table, purchase: Purchase) -> int | None:
-        row = -1 if purchase.kind == "deployment" else table._locate(purchase.rows)[0]
+        row = -1 if purchase.kind == "deployment" else table.locate(purchase.rows)[0]
         near = np.flatnonzero(self.candidates.row == row)
         listed = as_purchases(table, self.candidates[near], self.price[near])
         return int(near[listed.index(purchase)]) if purchase in listed else None
@@ -81,7 +82,7 @@ def rank(
     """Score everything, then the leaders again, since the best of many noisy gains is too high."""
     ranking = Ranking(criterion, candidates, price, *criterion.score(fit, candidates, rng))
     rescored = np.zeros(len(price), bool)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         order = ranking.order()
         affordable = price <= money
         leaders = np.append(order[:1], order[affordable[order]][:1])

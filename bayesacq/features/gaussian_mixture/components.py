@@ -15,12 +15,12 @@ BLOCK = 2_000_000  # numbers in the largest array of one block of rows
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """Row n's features given what is observed: Σ_k shares[n, k] N(means[n, k], RᵀR).
+    """Row n's features given what is observed: Σ_k responsibilities[n, k] N(means[n, k], RᵀR).
 
     R = roots[pattern[n], k]. Observed cells stand in `means` and have no variance.
     """
 
-    shares: np.ndarray  # (row, component)
+    responsibilities: np.ndarray  # (row, component)
     means: np.ndarray  # (row, component, feature)
     roots: np.ndarray  # (pattern, component, most gaps in a row, feature)
     pattern: np.ndarray  # (row,)
@@ -28,17 +28,17 @@ class Conditional:
 
     @property
     def mean(self) -> np.ndarray:
-        return np.einsum("nk,nkd->nd", self.shares, self.means)
+        return np.einsum("nk,nkd->nd", self.responsibilities, self.means)
 
     @property
     def variance(self) -> np.ndarray:
         within = (self.roots**2).sum(2)[self.pattern]
         between = (self.means - self.mean[:, None]) ** 2
-        return np.einsum("nk,nkd->nd", self.shares, within + between)
+        return np.einsum("nk,nkd->nd", self.responsibilities, within + between)
 
     def sample(self, uniform: np.ndarray, normal: np.ndarray) -> np.ndarray:
         """Completed rows (row, outcome, feature), from noise (row, outcome) and (…, axis)."""
-        component = (uniform[..., None] > self.shares.cumsum(1)[:, None, :-1]).sum(-1)
+        component = (uniform[..., None] > self.responsibilities.cumsum(1)[:, None, :-1]).sum(-1)
         completed = self.means[np.arange(len(component))[:, None], component]
         _add_noise(completed, normal, self.roots, self.pattern, component)
         return completed
@@ -88,12 +88,12 @@ class Components:
         )  # fmt: skip
         joint += self._log_constants
         peak = joint.max(1, keepdims=True)
-        shares = np.exp(joint - peak)
-        total = shares.sum(1, keepdims=True)
+        responsibilities = np.exp(joint - peak)
+        total = responsibilities.sum(1, keepdims=True)
         log_density = (peak + np.log(total))[:, 0] - (width - counts[pattern]) * np.log(
             2 * np.pi
         ) / 2
-        return Conditional(shares / total, means, roots, pattern, log_density)
+        return Conditional(responsibilities / total, means, roots, pattern, log_density)
 
     def moments(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's mean and variance, given its row's observed cells."""

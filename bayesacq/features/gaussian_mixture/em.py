@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from bayesacq.models.components import Components, Conditional
+from bayesacq.features.gaussian_mixture.components import Components, Conditional
 
 WEIGHT_CONCENTRATION = 2.0  # of the Dirichlet prior
 MEAN_SCALE = 1.0  # of the normal prior
-MOST_COMPONENTS = 5
+MAX_COMPONENTS = 5
 FOLDS = 5
 FOLD_CELLS = 10_000
-LEAST_LEAD = 0.004  # in log score, per feature and fold, that earns another component
+MIN_LEAD = 0.004  # in log score, per feature and fold, that earns another component
 SHRINKAGES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
 
 
@@ -106,13 +106,13 @@ def choose_structure(
         # An average, not the winner, so that one more cell cannot change the mixture by a leap.
         chosen = np.exp(softmax(np.array(totals) / 2) @ np.log(SHRINKAGES[::-1]))
         structure = replace(structure, shrinkage=float(chosen))
-    most = min(MOST_COMPONENTS, len(x) // max(20, 4 * x.shape[1])) if components else 1
+    most = min(MAX_COMPONENTS, len(x) // max(20, 4 * x.shape[1])) if components else 1
     repeats = min(len(folds), 2)
     best = score(structure, [None] * repeats) if most > 1 else np.empty(0)
     for count in range(2, most + 1):
         trial = replace(structure, components=count)
         lead = score(trial, [None] * repeats) - best
-        if lead.mean() > max(2.5 * lead.std() / np.sqrt(len(x)), LEAST_LEAD * x.shape[1] * repeats):
+        if lead.mean() > max(2.5 * lead.std() / np.sqrt(len(x)), MIN_LEAD * x.shape[1] * repeats):
             best, structure = best + lead, trial
         elif count > structure.components + 1:
             break
@@ -137,16 +137,16 @@ def _start(x: np.ndarray, structure: Structure) -> Components:
 
 def _statistics(conditional: Conditional) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Each component's expected count, sum and sum of squares; and the log likelihood."""
-    shares, roots = conditional.shares, conditional.roots
+    responsibilities, roots = conditional.responsibilities, conditional.roots
     by_pattern = np.zeros(roots.shape[:2])
-    np.add.at(by_pattern, conditional.pattern, shares)
+    np.add.at(by_pattern, conditional.pattern, responsibilities)
     squares = []
-    for k in range(shares.shape[1]):
-        means = np.sqrt(shares[:, k, None]) * conditional.means[:, k]
+    for k in range(responsibilities.shape[1]):
+        means = np.sqrt(responsibilities[:, k, None]) * conditional.means[:, k]
         spread = (np.sqrt(by_pattern[:, k, None, None]) * roots[:, k]).reshape(-1, means.shape[1])
         squares.append(means.T @ means + spread.T @ spread)
-    total = np.einsum("nk,nkd->kd", shares, conditional.means)
-    return shares.sum(0), total, np.array(squares), conditional.log_density.sum()
+    total = np.einsum("nk,nkd->kd", responsibilities, conditional.means)
+    return responsibilities.sum(0), total, np.array(squares), conditional.log_density.sum()
 
 
 def _maximise(

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesacq.criteria.label_runs import label_run
-from bayesacq.criteria.risk import Loss, RiskReduction
-from bayesacq.data.purchases import Candidates, Offer
+from bayesacq.criteria.risk import RiskCriterion, RiskReduction
+from bayesacq.data.candidates import Candidates, Offer
 from bayesacq.models.fit import Fit
-from bayesacq.study.ranking import Ranking, rank
+from bayesacq.planning.ranking import Ranking, rank
 
 LONGEST_RUN = 64
 REPEATS = 12
-MOST_ROWS = 300
-MOST_LABELS_WITH_FEATURES = 32
+MAX_ROWS = 300
+MAX_LABELS_WITH_FEATURES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ def best_bundle(
     ranking: Ranking, fit: Fit, money: float, rng: np.random.Generator
 ) -> Bundle | None:
     """The affordable bundle that pays best, if any does."""
-    assert isinstance(ranking.criterion, Loss)
+    assert isinstance(ranking.criterion, RiskCriterion)
     criterion = RiskReduction(ranking.criterion.loss, ranking.criterion.population)
     # The cheaper search first: one bundle that pays is reason enough to go on.
     for search in (_within_rows, _runs_of_labels):
@@ -68,14 +68,14 @@ def _within_rows(
     """A row's best two, three or all views together; and its label with its views."""
     candidates, order = ranking.candidates, ranking.order()
     unit = "view" if candidates.of_kind("view").any() else "cell"
-    used = fit.rows.labelled | fit.table._is_target
+    used = fit.rows.labelled | fit.table.is_target
     features = order[candidates.of_kind(unit)[order]]
-    labels = order[candidates.of_kind("label")[order]][:MOST_LABELS_WITH_FEATURES]
+    labels = order[candidates.of_kind("label")[order]][:MAX_LABELS_WITH_FEATURES]
     # The doubtful targets first: only their own risk can pay for many views.
     doubt = np.zeros(len(used))
     doubt[fit.targets] = criterion.decisions(fit.table).risk(fit.target_beliefs)
     rows = np.intersect1d(candidates.row[features], np.flatnonzero(used))
-    rows = rows[np.argsort(-doubt[rows], kind="stable")][:MOST_ROWS]
+    rows = rows[np.argsort(-doubt[rows], kind="stable")][:MAX_ROWS]
 
     bundles = []
     for row in rows:

@@ -9,12 +9,12 @@ import numpy as np
 from bayesacq.criteria.objectives import Objective
 from bayesacq.models.fit import EVERY_DRAW, Fit
 
-MOST_TARGETS = 1024
+MAX_TARGETS = 1024
 TARGET_SETS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Stakes:
+class TargetRisk:
     """With a `population`, targets also stand in for rows that are not in the table.
 
     Those gain from better weights, but not from a cell or a label of their stand-in.
@@ -29,7 +29,7 @@ class Stakes:
         """Positions of the rows through which better weights pay."""
         if self.population is None:
             return self.fit.targets
-        targets = np.flatnonzero(self.fit.table._is_target)
+        targets = np.flatnonzero(self.fit.table.is_target)
         return targets if len(targets) else np.arange(len(self.fit.rows.x))
 
     @property
@@ -65,15 +65,15 @@ class Stakes:
         A large audience is sampled in independent sets, doubtful rows the likelier.
         """
         audience = self.audience
-        if len(audience) <= MOST_TARGETS:
+        if len(audience) <= MAX_TARGETS:
             return audience, np.full((1, len(audience)), self.scale, "f4")
         some_draws = slice(None, None, len(self.fit.posterior) // 32)
         doubt = self.objective.risk(self.fit.average(self.per_draw, audience, some_draws))
         chance = doubt + 0.1 * doubt.mean() + 1e-12
         chance /= chance.sum()
-        picks = rng.choice(len(audience), MOST_TARGETS, p=chance)
-        in_set = np.arange(MOST_TARGETS) % TARGET_SETS == np.arange(TARGET_SETS)[:, None]
-        return audience[picks], (in_set * self.scale / (MOST_TARGETS * chance[picks])).astype("f4")
+        picks = rng.choice(len(audience), MAX_TARGETS, p=chance)
+        in_set = np.arange(MAX_TARGETS) % TARGET_SETS == np.arange(TARGET_SETS)[:, None]
+        return audience[picks], (in_set * self.scale / (MAX_TARGETS * chance[picks])).astype("f4")
 
     @cached_property
     def _stand_ins(self) -> np.ndarray:

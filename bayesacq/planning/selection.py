@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesacq.criteria.baselines import Uncertainty
-from bayesacq.criteria.worlds import World
-from bayesacq.data.purchases import Candidates, Purchase, as_purchases
+from bayesacq.criteria.worlds import Fantasy
+from bayesacq.data.candidates import Candidates, as_purchases
+from bayesacq.data.purchases import Purchase
 from bayesacq.models.fit import Fit
-from bayesacq.study.bundles import best_bundle
-from bayesacq.study.ranking import Ranking
+from bayesacq.planning.bundles import best_bundle
+from bayesacq.planning.ranking import Ranking
 
-WORLDS = 6
+FANTASIES = 6
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Selection:
 
     def run(self, count: int, pending: Candidates) -> list[Pick]:
         ranking = self.ranking
-        worlds = [World.of(self.fit)] * WORLDS
+        worlds = [Fantasy.of(self.fit)] * FANTASIES
         unanswered = pending
         for at in range(len(pending)):
             ranking = ranking[~ranking.candidates.overlapping(pending, at)]
@@ -75,12 +76,12 @@ class Selection:
             for member in bundle.members[:count]:
                 self._take(ranking, member)
 
-    def _after(self, worlds: list[World], candidates: Candidates, at: int) -> list[World]:
+    def _after(self, worlds: list[Fantasy], candidates: Candidates, at: int) -> list[Fantasy]:
         """Evenly spread outcomes, or a few worlds could all meet the unlikely answer."""
-        quantiles = (self.rng.permutation(WORLDS) + self.rng.random()) / WORLDS
+        quantiles = (self.rng.permutation(FANTASIES) + self.rng.random()) / FANTASIES
         return [world.after(candidates, at, q, self.rng) for world, q in zip(worlds, quantiles)]
 
-    def _rescored(self, ranking: Ranking, worlds: list[World]) -> Ranking:
+    def _rescored(self, ranking: Ranking, worlds: list[Fantasy]) -> Ranking:
         scores = [ranking.criterion.score(w.fit, ranking.candidates, self.rng) for w in worlds]
         gain, mcse = np.array(scores).transpose(1, 0, 2)
         return replace(ranking, gain=gain.mean(0), mcse=np.sqrt((mcse**2).sum(0)) / len(worlds))

@@ -8,8 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
-from bayesacq.models.rows import Rows
 
 if TYPE_CHECKING:
     from bayesacq.models.fit import Fit
@@ -23,21 +23,23 @@ class Predictor(Protocol):
         """For a classifier that learns from unlabelled rows: (x, draws) to log weights."""
         ...
 
-    def __call__(self, rows: Rows, x: np.ndarray, positions: np.ndarray, draws: Any) -> np.ndarray:
+    def __call__(
+        self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
+    ) -> np.ndarray:
         """p(class | observed cells of x, draw), shaped (row, class, draw).
 
-        `positions` are the rows' places in `rows.carried`; `draws` indexes the posterior.
+        `positions` are the rows' places in `rows.covariates`; `draws` indexes the posterior.
         """
         ...
 
 
-class Classifier(ABC):
+class Model(ABC):
     @abstractmethod
-    def declare(self, rows: Rows) -> pm.Model:
+    def declare(self, rows: EncodedTable) -> pm.Model:
         """The model. Its graph must serve any later rows with the same coordinates."""
 
     @abstractmethod
-    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         """The values of the `pm.Data` in `model`, for these rows."""
 
     @abstractmethod
@@ -52,19 +54,19 @@ class Classifier(ABC):
         return {}
 
 
-def label_data(rows: Rows, observations: np.ndarray) -> dict[str, np.ndarray]:
+def label_data(rows: EncodedTable, observations: np.ndarray) -> dict[str, np.ndarray]:
     """For `observe`: `observations` are positions of labelled rows, the certain ones first."""
-    evidence, known = rows.evidence[observations], rows.known[observations]
-    if not rows.annotated:  # −1 marks the stand-in that `Rows.training` may hold
+    evidence, known = rows.label_likelihood[observations], rows.known[observations]
+    if not rows.annotated:  # −1 marks the stand-in that `EncodedTable.training` may hold
         return {"known_class": np.where(known, evidence.argmax(1), -1)}
     doubtful = np.where(known[:, None], 1, evidence)
     return {"known_class": evidence[known].argmax(1), "evidence": doubtful}
 
 
-def observe(p: Any, rows: Rows, data: dict[str, np.ndarray]) -> None:
+def observe(p: Any, rows: EncodedTable, data: dict[str, np.ndarray]) -> None:
     """Add the labels' likelihood. With two classes, `p` is the chance of the second."""
     known = pm.Data("known_class", data["known_class"])
-    p = FLOOR + (1 - rows.classes * FLOOR) * p
+    p = FLOOR + (1 - rows.n_classes * FLOOR) * p
     if rows.annotated:
         evidence = pm.Data("evidence", data["evidence"])
         if p.ndim == 1:

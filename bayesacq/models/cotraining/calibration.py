@@ -7,15 +7,15 @@ Both make the plain mean too timid, by a factor that leave-one-out predictions r
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from bayesacq.models.cotraining.view_terms import ViewTerms
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import SOFTENING, logit_weights
-from bayesacq.models.view_terms import ViewTerms
 
 FACTORS = np.geomspace(0.5, 8, 49)
 PRIOR_MEDIAN, PRIOR_SPREAD = 1.5, 0.5  # log-normal
 
 
-def sharpness(fit: Fit, views: ViewTerms) -> float:
+def temperature(fit: Fit, views: ViewTerms) -> float:
     """The factor's posterior median on a log scale, given the left-out labels."""
     log_weights = -0.5 * (np.log(FACTORS / PRIOR_MEDIAN) / PRIOR_SPREAD) ** 2
     has = views.has_view(fit.rows.x)
@@ -23,7 +23,7 @@ def sharpness(fit: Fit, views: ViewTerms) -> float:
         mean, variance = left_out_logits(fit, views, rows)
         softened = mean / np.sqrt(1 + SOFTENING["logit"] * variance[:, None])
         log_p = log_softmax(FACTORS[:, None, None] * softened, axis=-1)
-        log_weights = log_weights + (log_p * (fit.rows.evidence[rows] > 0)).sum((1, 2))
+        log_weights = log_weights + (log_p * (fit.rows.label_likelihood[rows] > 0)).sum((1, 2))
     return float(np.exp(softmax(log_weights) @ np.log(FACTORS)))
 
 
@@ -34,7 +34,7 @@ def left_out_logits(fit: Fit, views: ViewTerms, rows: np.ndarray) -> tuple[np.nd
     row's logits, which leaves covariance (I − SW)⁻¹S and mean f − (I − SW)⁻¹S g.
     """
     mode, root = class_weights(fit)
-    classes, count = fit.rows.classes, len(views.membership)
+    classes, count = fit.rows.n_classes, len(views.membership)
     terms = views.terms[rows]
     logits = np.stack([terms[:, m] @ mode[m] for m in views.membership], 1)  # (row, view, class)
     spread = np.stack([np.tensordot(terms[:, m], root[m], 1) for m in views.membership], 1)
@@ -42,7 +42,7 @@ def left_out_logits(fit: Fit, views: ViewTerms, rows: np.ndarray) -> tuple[np.nd
     covariance = spread @ spread.mT
 
     p = softmax(logits, axis=-1)
-    gradient = ((fit.rows.evidence[rows] > 0)[:, None] - p).reshape(len(rows), -1, 1)
+    gradient = ((fit.rows.label_likelihood[rows] > 0)[:, None] - p).reshape(len(rows), -1, 1)
     curvature = np.einsum("nvab,vu->nvaub", softmax_curvature(p), np.eye(count))
     curvature = curvature.reshape(covariance.shape)
     covariance = np.linalg.solve(np.eye(count * classes) - covariance @ curvature, covariance)
@@ -60,7 +60,7 @@ def class_weights(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     root = fit.gaussian.root
     both = np.vstack([fit.gaussian.point[-len(root) :], root])
     if fit.rows.per_class:
-        both = logit_weights(both.reshape(len(both), fit.rows.classes, -1).mT)
+        both = logit_weights(both.reshape(len(both), fit.rows.n_classes, -1).mT)
     else:
         both = both[..., None] * np.array([-0.5, 0.5])
     return both[0], np.moveaxis(both[1:], 0, -1)

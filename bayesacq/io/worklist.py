@@ -14,8 +14,8 @@ from bayesacq.arguments import require
 from bayesacq.data.columns import as_number, find_level, fold
 from bayesacq.data.decimals import with_decimal_points
 from bayesacq.data.purchases import Purchase, cells_of
-from bayesacq.data.sheets import Format, as_text, read_sheet
 from bayesacq.data.table import Cell
+from bayesacq.io.sheets import Format, as_text, read_sheet
 from bayesacq.study import answers, codec
 from bayesacq.study.study import Study
 
@@ -76,7 +76,7 @@ def read_worklist(
     rehearsal._journal = None
     _enter(rehearsal, values, declined)
     for (row, column), value in values.items():
-        levels = study.table._columns[column].levels
+        levels = study.table.columns[column].levels
         if levels and find_level(levels, value) is None:
             warnings.warn(
                 f"{value!r} in row {row!r} is a new category of {column!r}. If it is a slip, "
@@ -154,7 +154,7 @@ def _read(
                 f"Line {line} (row {written['row']!r}, {written['column']!r}) is not one that "
                 "this study asked for. Keep each line whole, with its key."
             )
-        column = study.table._columns[cell[1]]
+        column = study.table.columns[cell[1]]
         if column.reads_as_gap(written["value"]) or cell in superseded:
             continue
         if (
@@ -172,7 +172,7 @@ def _read(
         typed_by_hand=True,
     )
     for cell, number in zip(list(values), numbers["value"]):
-        if find_level(study.table._columns[cell[1]].levels or (), values[cell]) is None:
+        if find_level(study.table.columns[cell[1]].levels or (), values[cell]) is None:
             values[cell] = number
     return values, declined
 
@@ -191,7 +191,7 @@ def _shows(written: Any, name: Any) -> bool:
 
 
 def _expects(study: Study, column: Any) -> str:
-    levels = study.table._columns[column].levels
+    levels = study.table.columns[column].levels
     if levels is None:
-        return "a value" if study.table._gaps([column]).all() else "a number"
+        return "a value" if study.table.gaps([column]).all() else "a number"
     return "one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12)

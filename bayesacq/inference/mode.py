@@ -10,8 +10,8 @@ from bayesacq.inference.density import Density
 DIFFERENCE = 1e-4
 HYPER_TOLERANCE = 0.01
 LONGEST_HYPER_STEP = 1.5  # on the log scale; past that the last mode is a poor start
-MOST_HYPER_STEPS = 60
-MOST_HESSIANS = 25
+MAX_HYPER_STEPS = 60
+MAX_HESSIANS = 25
 LINE_SEARCH = 0.5 ** np.array([0, 1, 2, 3, 5, 8, 12])
 
 
@@ -37,7 +37,7 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
-    for remaining in reversed(range(MOST_HYPER_STEPS)):
+    for remaining in reversed(range(MAX_HYPER_STEPS)):
         point, precision, factor, at_mode = _find_mode(density, point, factor)
         root = solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
         if settled or not remaining:
@@ -73,7 +73,7 @@ def _find_mode(
     [logp], [gradient] = density(point[None])
     if not np.isfinite(logp):
         raise ValueError("The model's log density is not finite at its start. Check the priors.")
-    for _ in range(MOST_HESSIANS):
+    for _ in range(MAX_HESSIANS):
         decrement = np.inf
         while factor is not None:
             step = np.zeros(len(point))

@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesacq.inference.density import Density
-from bayesacq.inference.gaussian import Gaussian, curvature
+from bayesacq.inference.mode import Gaussian, curvature
 
 type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 TRAJECTORY = 1.4  # about a quarter turn, after which a Gaussian has forgotten its start
-MOST_LEAPS = 10
+MAX_LEAPS = 10
 LONGEST_LEAP = 0.7
 TARGET_ACCEPTANCE = 0.75
-MOST_MATCHING_ROUNDS = 12
+MAX_MATCHING_ROUNDS = 12
 
 
 class Whitened:
@@ -109,7 +109,7 @@ def _match_moments(target: LogDensity, noise: np.ndarray) -> tuple[np.ndarray, n
     The curvature at the mode misjudges a skewed posterior, and says nothing of one with a kink.
     """
     centre, scale = np.zeros(noise.shape[1]), np.ones(noise.shape[1])
-    for _ in range(MOST_MATCHING_ROUNDS):
+    for _ in range(MAX_MATCHING_ROUNDS):
         gradient = np.nan_to_num(target(centre + scale * noise)[1] * scale).clip(-20, 20)
         ratio = -(noise * gradient).mean(0)
         # Noise can make the ratio negative; the gradient's own size then bounds it.
@@ -129,7 +129,7 @@ def _move(
     momentum = rng.standard_normal(position.shape)
     energy = 0.5 * (momentum**2).sum(1) - logp
     with np.errstate(all="ignore"):  # a trajectory that blows up is rejected
-        for _ in range(int(np.clip(round(TRAJECTORY / step), 1, MOST_LEAPS))):
+        for _ in range(int(np.clip(round(TRAJECTORY / step), 1, MAX_LEAPS))):
             momentum = momentum + 0.5 * steps * gradient
             position = position + steps * momentum
             logp, gradient = target(position)

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesacq.models.mixture_em import feature_variances
-from bayesacq.models.rows import Rows
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.features.gaussian_mixture.em import feature_variances
 
-MOST_NEIGHBOURS = 1000  # rows in a view's graph, which bounds its memory
+MAX_NEIGHBOURS = 1000  # rows in a view's graph, which bounds its memory
 NEIGHBOUR = 10
 NARROWEST = 10  # narrower views count as this wide, so that agreement never vanishes
 
@@ -30,8 +30,8 @@ class Graph:
 
     @classmethod
     def of(cls, points: np.ndarray, width: float | None) -> "Graph":
-        if len(points) > MOST_NEIGHBOURS:
-            points = points[np.linspace(0, len(points) - 1, MOST_NEIGHBOURS).astype(int)]
+        if len(points) > MAX_NEIGHBOURS:
+            points = points[np.linspace(0, len(points) - 1, MAX_NEIGHBOURS).astype(int)]
         squares = squared_distances(points, points)
         if width is None:  # narrow enough that the tenth neighbour has a hundredth of the weight
             nth = min(NEIGHBOUR, len(points) - 1)
@@ -46,7 +46,7 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class ViewTerms:
-    rows: Rows
+    rows: EncodedTable
     kernel_width: float | None
 
     @cached_property

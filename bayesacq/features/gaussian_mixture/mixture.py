@@ -7,23 +7,22 @@ import numpy as np
 import pymc as pm
 from scipy.optimize import minimize
 
-from bayesacq.arguments import check_count
-from bayesacq.inference.density import Density
-from bayesacq.inference.posterior import Inference, Posterior
-from bayesacq.models.components import Components
-from bayesacq.models.mixture_em import (
+from bayesacq.arguments import Prior, check_count, check_priors
+from bayesacq.features.gaussian_mixture.components import Components
+from bayesacq.features.gaussian_mixture.em import (
     SHRINKAGES,
     Structure,
     choose_structure,
     feature_variances,
     run_em,
 )
-from bayesacq.models.mixture_model import declare_mixture
-from bayesacq.models.priors import Prior, check_priors
+from bayesacq.features.gaussian_mixture.model import declare_mixture
+from bayesacq.inference.density import Density
+from bayesacq.inference.posterior import Inference, Posterior
 
 COVARIANCES = ("full", "views", "low_rank")
 PRIORS = ("weights", "means", "scales", "loadings")
-MOST_ROWS = 4000  # more would sharpen the mixture less than they slow it
+MAX_ROWS = 4000  # more would sharpen the mixture less than they slow it
 POOLED_DRAWS = 4
 
 
@@ -110,7 +109,7 @@ class MixtureFit:
         """The weights, means and covariances in use."""
         if self.posterior is not None:
             return _pool(self.posterior.draws, POOLED_DRAWS)
-        return self._optimum(self.model) if self._priors else self._by_em
+        return self._optimum(self.model) if self._priors else self.by_em
 
     @cached_property
     def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +121,7 @@ class MixtureFit:
 
     @cached_property
     def model(self) -> pm.Model:
-        return declare_mixture(self._sampled_x, self.structure, self._priors, self._by_em)
+        return declare_mixture(self._sampled_x, self.structure, self._priors, self.by_em)
 
     @cached_property
     def posterior(self) -> Posterior | None:
@@ -143,24 +142,24 @@ class MixtureFit:
         return {name: prior for name in PRIORS if (prior := getattr(self.settings, name))}
 
     @cached_property
-    def _sample(self) -> np.ndarray:
+    def sample(self) -> np.ndarray:
         """Positions of the rows to fit, favouring those that have a rare column."""
         if self.start is not None:
-            return self.start._sample
+            return self.start.sample
         seen = ~np.isnan(self.x)
         rarest = np.where(seen, seen.sum(0), np.inf).min(1)
         lot = rarest * np.random.default_rng(0).uniform(1e-9, 1, len(seen))
-        return np.sort(np.argsort(lot, kind="stable")[:MOST_ROWS])
+        return np.sort(np.argsort(lot, kind="stable")[:MAX_ROWS])
 
     @property
     def _sampled_x(self) -> np.ndarray:
-        return self.x[self._sample]
+        return self.x[self.sample]
 
     @cached_property
-    def _by_em(self) -> Components:
+    def by_em(self) -> Components:
         if self.start is None:
             return run_em(self._sampled_x, self.structure)
-        return run_em(self._sampled_x, self.structure, self.start._by_em, iterations=3)
+        return run_em(self._sampled_x, self.structure, self.start.by_em, iterations=3)
 
     @staticmethod
     def _optimum(model: pm.Model) -> Components:

@@ -8,29 +8,27 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesacq.arguments import read_amount
+from bayesacq.arguments import Prior, check_priors, read_amount
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
-from bayesacq.models.classifier import Classifier, label_data, observe
-from bayesacq.models.consensus import sharpness
+from bayesacq.models.cotraining.calibration import temperature
+from bayesacq.models.cotraining.view_terms import ViewTerms
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import LinearPredictor, link_graph, logit_weights
+from bayesacq.models.model import Model, label_data, observe
 from bayesacq.models.priors import (
     VAGUE_PRECISION,
     VIEW_INTERCEPT_SCALE,
-    Prior,
     agreement_prior,
-    check_priors,
     graph_prior,
     view_ridge_prior,
 )
-from bayesacq.models.rows import Rows
-from bayesacq.models.view_terms import ViewTerms
 
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
 
 
 @dataclass(frozen=True)
-class CoTraining(Classifier):
+class CoTraining(Model):
     """A logistic classifier for each view, tied together by rows that need no label.
 
     The weights have the prior N(0, A⁻¹), A = diag(ridge) + agreement · C + graph · Δ.
@@ -63,15 +61,15 @@ class CoTraining(Classifier):
         if len(table.views) < 2:
             raise ValueError("CoTraining needs two or more views. Use MarginalLogistic().")
 
-    def view_terms(self, rows: Rows) -> ViewTerms:
+    def view_terms(self, rows: EncodedTable) -> ViewTerms:
         return rows.derived(ViewTerms, self.kernel_width)
 
-    def data(self, rows: Rows, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self.view_terms(rows)
         x = rows.x[rows.training]
         mean, variance = views.moments(x)
         row, view = np.nonzero(views.has_view(x))  # each view of a labelled row is an observation
-        if len(x) and not len(row):  # as in `Rows.training`; its terms are all zero
+        if len(x) and not len(row):  # as in `EncodedTable.training`; its terms are all zero
             row = view = np.zeros(1, int)
         in_view = views.membership[:, : x.shape[1]]
         data = {
@@ -87,7 +85,7 @@ class CoTraining(Classifier):
             data["roughness"] = views.roughness
         return data
 
-    def declare(self, rows: Rows) -> pm.Model:
+    def declare(self, rows: EncodedTable) -> pm.Model:
         data, many = self.data(rows), rows.per_class
         names = [*rows.coords["feature"], *(f"intercept of {view}" for view in rows.coords["view"])]
         with pm.Model(coords={**rows.coords, "term": names}) as model:
@@ -127,7 +125,7 @@ class CoTraining(Classifier):
         ).any(0)
         share = taught / max(int(taught.sum()), 1) @ views.membership
         centre = weights.mean(0)
-        pooled = weights + (sharpness(fit, views) - 1) * centre
+        pooled = weights + (temperature(fit, views) - 1) * centre
         pooled = np.einsum("st...,t->st...", pooled, share)
         predictor = LinearPredictor.from_draws(pooled[:, :width], pooled[:, width:].sum(1))
         if self.agreement is None:

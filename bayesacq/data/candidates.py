@@ -1,0 +1,191 @@
+"""Everything for sale, as arrays. Kinds of purchase differ only in how they are listed."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.data.purchases import Purchase
+from bayesacq.data.table import Cell, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """What the candidates of one kind and item share."""
+
+    kind: str
+    item: Any
+    confusion: np.ndarray | None = None  # (true class, answer), when a label is bought
+    # A deployment only: its rows, and their gaps (row, column).
+    rows: np.ndarray | None = None
+    gaps: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Purchases as arrays."""
+
+    offers: tuple[Offer, ...]
+    offer: np.ndarray  # position in `offers`
+    row: np.ndarray  # position in the table; -1 for a deployment
+    gaps: np.ndarray  # (candidate, column of `table.features`)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, index: Any) -> "Candidates":
+        return replace(self, offer=self.offer[index], row=self.row[index], gaps=self.gaps[index])
+
+    def of_kind(self, *kinds: str) -> np.ndarray:
+        return np.array([offer.kind in kinds for offer in self.offers], dtype=bool)[self.offer]
+
+    def by_offer(self) -> Iterator[tuple[Offer, np.ndarray]]:
+        for at in np.unique(self.offer):
+            yield self.offers[at], np.flatnonzero(self.offer == at)
+
+    def extent(self, at: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
+        """One candidate's rows, and their gaps."""
+        offer = self.offers[self.offer[at]]
+        if offer.rows is None or offer.gaps is None:
+            return self.row[at][None], self.gaps[at][None]
+        return offer.rows, offer.gaps
+
+    def overlapping(self, others: "Candidates", at: int) -> np.ndarray:
+        """The candidates that would pay again for a part of `others[at]`."""
+        rows, gaps = others.extent(at)
+        offer = others.offers[others.offer[at]]
+        if offer.confusion is not None:
+            settles = np.isin(offer.confusion, (0, 1)).all()
+            rivals = [o.kind == "label" and (settles or o.item == offer.item) for o in self.offers]
+            return np.array(rivals, dtype=bool)[self.offer] & (self.row == rows[0])
+        overlap = np.isin(self.row, rows) & (self.gaps & gaps.any(0)).any(1)
+        for own in np.flatnonzero(self.row < 0):
+            own_rows, own_gaps = self.extent(own)
+            overlap[own] = (own_gaps[np.isin(own_rows, rows)] & gaps.any(0)).any()
+        return overlap
+
+
+def list_candidates(
+    table: Table, kinds: Collection[str], closed: Collection[Cell] = ()
+) -> tuple[Candidates, np.ndarray]:
+    """Everything of these kinds that is for sale, and its prices. `closed` cells are not."""
+    names = [*table.features, table.label, *table.annotators]
+    at = {name: index for index, name in enumerate(names)}
+    is_open = table.gaps(names)
+    if closed:
+        closed_rows, closed_columns = zip(*closed)
+        is_open[table.locate(closed_rows), [at[c] for c in closed_columns]] = False
+    gaps = is_open[:, : len(table.features)]
+    listing = _Listing(len(table.features))
+    in_view = {view: listing.mask([at[c] for c in cs]) for view, cs in table.views.items()}
+
+    if "label" in kinds:
+        unsettled = (table.label_likelihood() > 0).sum(1) > 1
+        for source in (table.label, *table.annotators):
+            offer = Offer("label", source, table.confusion(source))
+            listing.add(offer, table.row_prices(source), is_open[:, at[source]] & unsettled)
+    groups = {"view": in_view, "cell": {c: listing.mask([at[c]]) for c in table.features}}
+    for kind in (kind for kind in groups if kind in kinds):
+        for item in (item for item in groups[kind] if item in table.prices):
+            bought = gaps & groups[kind][item]
+            listing.add(Offer(kind, item), table.row_prices(item), bought.any(1), bought)
+    if "row" in kinds:
+        bought, price = _whole_rows(table, gaps, in_view)
+        listing.add(Offer("row", "all features"), price, bought.any(1), bought)
+    if "deployment" in kinds:
+        labelled = ~table.gaps(names[len(table.features) :]).all(1)
+        for view, mask in in_view.items():
+            price = table.row_prices(view)
+            wanted = (gaps & mask).any(1) & ~np.isnan(price)
+            for member in (labelled, ~labelled):
+                if len(rows := np.flatnonzero(wanted & member)):
+                    offer = Offer("deployment", view, None, rows, gaps[rows] & mask)
+                    listing.add_deployment(
+                        offer, price[rows].sum() + table.setup_prices.get(view, 0)
+                    )
+    return listing.finish()
+
+
+def _whole_rows(
+    table: Table, gaps: np.ndarray, in_view: dict[Any, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's gaps that are for sale, priced by view, or by cell where a view has no price."""
+    by_cell = np.column_stack([table.row_prices(column) for column in table.features])
+    bought, total = gaps & ~np.isnan(by_cell), np.zeros(len(gaps))
+    for view, mask in in_view.items():
+        price = table.row_prices(view)
+        whole = gaps[:, mask].any(1) & ~np.isnan(price)
+        total += np.where(whole, price, np.where(bought & mask, by_cell, 0).sum(1))
+        bought |= gaps & mask & whole[:, None]
+    return bought, total
+
+
+class _Listing:
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._offers: list[Offer] = []
+        self._parts = [
+            (np.empty(0, int), np.empty(0, int), np.empty((0, width), bool), np.empty(0))
+        ]
+
+    def mask(self, columns: Sequence[int]) -> np.ndarray:
+        mask = np.zeros(self._width, bool)
+        mask[columns] = True
+        return mask
+
+    def add(
+        self, offer: Offer, price: np.ndarray, wanted: np.ndarray, gaps: np.ndarray | None = None
+    ) -> None:
+        rows = np.flatnonzero(wanted & ~np.isnan(price))
+        bought = np.zeros((len(rows), self._width), bool) if gaps is None else gaps[rows]
+        self.append(offer, rows, bought, price[rows])
+
+    def add_deployment(self, offer: Offer, price: float) -> None:
+        assert offer.gaps is not None
+        self.append(offer, np.array([-1]), offer.gaps.any(0)[None], np.array([price]))
+
+    def append(self, offer: Offer, rows: np.ndarray, gaps: np.ndarray, price: np.ndarray) -> None:
+        self._parts.append((np.full(len(rows), len(self._offers)), rows, gaps, price))
+        self._offers.append(offer)
+
+    def finish(self) -> tuple[Candidates, np.ndarray]:
+        offer, row, gaps, price = (np.concatenate(part) for part in zip(*self._parts))
+        return Candidates(tuple(self._offers), offer, row, gaps), price
+
+
+def as_purchases(table: Table, candidates: Candidates, prices: np.ndarray) -> list[Purchase]:
+    ids, features = table.ids.tolist(), table.features
+    pattern, distinct = pd.factorize(
+        np.array([bits.tobytes() for bits in np.packbits(candidates.gaps, axis=1)], dtype=object)
+    )
+    columns = [
+        tuple(compress(features, np.unpackbits(np.frombuffer(bits, np.uint8)))) or (table.label,)
+        for bits in distinct
+    ]
+    offers = candidates.offers
+    deployed = [() if o.rows is None else tuple(ids[row] for row in o.rows) for o in offers]
+    return [
+        Purchase(offers[o].kind, offers[o].item, deployed[o] or (ids[row],), columns[p], price)
+        for o, row, p, price in zip(
+            candidates.offer.tolist(), candidates.row.tolist(), pattern.tolist(), prices.tolist()
+        )
+    ]
+
+
+def as_candidates(table: Table, purchases: Sequence[Purchase]) -> Candidates:
+    """Purchases as arrays again, with the gaps that they still have."""
+    listing = _Listing(len(table.features))
+    gaps = table.gaps(table.features)
+    for purchase in purchases:
+        rows = table.locate(purchase.rows)
+        bought = gaps[rows] & np.array([column in purchase.columns for column in table.features])
+        if purchase.kind == "deployment":
+            listing.add_deployment(Offer(purchase.kind, purchase.item, None, rows, bought), 0)
+        else:
+            confusion = table.confusion(purchase.item) if purchase.kind == "label" else None
+            offer = Offer(purchase.kind, purchase.item, confusion)
+            listing.append(offer, rows, bought, np.zeros(1))
+    return listing.finish()[0]

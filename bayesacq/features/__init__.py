@@ -1,0 +1,1 @@
+"""What a gap may hold: models of the encoded features."""

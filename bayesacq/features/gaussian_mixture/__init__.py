@@ -1,0 +1,1 @@
+"""A Gaussian mixture over the features, blind to the label."""

@@ -1,0 +1,1 @@
+"""Tables, settings and worklists as files."""

@@ -1,0 +1,1 @@
+"""Bayesian co-training: a classifier for each view, tied by unlabelled rows."""

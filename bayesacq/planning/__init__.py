@@ -1,0 +1,1 @@
+"""Gains meet prices: ranking, batches, bundles and stopping."""
