@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import read_amount
 from bayesacq.data.columns import find_level
 
 
@@ -20,15 +21,22 @@ class Annotator:
         The price of one answer, or prices by row.
     error : float or DataFrame
         The chance of a wrong answer, spread evenly over the wrong classes, or a confusion
-        matrix with a row per true class and a column per answer.
+        matrix with a row per true class and a column per answer. With numeric labels, the
+        standard deviation of an answer: for "positive" and "count" on the log scale, so that
+        0.1 is about 10%.
     """
 
     price: Any
     error: Any
 
     def confusion(self, classes: Sequence[Any], name: str) -> np.ndarray:
-        """P(answer | true class), shaped (true class, answer)."""
+        """P(answer | true class), shaped (true class, answer).
+
+        Without classes, the standard deviation of an answer, as a 0-d array.
+        """
         what = f"The error of annotator {name!r}"
+        if not len(classes):
+            return np.array(read_amount(self.error, f"{what}, a standard deviation,"))
         if np.ndim(self.error) == 0:
             if not (isinstance(self.error, int | float | np.number) and 0 <= self.error <= 1):
                 raise ValueError(f"{what} must lie between 0 and 1, not {self.error!r}.")

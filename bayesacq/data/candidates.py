@@ -18,7 +18,8 @@ class Offer:
 
     kind: str
     item: Any
-    confusion: np.ndarray | None = None  # (true class, answer), when a label is bought
+    # When a label is bought: (true class, answer), or the 0-d deviation of a numeric answer.
+    confusion: np.ndarray | None = None
     # A deployment only: its rows, and their gaps (row, column).
     rows: np.ndarray | None = None
     gaps: np.ndarray | None = None
@@ -58,7 +59,7 @@ class Candidates:
         rows, gaps = others.extent(at)
         offer = others.offers[others.offer[at]]
         if offer.confusion is not None:
-            settles = np.isin(offer.confusion, (0, 1)).all()
+            settles = np.isin(offer.confusion, (0, 1) if offer.confusion.ndim else 0).all()
             rivals = [o.kind == "label" and (settles or o.item == offer.item) for o in self.offers]
             return np.array(rivals, dtype=bool)[self.offer] & (self.row == rows[0])
         overlap = np.isin(self.row, rows) & (self.gaps & gaps.any(0)).any(1)
@@ -83,7 +84,7 @@ def list_candidates(
     in_view = {view: listing.mask([at[c] for c in cs]) for view, cs in table.views.items()}
 
     if "label" in kinds:
-        unsettled = (table.label_likelihood() > 0).sum(1) > 1
+        unsettled = ~table.settled
         for source in (table.label, *table.annotators):
             offer = Offer("label", source, table.confusion(source))
             listing.add(offer, table.row_prices(source), is_open[:, at[source]] & unsettled)

@@ -1,4 +1,4 @@
-"""What a frame must be to become a table: its ids, its views and its classes."""
+"""What a frame must be to become a table: its ids and its views."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -8,13 +8,7 @@ import pandas as pd
 
 from bayesacq.arguments import check_type, plain, require
 from bayesacq.data import limits
-from bayesacq.data.columns import (
-    Column,
-    find_level,
-    is_gap,
-    read_categories,
-    sort_levels,
-)
+from bayesacq.data.columns import Column
 
 
 def check_frame(df: pd.DataFrame) -> None:
@@ -67,37 +61,3 @@ def read_views(
         if owner.get(name, name) != name:
             raise ValueError(f"View {name!r} has the name of a column in view {owner[name]!r}.")
     return read
-
-
-def check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> None:
-    for row, cell in cells.items():
-        if np.ndim(cell) or not (is_gap(cell) or find_level(classes, cell) is not None):
-            raise ValueError(
-                f"{name!r} is {plain(cell)!r} in row {plain(row)!r}, which is not one of the "
-                f"classes {list(classes)}."
-            )
-
-
-def read_labels(name: Hashable, cells: pd.Series, classes: Sequence[Any] | None) -> Column:
-    advice = "The label must hold classes, not measurements or free text."
-    distinct = cells.dropna().astype(object).drop_duplicates()
-    if len(distinct) > limits.CATEGORIES:
-        limits.refuse_above(limits.CLASSES, len(distinct), f"classes in {name!r}", advice)
-    seen = read_categories(name, cells.astype(object))
-    assert seen.levels is not None
-    if classes is None:
-        # Gaps turn a column of integers into floats; the classes stay integers.
-        classes = sort_levels(
-            [int(c) if isinstance(c, float) and c.is_integer() else c for c in seen.levels]
-        )
-        if len(classes) < 2:
-            raise ValueError(
-                f"The labels in {name!r} show only {classes}. Name all classes with `classes`."
-            )
-    classes = tuple(plain(c) for c in classes)
-    limits.refuse_above(limits.CLASSES, len(classes), f"classes in {name!r}", advice)
-    if len(set(classes)) < max(len(classes), 2) or any(pd.isna(c) for c in classes):
-        raise ValueError(f"`classes` needs two or more different values, not {list(classes)}.")
-    check_classes(name, distinct, classes)
-    code = {cell: find_level(classes, cell) for cell in distinct}
-    return Column(name, np.array([code.get(cell) for cell in cells], dtype=float), classes)

@@ -15,7 +15,8 @@ from bayesacq.data.columns import (
     read_column,
     read_numbers,
 )
-from bayesacq.data.structure import check_classes, check_frame, check_width, read_labels, read_views
+from bayesacq.data.labels import check_classes, is_numeric, read_labels, read_measurements
+from bayesacq.data.structure import check_frame, check_width, read_views
 
 type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotator
 
@@ -44,6 +45,9 @@ class Table:
         View to the one-off price of a deployment, on top of its price per row.
     annotators : mapping, optional
         Name to `Annotator`.
+    outcome : str or Outcome
+        What a label is: "classes", "ordinal" (in the order of `classes`), "continuous",
+        "positive" or "count".
     """
 
     label: Hashable
@@ -58,6 +62,7 @@ class Table:
     _order: tuple[Any, ...]
     is_target: np.ndarray
     default_targets: bool
+    outcome: Any = "classes"
 
     def __init__(
         self,
@@ -70,6 +75,7 @@ class Table:
         targets: Iterable[Any] | None = None,
         setup_prices: Mapping[Any, float] | None = None,
         annotators: Mapping[str, Annotator] | None = None,
+        outcome: Any = "classes",
     ) -> None:
         check_frame(df)
         for argument, value in (
@@ -84,20 +90,20 @@ class Table:
         views = read_views(df, label, views)
         columns = {c: read_column(c, df[c]) for view in views.values() for c in view}
         check_width(columns.values())
-        labels = columns[label] = read_labels(label, df[label], classes)
-        assert labels.levels is not None
+        labels = columns[label] = read_labels(label, df[label], classes, outcome)
         for name, annotator in (annotators or {}).items():
             if name in df.columns or name in views:
                 raise ValueError(f"Annotator {name!r} has the name of a column or a view.")
             if not isinstance(annotator, Annotator):
                 raise ValueError(f"Annotator {name!r} must be an Annotator(price=, error=).")
-            annotator.confusion(labels.levels, name)
+            annotator.confusion(labels.levels or (), name)
             columns[name] = Column(name, np.full(len(df), np.nan), labels.levels)
         vars(self).update(
             label=label,
             ids=df.index.copy(),
             views=views,
-            classes=labels.levels,
+            classes=labels.levels or (),
+            outcome=outcome,
             prices={},
             setup_prices={},
             annotators=dict(annotators or {}),
@@ -162,6 +168,34 @@ class Table:
 
     # The rest is for the package's own use. A change returns a new table.
 
+    def to_dict(self) -> dict[str, Any]:
+        """Everything from which `from_dict` builds this table again."""
+        return {
+            "frame": self.frame,
+            "label": self.label,
+            "views": [[name, list(columns)] for name, columns in self.views.items()],
+            "prices": dict(self.prices),
+            "classes": list(self.classes),
+            "outcome": self.outcome,
+            "targets": self.targets.tolist(),
+            "default_targets": self.default_targets,
+            "setup_prices": dict(self.setup_prices),
+            "annotators": dict(self.annotators),
+            "answers": self.answers.stack().dropna().to_dict() if self.annotators else {},
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Table":
+        """The inverse of `to_dict`. Keys that an earlier release lacked take their defaults."""
+        rest = dict(stored)
+        frame, views, prices, default_targets, answers = (
+            rest.pop(key) for key in ("frame", "views", "prices", "default_targets", "answers")
+        )
+        own = {item: price for item, price in prices.items() if item not in rest["annotators"]}
+        table = cls(frame, views=dict(views), prices=own, **rest).with_prices(prices)
+        vars(table)["default_targets"] = default_targets
+        return table.with_cells(answers)
+
     def _evolve(self, **changes: Any) -> "Table":
         table = copy.copy(self)
         vars(table).update(changes)
@@ -193,10 +227,21 @@ class Table:
         return " to ".join(f"{price:,g}" for price in sorted({prices.min(), prices.max()}))
 
     def confusion(self, source: Any) -> np.ndarray:
-        """P(answer | true class) for the label column or an annotator."""
+        """P(answer | true class) for the label column or an annotator.
+
+        With numeric labels, a 0-d array: the standard deviation of an answer.
+        """
         if source == self.label:
-            return np.eye(len(self.classes))
+            return np.eye(len(self.classes)) if self.classes else np.zeros(())
         return self.annotators[source].confusion(self.classes, source)
+
+    @property
+    def settled(self) -> np.ndarray:
+        """Which rows have a label that is certain."""
+        if self.classes:
+            return (self.label_likelihood() > 0).sum(1) <= 1
+        exact = [s for s in (self.label, *self.annotators) if self.confusion(s) == 0]
+        return ~self.gaps(exact).all(1)
 
     def label_likelihood(self) -> np.ndarray:
         """The likelihood of what was said of each row, given its class: (row, class)."""
@@ -262,12 +307,19 @@ class Table:
         columns = dict(self.columns)
         for name, values in by_column.items():
             told = pd.Series(list(values.values()), index=list(values), dtype=object)
-            if name == self.label or name in self.annotators:
+            is_label = name == self.label or name in self.annotators
+            if is_label and is_numeric(self.outcome):
+                told = pd.Series(read_measurements(name, told, self.outcome), told.index)
+            elif is_label:
                 check_classes(name, told, self.classes)
             columns[name] = columns[name].with_cells(list(self.locate(values)), told)
         check_width(columns[c] for c in self.features)
         table = self._evolve(columns=columns)
-        if self.annotators and (impossible := table.label_likelihood().sum(1) == 0).any():
+        if (
+            self.annotators
+            and self.classes
+            and (impossible := table.label_likelihood().sum(1) == 0).any()
+        ):
             raise ValueError(
                 f"The answers for row {plain(self.ids[impossible.argmax()])!r} cannot all be "
                 "given, by the annotators' stated errors."

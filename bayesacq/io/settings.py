@@ -19,7 +19,7 @@ from bayesacq.io.sheets import UNNAMED, Format, read_sheet
 
 _NUMBER = int, float
 _KEYS: dict[str, tuple[type, ...]] = {
-    "label": (str,), "id": (str,), "classes": (list,), "targets": (list,),
+    "label": (str,), "id": (str,), "outcome": (str,), "classes": (list,), "targets": (list,),
     "views": (dict,), "prices": (dict,), "setup_prices": (dict,), "annotators": (dict,),
     "categorical": (list,), "missing": (list,),
     "separator": (str,), "decimal": (str,), "encoding": (str,), "sheet": (str,),
@@ -100,6 +100,7 @@ class Settings:
             views=views,
             prices=get("prices"),
             classes=get("classes"),
+            outcome=get("outcome", "classes"),
             targets=get("targets") and [by_text.get(str(row), row) for row in get("targets", [])],
             setup_prices=get("setup_prices"),
             annotators={name: _annotator(name, a) for name, a in get("annotators", {}).items()},

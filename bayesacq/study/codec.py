@@ -111,6 +111,7 @@ def _table_fields(table: Table) -> dict[str, Any]:
         "views": [[name, list(columns)] for name, columns in table.views.items()],
         "prices": dict(table.prices),
         "classes": list(table.classes),
+        "outcome": table.outcome,
         "targets": table.targets.tolist(),
         "default_targets": table.default_targets,
         "setup_prices": dict(table.setup_prices),

@@ -1,0 +1,100 @@
+"""The label column, read as its outcome asks: classes, ordered classes or numbers."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.arguments import plain, require
+from bayesacq.data import limits
+from bayesacq.data.columns import (
+    Column,
+    as_number,
+    find_level,
+    is_gap,
+    read_categories,
+    read_numbers,
+    sort_levels,
+)
+
+NUMERIC_OUTCOMES = ("continuous", "positive", "count")
+OUTCOMES = ("classes", "ordinal", *NUMERIC_OUTCOMES)
+
+
+def is_numeric(outcome: Any) -> bool:
+    """Whether labels are numbers. An outcome of the user's says so itself."""
+    if hasattr(outcome, "numeric"):
+        return bool(outcome.numeric)
+    require(outcome, OUTCOMES, "The outcome", "a kind of label")
+    return outcome in NUMERIC_OUTCOMES
+
+
+def read_labels(
+    name: Hashable, cells: pd.Series, classes: Sequence[Any] | None, outcome: Any
+) -> Column:
+    if is_numeric(outcome):
+        if classes is not None and len(tuple(classes)):
+            raise ValueError(f"With the outcome {outcome!r} labels are numbers: omit `classes`.")
+        return Column(name, read_measurements(name, cells, outcome))
+    advice = 'If it holds measurements, set `outcome` to "continuous", "positive" or "count".'
+    distinct = cells.dropna().astype(object).drop_duplicates()
+    if len(distinct) > limits.CATEGORIES:
+        limits.refuse_above(limits.CLASSES, len(distinct), f"classes in {name!r}", advice)
+    if classes is None:
+        classes = _find_classes(name, cells, outcome)
+    classes = tuple(plain(c) for c in classes)
+    limits.refuse_above(limits.CLASSES, len(classes), f"classes in {name!r}", advice)
+    if len(set(classes)) < max(len(classes), 2) or any(pd.isna(c) for c in classes):
+        raise ValueError(f"`classes` needs two or more different values, not {list(classes)}.")
+    check_classes(name, distinct, classes)
+    code = {cell: find_level(classes, cell) for cell in distinct}
+    return Column(name, np.array([code.get(cell) for cell in cells], dtype=float), classes)
+
+
+def _find_classes(name: Hashable, cells: pd.Series, outcome: Any) -> list[Any]:
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
+        return list(cells.cat.categories)
+    seen = read_categories(name, cells.astype(object)).levels or ()
+    # Gaps turn a column of integers into floats; the classes stay integers.
+    classes = sort_levels([int(c) if isinstance(c, float) and c.is_integer() else c for c in seen])
+    if len(classes) < 2:
+        raise ValueError(
+            f"The labels in {name!r} show only {classes}. Name all classes with `classes`."
+        )
+    if outcome == "ordinal":
+        numbers = np.array([as_number(c) for c in classes], dtype=float)
+        if np.isnan(numbers).any():
+            raise ValueError(
+                f"The labels in {name!r} are words, {classes}, whose order is not known. List "
+                "them from lowest to highest in `classes`."
+            )
+        classes = [classes[at] for at in numbers.argsort()]
+    return classes
+
+
+def check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> None:
+    for row, cell in cells.items():
+        if np.ndim(cell) or not (is_gap(cell) or find_level(classes, cell) is not None):
+            raise ValueError(
+                f"{name!r} is {plain(cell)!r} in row {plain(row)!r}, which is not one of the "
+                f"classes {list(classes)}."
+            )
+
+
+def read_measurements(name: Hashable, cells: pd.Series, outcome: Any) -> np.ndarray:
+    """Numeric labels, each within what the outcome allows."""
+    values = read_numbers(name, cells)
+    if outcome == "positive":
+        wrong, allowed = values <= 0, "above zero"
+    elif outcome == "count":
+        wrong, allowed = (values < 0) | (values % 1 > 0), "a whole number, zero or more"
+    else:
+        return values
+    if wrong.any():
+        at = wrong.argmax()
+        raise ValueError(
+            f"{name!r} is {values[at]:g} in row {plain(cells.index[at])!r}, but with the outcome "
+            f'{outcome!r} it must be {allowed}. Mend it, or use the outcome "continuous".'
+        )
+    return values
