@@ -62,6 +62,7 @@ class Table:
     _order: tuple[Any, ...]
     is_target: np.ndarray
     default_targets: bool
+    closed_targets: tuple[int, ...] = ()  # positions; they still stand for a `population`
     outcome: Any = "classes"
 
     def __init__(
@@ -325,6 +326,13 @@ class Table:
                 "given, by the annotators' stated errors."
             )
         return table
+
+    def without_targets(self, rows: Iterable[Any]) -> "Table":
+        """The table in which these rows are not targets, and those that were are noted."""
+        is_target = self.is_target.copy()
+        is_target[self.locate(rows)] = False
+        closed = np.flatnonzero(self.is_target & ~is_target).tolist()
+        return self._evolve(is_target=is_target, closed_targets=(*self.closed_targets, *closed))
 
     def with_rows(self, df: pd.DataFrame, targets: Iterable[Any] | None = None) -> "Table":
         """The table with more rows. A column that `df` lacks is all gaps."""

@@ -1,6 +1,5 @@
 """Pending purchases as a spreadsheet to fill in, and back."""
 
-import copy
 import hashlib
 import json
 import os
@@ -40,7 +39,7 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
             _key((row, column)),
         )
         for purchase in study.pending
-        for row, column in study._state.open_cells(purchase)
+        for row, column in study.state.open_cells(purchase)
     ]
     sheet = pd.DataFrame(lines, columns=HEADER, dtype=object)
     if path.suffix.lower() == ".csv":
@@ -72,9 +71,7 @@ def read_worklist(
     if decimal not in (None, ".", ","):
         raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')
     values, declined = _read(study, path, Format(decimal=decimal, encoding=encoding))
-    rehearsal = copy.copy(study)
-    rehearsal._journal = None
-    _enter(rehearsal, values, declined)
+    answers.new_cells(study.table, values)  # a refusal comes before any warning
     for (row, column), value in values.items():
         levels = study.table.columns[column].levels
         if levels and find_level(levels, value) is None:
@@ -83,7 +80,7 @@ def read_worklist(
                 "mend it with `Study.correct`.",
                 stacklevel=2,
             )
-    return _enter(study, values, declined)
+    return study.enter(values, declined)
 
 
 def check_name(path: Path) -> None:
@@ -113,22 +110,7 @@ def _may_hold_news(study: Study, path: Path, decimal: str) -> bool:
 
 
 def _awaited(study: Study) -> set[Cell]:
-    return {cell for purchase in study.pending for cell in study._state.open_cells(purchase)}
-
-
-def _enter(study: Study, values: dict[Cell, Any], declined: set[Cell]) -> list[Purchase]:
-    new, told = answers.new_cells(study.table, values), []
-    for purchase in (*study.pending, *study._state.withdrawn):
-        if mine := {cell: new.pop(cell) for cell in cells_of(purchase) if cell in new}:
-            # A withdrawn purchase that was measured all the same has its price to pay.
-            settled = purchase in study.pending or study._state.paid_for(purchase) is not None
-            study._tell_cells(purchase, mine, None if settled else purchase.price)
-            told.append(purchase)
-    for (row, column), value in new.items():
-        study.record(row, {column: value})
-    for row, column in sorted(declined & _awaited(study), key=str):
-        study.decline(Purchase("cell", column, (row,), (column,), 0.0))
-    return told
+    return {cell for purchase in study.pending for cell in study.state.open_cells(purchase)}
 
 
 def _read(
@@ -138,7 +120,7 @@ def _read(
     sheet = read_sheet(path, ["key", *HEADER], form)
     for name in ("key", "row", "column", "value"):
         require(name, sheet.columns, "The worklist's column", "there")
-    state = study._state
+    state = study.state
     purchases = [*study.pending, *state.withdrawn, *(step.pick.purchase for step in state.steps)]
     asked = {_key(cell): cell for purchase in purchases for cell in cells_of(purchase)}
     values: dict[Cell, Any] = {}

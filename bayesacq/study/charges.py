@@ -1,6 +1,12 @@
 """What telling a purchase adds to the spend: within the budget, and never twice for a gap."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 from bayesacq.data.purchases import Purchase, cells_of
+from bayesacq.data.table import Cell
+from bayesacq.planning.selection import Pick
+from bayesacq.study.ledger import Event
 from bayesacq.study.state import State
 
 
@@ -34,3 +40,25 @@ def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | 
             "`set_budget`, or pass `paid=` to record it all the same."
         )
     return purchase.price
+
+
+def entries(state: State, cells: Mapping[Cell, Any], declined: Iterable[Cell]) -> list[Event]:
+    """The events that charge new `cells` to the purchases that asked for them."""
+    unclaimed, events = dict(cells), list[Event]()
+    # A withdrawn purchase that was measured all the same has its price to pay.
+    for pick in (*state.pending, *map(Pick, state.withdrawn)):
+        purchase = pick.purchase
+        if own := {cell: unclaimed.pop(cell) for cell in cells_of(purchase) if cell in unclaimed}:
+            is_paid = state.paid_for(purchase) is not None or state.owed.issuperset(own)
+            due = None if is_paid else purchase.price
+            events.append({"event": "tell", "pick": pick, "cells": own, "paid": due})
+    if unclaimed:
+        events.append({"event": "record", "cells": unclaimed})
+    if refused := set(declined) - set(cells):
+        awaited = (cell for pick in state.pending for cell in state.open_cells(pick.purchase))
+        events += [
+            {"event": "decline", "purchase": Purchase("cell", column, (row,), (column,), 0.0)}
+            for row, column in awaited
+            if (row, column) in refused
+        ]
+    return events

@@ -25,8 +25,9 @@ from bayesacq.models.model import Model
 from bayesacq.planning.ranking import Ranking, rank
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study import answers, codec
-from bayesacq.study.charges import amount_due
+from bayesacq.study.charges import amount_due, entries
 from bayesacq.study.journal import Journal
+from bayesacq.study.ledger import apply_events
 from bayesacq.study.parts import Parts
 from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.state import State
@@ -93,7 +94,7 @@ class Study:
         study = cls(table, budget=budget, **Parts.restored(start, parts))
         for event in events:
             del event["time"]
-            study._state = study._state.apply(codec.decode(event))
+        study._state = apply_events(study._state, map(codec.decode, events))
         study._journal = journal
         return study
 
@@ -108,6 +109,16 @@ class Study:
         owed = tuple(p for p in self._state.pending if self._state.owed & set(cells_of(p.purchase)))
         other._state = replace(self._state, budget=other.budget, pending=owed)
         return other
+
+    @property
+    def parts(self) -> Parts:
+        """The `classifier`, `criterion`, `mixture`, `inference`, `kinds` and `random_seed`."""
+        return self._parts
+
+    @property
+    def state(self) -> State:
+        """A frozen record of where the study stands, such as the `money` that is still free."""
+        return self._state
 
     @property
     def table(self) -> Table:
@@ -216,7 +227,19 @@ class Study:
         paid = None if paid is None else read_amount(paid, "`paid`")
         cells = answers.purchased_cells(self.table, purchase, values, purchase in self.pending)
         if cells or paid not in (None, self._state.paid_for(purchase)):
-            self._tell_cells(purchase, cells, paid)
+            due = amount_due(self._state, purchase, paid)
+            self._commit(event="tell", pick=self._as_pick(purchase), cells=cells, paid=due)
+
+    def enter(self, values: Mapping[Cell, Any], declined: Iterable[Cell] = ()) -> list[Purchase]:
+        """Record many values, by (row, column), and decline pending cells: all, or none.
+
+        A value is charged to the purchase that asked for it, also a withdrawn one. Any other is
+        free. Returns the purchases that got new values.
+        """
+        events = entries(self._state, answers.new_cells(self.table, values), declined)
+        if events:
+            self._commit(event="enter", events=events)
+        return [event["pick"].purchase for event in events if event["event"] == "tell"]
 
     def decline(self, purchase: Purchase) -> None:
         """It cannot be had: its gaps are no longer for sale, and nothing is paid."""
@@ -238,6 +261,18 @@ class Study:
     def add_rows(self, df: pd.DataFrame, *, targets: Iterable[Any] | None = None) -> None:
         """Add rows. Unlabelled ones become targets, unless the table or this call lists them."""
         self._commit(event="add_rows", rows=df, targets=None if targets is None else list(targets))
+
+    def close(self, rows: Any) -> None:
+        """These rows, or this one, are decided: they are no longer targets, and never again.
+
+        What is pending for their sake and not yet paid for is withdrawn. Their values still
+        train the model, and with a `population` they still stand for future rows.
+        """
+        ids = self.table.ids
+        is_one = not pd.api.types.is_list_like(rows) or (isinstance(rows, tuple) and rows in ids)
+        named = ids[self.table.locate([rows] if is_one else rows)].unique().tolist()
+        if new := [row for row in named if row not in self._state.closed]:
+            self._commit(event="close", rows=new)
 
     def set_prices(
         self, prices: Mapping[Any, Any], setup_prices: Mapping[Any, float] | None = None
@@ -277,7 +312,7 @@ class Study:
 
     def _commit(self, **event: Any) -> None:
         """Check, then write, then change: an event that fails at any point changes nothing."""
-        before, after = self._state, self._state.apply(event)
+        before, after = self._state, apply_events(self._state, [event])
         if self._journal:
             self._journal.append(codec.encode(event))
         self._state, self._stop_reason = after, None
@@ -286,10 +321,6 @@ class Study:
         if event["event"] != "ask":
             vars(self).pop("_ranking", None)
             vars(self).pop("_for_sale", None)
-
-    def _tell_cells(self, purchase: Purchase, cells: dict[Cell, Any], paid: float | None) -> None:
-        due = amount_due(self._state, purchase, paid)
-        self._commit(event="tell", pick=self._as_pick(purchase), cells=cells, paid=due)
 
     def _as_pick(self, purchase: Purchase) -> Pick:
         """With what `ask` promised, or else `rank`, if that is current: telling never fits."""

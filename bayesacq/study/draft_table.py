@@ -1,0 +1,94 @@
+"""A table that takes many small changes without being copied for each."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.data.columns import Column
+from bayesacq.data.table import Cell, Table
+
+REFERENCE_GROWTH = 0.25
+
+
+@dataclass
+class _Coverage:
+    """How far a column may fill up before the reference table's encoding no longer serves."""
+
+    room: float  # for further values
+    values: set[Any] | None  # the only ones it may take; None for any number
+
+    @classmethod
+    def of(cls, now: Column, then: Column) -> "_Coverage":
+        seen = np.flatnonzero(~np.isnan(then.values))
+        room = (1 + REFERENCE_GROWTH) * len(seen) - np.count_nonzero(~np.isnan(now.values))
+        first = seen[np.unique(then.values[seen], return_index=True)[1]]
+        is_discrete = then.levels or len(first) < 3
+        return cls(room, {then.value(at) for at in first} if is_discrete else None)
+
+    def take(self, value: Any) -> bool:
+        """Count one more value, and say whether it is still covered."""
+        self.room -= 1
+        return self.room >= 0 and (self.values is None or value in self.values)
+
+
+class DraftTable:
+    """Filled gaps are noted, and written into the table only when it is needed whole.
+
+    The reference table moves up to the table when rows are added, a value is corrected, a column
+    has grown by a quarter, or a discrete column shows a new value. Those are also the only
+    changes that can alter how a column is read, so writing the others late changes nothing.
+    """
+
+    def __init__(self, table: Table, reference: Table) -> None:
+        self._table, self.reference = table, reference
+        self._features = frozenset(table.features)
+        self._unwritten: dict[Cell, Any] = {}
+        self._coverage: dict[Hashable, _Coverage] = {}
+
+    def whole(self) -> Table:
+        if self._unwritten:
+            self._table, self._unwritten = self._table.with_cells(self._unwritten), {}
+        return self._table
+
+    def is_gap(self, cell: Cell) -> bool:
+        row, column = cell
+        values = self._table.columns[column].values
+        return cell not in self._unwritten and bool(np.isnan(values[self._position(row)]))
+
+    def is_undecided(self, row: Hashable) -> bool:
+        """Whether the row is a target that has no label."""
+        return self._table.is_target[self._position(row)] and self.is_gap((row, self._table.label))
+
+    def fill(self, cells: Mapping[Cell, Any]) -> None:
+        """`cells` are gaps, with their values as the table reads them."""
+        self._unwritten.update(cells)
+        features = ((name, value) for (_, name), value in cells.items() if name in self._features)
+        if not all(self._coverage_of(name).take(value) for name, value in features):
+            self._start_from(self.whole())
+
+    def correct(self, cells: Mapping[Cell, Any]) -> None:
+        self._start_from(self.whole().with_cells(cells))
+
+    def add_rows(self, rows: pd.DataFrame, targets: list[Any] | None) -> None:
+        self._start_from(self.whole().with_rows(rows, targets))
+
+    def set_prices(self, prices: Mapping[Any, Any], setup_prices: Mapping[Any, float]) -> None:
+        self._table = self._table.with_prices(prices, setup_prices)
+
+    def drop_targets(self, rows: Iterable[Hashable]) -> None:
+        self._table = self._table.without_targets(rows)
+
+    def _start_from(self, table: Table) -> None:
+        self._table, self.reference, self._coverage = table, table, {}
+
+    def _coverage_of(self, name: Hashable) -> _Coverage:
+        if name not in self._coverage:
+            now, then = self._table.columns[name], self.reference.columns[name]
+            self._coverage[name] = _Coverage.of(now, then)
+        return self._coverage[name]
+
+    def _position(self, row: Hashable) -> int:
+        return self._table.ids.get_loc(row)

@@ -1,0 +1,223 @@
+"""The events that change a study. Nothing here fits a model.
+
+A study is its events applied in order, so one loaded from a journal equals the one that wrote it.
+An event takes time for its own cells only, however many came before it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import pandas as pd
+
+from bayesacq.data.purchases import Purchase, cells_of
+from bayesacq.data.table import Cell
+from bayesacq.planning.selection import Pick
+from bayesacq.study.draft_table import DraftTable
+from bayesacq.study.state import ROUNDING_ALLOWANCE, State, Step
+
+type Event = Mapping[str, Any]  # its name under "event", and the arguments of `_on_<name>`
+
+
+def apply_events(state: State, events: Iterable[Event]) -> State:
+    """The state after the events. `state` itself is not changed."""
+    ledger = _Ledger(state)
+    for event in events:
+        ledger.apply(event)
+    return ledger.state()
+
+
+class _Queue:
+    """Pending picks by their place in line, which can be found from any of their cells."""
+
+    def __init__(self, picks: Iterable[Pick]) -> None:
+        self.picks: dict[int, Pick] = {}
+        self.reserved = 0.0
+        self._places: dict[Cell, set[int]] = defaultdict(set)
+        self._front, self._back = count(-1, -1), count()
+        self.extend(picks)
+
+    def extend(self, picks: Iterable[Pick]) -> None:
+        for pick in picks:
+            self.put(next(self._back), pick)
+
+    def prepend(self, pick: Pick) -> None:
+        self.put(next(self._front), pick)
+
+    def put(self, place: int, pick: Pick) -> None:
+        self.picks[place] = pick
+        self.reserved += pick.purchase.price
+        for cell in cells_of(pick.purchase):
+            self._places[cell].add(place)
+
+    def pop(self, place: int) -> Purchase:
+        purchase = self.picks.pop(place).purchase
+        self.reserved -= purchase.price
+        for cell in cells_of(purchase):
+            self._places[cell].discard(place)
+        return purchase
+
+    def holding(self, cells: Iterable[Cell]) -> list[int]:
+        return sorted({place for cell in cells for place in self._places.get(cell, ())})
+
+
+class _Ledger:
+    """A `State` in a form that is cheap to change."""
+
+    def __init__(self, state: State) -> None:
+        self.table = DraftTable(state.table, state.reference_table)
+        self.budget, self.spent, self.version = state.budget, state.spent, state.version
+        self.steps = {_key(step.pick.purchase): step for step in state.steps}
+        self.pending = _Queue(state.pending)
+        self.owed, self.declined = set(state.owed), set(state.declined)
+        self.corrected, self.closed = set(state.corrected), set(state.closed)
+        self.withdrawn = list(state.withdrawn)
+        self.mixed_with_news = set(state.mixed_with_news)
+
+    def state(self) -> State:
+        return State(
+            table=self.table.whole(),
+            reference_table=self.table.reference,
+            budget=self.budget,
+            version=self.version,
+            steps=tuple(self.steps.values()),
+            pending=tuple(self.pending.picks[place] for place in sorted(self.pending.picks)),
+            owed=frozenset(self.owed),
+            declined=frozenset(self.declined),
+            corrected=frozenset(self.corrected),
+            withdrawn=tuple(self.withdrawn),
+            mixed_with_news=frozenset(self.mixed_with_news),
+            closed=frozenset(self.closed),
+        )
+
+    def apply(self, event: Event) -> None:
+        fields = {name: value for name, value in event.items() if name != "event"}
+        getattr(self, f"_on_{event['event']}")(**fields)
+
+    def _on_enter(self, events: list[Event]) -> None:
+        for event in events:
+            self.apply(event)
+
+    def _on_ask(self, picks: list[Pick]) -> None:
+        self.pending.extend(picks)
+
+    def _on_tell(self, pick: Pick, cells: dict[Cell, Any], paid: float | None) -> None:
+        """`paid` is None for the rest of a purchase that was paid for with its first part."""
+        if paid is not None:
+            self._pay(pick, paid)
+        if cells:
+            self.table.fill(cells)
+            self.version += 1
+        self._tidy([*cells_of(pick.purchase), *cells])
+        self._keep_budget()
+
+    def _on_decline(self, purchase: Purchase) -> None:
+        cells = self._open_cells(purchase)
+        self.declined.update(cells)
+        self._tidy(cells)
+
+    def _on_record(self, cells: dict[Cell, Any]) -> None:
+        self._note_news()
+        self.table.fill(cells)
+        self._tidy(list(cells))
+
+    def _on_correct(self, cells: dict[Cell, Any]) -> None:
+        self._note_news()
+        self.table.correct(cells)
+        self.corrected.update(cells)
+        self._tidy(list(cells))
+
+    def _on_add_rows(self, rows: pd.DataFrame, targets: list[Any] | None) -> None:
+        self._note_news()
+        self.table.add_rows(rows, targets)
+        if targets and self.closed:
+            table = self.table.whole()
+            self.table.drop_targets(self.closed.intersection(table.ids[table.locate(targets)]))
+
+    def _on_close(self, rows: list[Hashable]) -> None:
+        """Withdraws what was asked for these rows' sake. If it still pays, it is asked again."""
+        self._note_news()
+        undecided = {row for row in rows if self.table.is_undecided(row)}
+        self.table.drop_targets(rows)
+        self.closed.update(rows)
+        for place, pick in sorted(self.pending.picks.items()):
+            own = pick.purchase.rows
+            is_needless = self.closed.issuperset(own) and not undecided.isdisjoint(own)
+            if is_needless and self.owed.isdisjoint(cells_of(pick.purchase)):
+                self._withdraw(place)
+
+    def _on_set_prices(self, prices: dict[Any, Any], setup_prices: dict[Any, float]) -> None:
+        self.table.set_prices(prices, setup_prices)
+
+    def _on_set_budget(self, budget: float | None) -> None:
+        self.budget = budget
+        self._keep_budget()
+
+    def _pay(self, pick: Pick, paid: float) -> None:
+        key = _key(pick.purchase)
+        self.spent += paid
+        if earlier := self.steps.get(key):
+            self.spent -= earlier.paid
+            self.steps[key] = replace(earlier, paid=paid)
+            return
+        self.steps[key] = Step(pick, paid)
+        for place in self.pending.holding(cells_of(pick.purchase)):
+            if self.pending.picks[place].purchase == pick.purchase:
+                self.pending.pop(place)
+        self.pending.prepend(pick)
+        self.owed.update(self._open_cells(pick.purchase))
+
+    def _open_cells(self, purchase: Purchase) -> list[Cell]:
+        return [cell for cell in cells_of(purchase) if self._is_open(cell)]
+
+    def _is_open(self, cell: Cell) -> bool:
+        return cell not in self.declined and self.table.is_gap(cell)
+
+    def _note_news(self) -> None:
+        """The risk stated for pending purchases predates the news, so the next step is hit too."""
+        self.version += 1
+        self.mixed_with_news |= {len(self.steps), len(self.steps) + bool(self.pending.picks)}
+
+    def _tidy(self, changed: list[Cell]) -> None:
+        """Drops what is pending but has no gap left, and shrinks what is paid for to its gaps."""
+        self.owed.difference_update(cell for cell in changed if not self._is_open(cell))
+        for place in self.pending.holding(changed):
+            pick = self.pending.picks[place]
+            cells = self._open_cells(pick.purchase)
+            if not cells:
+                self._withdraw(place)
+            elif self.owed.issuperset(cells) and pick.purchase != (
+                rest := _remainder(pick.purchase, cells)
+            ):
+                self._withdraw(place)
+                self.pending.put(place, Pick(rest))
+
+    def _keep_budget(self) -> None:
+        """Pending purchases that no longer fit are withdrawn, the latest first."""
+        if self._is_overdrawn():
+            for place, pick in sorted(self.pending.picks.items(), reverse=True):
+                if pick.purchase.price and self._is_overdrawn():
+                    self._withdraw(place)
+
+    def _is_overdrawn(self) -> bool:
+        committed = self.spent + self.pending.reserved
+        return self.budget is not None and committed > self.budget * ROUNDING_ALLOWANCE
+
+    def _withdraw(self, place: int) -> None:
+        purchase = self.pending.pop(place)
+        if _key(purchase) not in self.steps:
+            self.withdrawn.append(purchase)
+
+
+def _key(purchase: Purchase) -> Hashable:
+    """A purchase that was written by hand may hold lists."""
+    return purchase.kind, purchase.item, (*purchase.rows,), (*purchase.columns,), purchase.price
+
+
+def _remainder(purchase: Purchase, cells: list[Cell]) -> Purchase:
+    rows, columns = (tuple(dict.fromkeys(part)) for part in zip(*cells))
+    if purchase.kind == "label":  # an annotator's cell is under the annotator's name
+        columns = purchase.columns
+    return replace(purchase, rows=rows, columns=columns, price=0.0)
