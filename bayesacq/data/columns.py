@@ -16,6 +16,7 @@ from bayesacq.data import limits
 GAP_WORDS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"})
 # Gaps among numbers only: elsewhere "-" or "none" may be a category.
 NUMERIC_GAP_WORDS = frozenset({"-", "--", "–", "—", ".", "none", "missing"})
+TRANSFORMS = ("linear", "log")
 _TRUTH = {"true": True, "false": False}
 
 
@@ -67,6 +68,7 @@ class Column:
     name: Hashable
     values: np.ndarray
     levels: tuple[Any, ...] | None = None
+    transform: str | None = None  # one of TRANSFORMS, in place of the default encoding
 
     @property
     def width(self) -> int:
@@ -91,12 +93,25 @@ class Column:
         codes = np.nan_to_num(self.values, nan=-1).astype(int)
         return pd.Categorical.from_codes(codes, categories=list(self.levels))
 
+    def blank(self, length: int) -> "Column":
+        """A column of gaps that reads cells as this one does."""
+        is_open = self.levels is None and np.isnan(self.values).all() and not self.transform
+        return replace(self, values=np.full(length, np.nan), levels=() if is_open else self.levels)
+
+    def holding(self, cells: pd.Series) -> "Column":
+        """Other rows' cells, read as this column's are."""
+        if self.levels is None:
+            return replace(self, values=read_numbers(self.name, cells, self.transform))
+        return self.blank(len(cells)).with_cells(list(range(len(cells))), cells)
+
     def with_cells(self, positions: Sequence[int], cells: pd.Series) -> "Column":
         """A copy that holds `cells` (indexed by id) at `positions`. New categories are welcome."""
         values = self.values.copy()
         levels = self.levels
-        if np.isnan(values).all() and not any(
-            find_level(levels or (), c) is not None for c in cells.dropna()
+        if (
+            not self.transform
+            and np.isnan(values).all()
+            and not any(find_level(levels or (), c) is not None for c in cells.dropna())
         ):
             # Nobody has this column, so its first values tell its type.
             first = read_column(self.name, cells)
@@ -105,8 +120,8 @@ class Column:
             elif not np.isnan(first.values).all() and _only_words(levels or ()):
                 levels = None
         if levels is None:
-            values[positions] = read_numbers(self.name, cells)
-            return replace(self, values=values)
+            values[positions] = read_numbers(self.name, cells, self.transform)
+            return replace(self, values=values, levels=None)
         for position, cell in zip(positions, cells):
             if is_gap(cell) and not (isinstance(cell, str) and cell in levels):
                 values[position] = np.nan
@@ -124,8 +139,10 @@ class Column:
         return _categorical(self.name, values, levels)
 
 
-def read_column(name: Hashable, cells: pd.Series) -> Column:
-    """Numbers if the column mostly holds numbers, otherwise categories."""
+def read_column(name: Hashable, cells: pd.Series, transform: str | None = None) -> Column:
+    """Numbers if the column has a transform or mostly holds numbers, otherwise categories."""
+    if transform:
+        return Column(name, read_numbers(name, cells, transform), transform=transform)
     if isinstance(cells.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(cells):
         return read_categories(name, cells)
     if not pd.api.types.is_numeric_dtype(cells):
@@ -196,7 +213,7 @@ def _check_category(name: Hashable, cell: Any) -> None:
         raise ValueError(f"Column {name!r} holds infinity.")
 
 
-def read_numbers(name: Hashable, cells: pd.Series) -> np.ndarray:
+def read_numbers(name: Hashable, cells: pd.Series, transform: str | None = None) -> np.ndarray:
     if pd.api.types.is_complex_dtype(cells):
         raise ValueError(f"Column {name!r} holds complex numbers.")
     if pd.api.types.is_numeric_dtype(cells):
@@ -214,4 +231,10 @@ def read_numbers(name: Hashable, cells: pd.Series) -> np.ndarray:
     if np.isinf(values).any():
         row = plain(cells.index[np.isinf(values).argmax()])
         raise ValueError(f"Column {name!r} is infinite in row {row!r}. Mend it or leave it empty.")
+    if transform == "log" and (values <= 0).any():
+        at = (values <= 0).argmax()
+        raise ValueError(
+            f"Column {name!r} is {values[at]:g} in row {plain(cells.index[at])!r}, but with the "
+            'transform "log" it must be above zero. Mend the cell, or change the transform.'
+        )
     return values

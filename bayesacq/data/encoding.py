@@ -1,6 +1,6 @@
 """From the user's units to centred, unit-scale features. Gaps stay NaN."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.data.columns import Column, find_level, sort_levels
+from bayesacq.data.rounding import without_rounding_error
 from bayesacq.data.table import Table
 
 MAX_EXTREME = 4  # 27 interquartile ranges from the median
@@ -15,10 +16,16 @@ MAX_EXTREME = 4  # 27 interquartile ranges from the median
 
 @dataclass(frozen=True, eq=False)
 class _Numeric:
-    """Nearly linear in the bulk and logarithmic in the tails, so no outlier sets the scale."""
+    """Centred and scaled scores of the values, or of their logarithms.
+
+    Without a transform, the score is nearly linear in the bulk and logarithmic in the tails, so
+    that no outlier sets the scale.
+    """
 
     lowest: float
     highest: float
+    transform: str | None = None
+    whole: bool = False
     median: float = 0.0
     spread: float = np.inf  # so that a column with a single value says nothing
     centre: float = 0.0
@@ -26,30 +33,44 @@ class _Numeric:
 
     @classmethod
     def learn(cls, column: Column) -> "_Numeric":
-        seen = column.values[~np.isnan(column.values)]
-        distinct = np.unique(seen)
-        if len(distinct) < 2:
-            return cls(*np.resize(distinct, 2))
-        low, median, high = np.quantile(seen, [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
-        spread = high - low or np.median(np.abs(seen - median)[seen != median])
-        unscaled = cls(distinct[0], distinct[-1], median, spread)
-        scores = unscaled._score(np.sort(seen))
+        seen = without_rounding_error(np.sort(column.values[~np.isnan(column.values)]))
+        if not len(seen):
+            return cls(0.0, 0.0, column.transform)
+        constant = cls(seen[0], seen[-1], column.transform, bool((seen % 1 == 0).all()))
+        if seen[0] == seen[-1]:
+            return constant
+        values = constant._transformed(seen)
+        low, median, high = np.quantile(values, [0.25, 0.5, 0.75], method="averaged_inverted_cdf")
+        spread = high - low or np.median(np.abs(values - median)[values != median])
+        unscaled = replace(constant, median=median, spread=spread)
+        scores = unscaled.score(seen)
         # A rare value of a flag would otherwise lie many deviations out.
-        scale = max(scores.std(), np.ptp(scores) / (2 * np.sqrt(len(distinct) - 1)))
+        scale = max(scores.std(), np.ptp(scores) / (2 * np.sqrt(len(np.unique(seen)) - 1)))
         return replace(unscaled, centre=scores.mean(), scale=scale)
 
+    @property
+    def slope(self) -> float | None:
+        return float(1 / (self.spread * self.scale)) if self.transform else None
+
     def encode(self, column: Column) -> np.ndarray:
-        return self._score(column.values)[:, None]
+        return self.score(column.values)[:, None]
 
     def decode(self, x: np.ndarray) -> np.ndarray:
         if self.lowest == self.highest:
             return np.full(len(x), self.lowest)
-        values = self.median + self.spread * np.sinh(self.centre + self.scale * x[:, 0])
+        scores = self.centre + self.scale * x[:, 0]
+        values = self.median + self.spread * (scores if self.transform else np.sinh(scores))
+        values = np.exp(values) if self.transform == "log" else values
         return values.clip(self.lowest, self.highest)
 
-    def _score(self, values: np.ndarray) -> np.ndarray:
-        scores = np.arcsinh((values - self.median) / self.spread)
-        return (scores.clip(-MAX_EXTREME, MAX_EXTREME) - self.centre) / self.scale
+    def _transformed(self, values: np.ndarray) -> np.ndarray:
+        return np.log(values) if self.transform == "log" else values
+
+    def score(self, values: np.ndarray) -> np.ndarray:
+        scores = (self._transformed(values) - self.median) / self.spread
+        if not self.transform:
+            scores = np.arcsinh(scores).clip(-MAX_EXTREME, MAX_EXTREME)
+        return (scores - self.centre) / self.scale
 
     def names(self, name: Hashable) -> list[str]:
         return [str(name)]
@@ -61,6 +82,8 @@ class _Categorical:
 
     levels: list[Any]
     points: np.ndarray  # (level, feature)
+    whole = False
+    slope = None
 
     @classmethod
     def learn(cls, column: Column) -> "_Categorical":
@@ -111,6 +134,7 @@ class Encoder:
         self.view_of = np.array(view_of)  # feature to its position in `views`
         self.column_of = np.array(column_of)  # feature to its position in `table.features`
         self._features = table.features
+        self._blank = {name: table.columns[name].blank(0) for name in table.features}
 
     def encode(self, columns: Mapping[Any, Column]) -> np.ndarray:
         """Shaped (row, feature)."""
@@ -119,8 +143,34 @@ class Encoder:
     def decode(self, x: np.ndarray) -> pd.DataFrame:
         """The nearest values in the user's units."""
         return pd.DataFrame(
-            {
-                name: self._maps[name].decode(x[:, self.column_of == at])
-                for at, name in enumerate(self._features)
-            }
+            {name: self.decode_column(name, x[:, self.positions(name)]) for name in self._features}
         )
+
+    def positions(self, name: Hashable) -> np.ndarray:
+        """Which features a column became: one, or one for each of three or more categories."""
+        return np.flatnonzero(self.column_of == self._features.index(name))
+
+    def levels(self, name: Hashable) -> tuple[Any, ...] | None:
+        """The categories seen in a column, in the order of its features; None for numbers."""
+        encoding = self._maps[name]
+        return tuple(encoding.levels) if isinstance(encoding, _Categorical) else None
+
+    def is_whole(self, name: Hashable) -> bool:
+        """Whether a column holds numbers, and all that were seen are whole."""
+        return self._maps[name].whole
+
+    def slope(self, name: Hashable) -> float | None:
+        """d(feature) / d(value) for a "linear" column, and d(feature) / d(log value) for "log".
+
+        Zero if the column is constant, and None if it has no transform.
+        """
+        return self._maps[name].slope
+
+    def encode_column(self, name: Hashable, values: Iterable[Any]) -> np.ndarray:
+        """One column's values, in the user's units, as (value, feature)."""
+        cells = pd.Series(list(values), dtype=object)
+        return self._maps[name].encode(self._blank[name].holding(cells))
+
+    def decode_column(self, name: Hashable, x: np.ndarray) -> np.ndarray:
+        """The nearest category, or number in the range seen, for each row of (row, feature)."""
+        return self._maps[name].decode(x)

@@ -10,11 +10,7 @@ import pandas as pd
 
 from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.data.annotators import Annotator
-from bayesacq.data.columns import (
-    Column,
-    read_column,
-    read_numbers,
-)
+from bayesacq.data.columns import TRANSFORMS, Column, read_column
 from bayesacq.data.labels import check_classes, is_numeric, read_labels, read_measurements
 from bayesacq.data.structure import check_frame, check_width, read_views
 
@@ -48,6 +44,9 @@ class Table:
     outcome : str or Outcome
         What a label is: "classes", "ordinal" (in the order of `classes`), "continuous",
         "positive" or "count".
+    transforms : mapping, optional
+        Feature to "linear" or "log": the scale on which it enters the model. By default a
+        numeric feature is nearly linear in its bulk and logarithmic in its tails.
     """
 
     label: Hashable
@@ -77,19 +76,26 @@ class Table:
         setup_prices: Mapping[Any, float] | None = None,
         annotators: Mapping[str, Annotator] | None = None,
         outcome: Any = "classes",
+        transforms: Mapping[Any, str] | None = None,
     ) -> None:
         check_frame(df)
         for argument, value in (
             ("prices", prices),
             ("setup_prices", setup_prices),
             ("annotators", annotators),
+            ("transforms", transforms),
         ):
             check_type(argument, value, Mapping | pd.Series, "a mapping by name")
         check_type("classes", classes, Iterable, "a list of the classes")
         check_type("targets", targets, Iterable, "a list of row ids")
         require(label, df.columns, "The label", "a column")
         views = read_views(df, label, views)
-        columns = {c: read_column(c, df[c]) for view in views.values() for c in view}
+        features = [column for view in views.values() for column in view]
+        transforms = dict({} if transforms is None else transforms)
+        for name, transform in transforms.items():
+            require(name, features, "In `transforms`, column", "a feature")
+            require(transform, TRANSFORMS, f"For {name!r}, the transform", "known")
+        columns = {c: read_column(c, df[c], transforms.get(c)) for c in features}
         check_width(columns.values())
         labels = columns[label] = read_labels(label, df[label], classes, outcome)
         for name, annotator in (annotators or {}).items():
@@ -145,6 +151,11 @@ class Table:
         return tuple(column for view in self.views.values() for column in view)
 
     @property
+    def transforms(self) -> dict[Any, str]:
+        """The features that have a transform, and which."""
+        return {name: c.transform for name, c in self.columns.items() if c.transform}
+
+    @property
     def targets(self) -> pd.Index:
         """Ids of the rows whose predictions matter. One whose label was bought stays listed."""
         return self.ids[self.is_target]
@@ -178,6 +189,7 @@ class Table:
             "prices": dict(self.prices),
             "classes": list(self.classes),
             "outcome": self.outcome,
+            "transforms": self.transforms,
             "targets": self.targets.tolist(),
             "default_targets": self.default_targets,
             "setup_prices": dict(self.setup_prices),
@@ -262,14 +274,7 @@ class Table:
         for name in self.features:
             if name not in df:
                 raise ValueError(f"The new rows lack column {name!r}. It may be all gaps.")
-            known = self.columns[name]
-            blank = replace(known, values=np.full(len(df), np.nan))
-            strictly_numbers = known.levels is None and not np.isnan(known.values).all()
-            columns[name] = (
-                replace(blank, values=read_numbers(name, df[name]))
-                if strictly_numbers
-                else blank.with_cells(list(range(len(df))), df[name])
-            )
+            columns[name] = self.columns[name].blank(0).holding(df[name])
         return columns
 
     def with_prices(

@@ -21,7 +21,7 @@ _NUMBER = int, float
 _KEYS: dict[str, tuple[type, ...]] = {
     "label": (str,), "id": (str,), "outcome": (str,), "classes": (list,), "targets": (list,),
     "views": (dict,), "prices": (dict,), "setup_prices": (dict,), "annotators": (dict,),
-    "categorical": (list,), "missing": (list,),
+    "categorical": (list,), "missing": (list,), "transforms": (dict,),
     "separator": (str,), "decimal": (str,), "encoding": (str,), "sheet": (str,),
     "loss": (*_NUMBER, dict), "population": _NUMBER, "budget": _NUMBER, "kinds": (list,),
 }  # fmt: skip
@@ -101,6 +101,7 @@ class Settings:
             prices=get("prices"),
             classes=get("classes"),
             outcome=get("outcome", "classes"),
+            transforms=get("transforms"),
             targets=get("targets") and [by_text.get(str(row), row) for row in get("targets", [])],
             setup_prices=get("setup_prices"),
             annotators={name: _annotator(name, a) for name, a in get("annotators", {}).items()},

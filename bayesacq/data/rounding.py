@@ -1,0 +1,26 @@
+"""Differences that come from floating-point arithmetic, and not from measurement."""
+
+import numpy as np
+
+DOUBLE_ERROR = 1e-13  # relative: the 15 digits that spreadsheets keep, after a long sum
+SINGLE_ERROR = 4 * float(np.finfo(np.float32).eps)
+
+
+def without_rounding_error(ascending: np.ndarray) -> np.ndarray:
+    """Sorted values, in which those that differ only by rounding are made equal."""
+    values = np.where(_is_cancelled(ascending), 0.0, ascending)
+    with np.errstate(over="ignore"):
+        is_single = (values.astype(np.float32) == values).all()
+    if (values % 1 == 0).all():  # counts and clock times are exact, however large
+        return values
+    allowed = np.abs(values) * (SINGLE_ERROR if is_single else DOUBLE_ERROR)
+    first = np.flatnonzero(np.diff(values, prepend=-np.inf) > allowed)
+    counts = np.diff(first, append=len(values))
+    # A dense run of real measurements has small steps too, but it is wide.
+    is_narrow = values[first + counts - 1] - values[first] <= 2 * allowed[first]
+    return np.where(is_narrow.repeat(counts), values[first].repeat(counts), values)
+
+
+def _is_cancelled(values: np.ndarray) -> np.ndarray:
+    """What is left of `0.1 + 0.2 - 0.3`: tiny and, unlike a tiny measurement, of a few bits."""
+    return (np.abs(values) < 1e-10) & (np.frexp(values)[0] * 2**12 % 1 == 0)
