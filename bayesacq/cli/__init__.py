@@ -1,0 +1,47 @@
+"""The command line.
+
+A subcommand is a module with a docstring, `add_arguments(parser)` and `run(arguments)`. Heavy
+imports wait until it runs, so that `--help` is quick.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+import bayesacq as ba
+
+COMMANDS = (
+    "demo",
+    "rank",
+    "ask",
+    "tell",
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Warning: {message}", file=sys.stderr
+        )
+        try:
+            arguments.run(arguments)
+        except BrokenPipeError:  # as under `| head`
+            sys.stderr.close()
+        except (ValueError, OSError, ImportError) as error:
+            print(f"bayesacq: {error}", file=sys.stderr)
+            return 2
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="bayesacq", description=ba.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        command = import_module(f"{__name__}.{name}")
+        sub = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        sub.set_defaults(run=command.run)
+        command.add_arguments(sub)
+    return parser

@@ -1,0 +1,77 @@
+"""Rank everything for sale in a table."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import bayesacq as ba
+from bayesacq.cli.options import add_seed, count, new_study
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("table", help="a CSV, TSV, Excel or Parquet file")
+    parser.add_argument("--settings", required=True, help="a TOML file: label, views, prices, loss")
+    parser.add_argument("--top", type=count, metavar="N", help="default: 15, or all with --csv")
+    parser.add_argument("--csv", action="store_true", help="print the ranking alone, as CSV")
+    add_seed(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from bayesacq.io.sheets import as_text
+
+    study = new_study(arguments)
+    if arguments.csv:
+        ranking = study.rank().drop(columns="purchase").iloc[: arguments.top]
+        ranking.map(as_text).to_csv(sys.stdout, index=False, lineterminator="\n")
+    else:
+        print_ranking(study, arguments.top or 15)
+        print(
+            f"\nBuy next: {_describe(p)}." if (p := study.ask()) else f"\nStop. {study.stop_reason}"
+        )
+
+
+def print_ranking(study: "ba.Study", top: int) -> None:
+    import pandas as pd
+
+    from bayesacq.progress import progress
+
+    with progress("Ranking (the first run compiles the model)", None, show=True):
+        ranking = study.rank()
+    print(f"{study.table!r}.")
+    if ranking.empty:
+        return
+    print(f"Expected loss from wrong predictions, as things stand: {study.risk:,.0f}.\n")
+    best = ranking.head(top)
+    digits = 0 if best["gain"].abs().max() >= 100 else 2
+    columns = {
+        "Row": best["row"].map(str),
+        "What to obtain": best["purchase"].map(_what),
+        "Price": best["price"].map("{:,.2f}".format),
+        "Expected saving": [
+            f"{g:,.{digits}f} ± {e:,.{digits}f}" for g, e in zip(best["gain"], best["mcse"])
+        ],
+        "Net of price": best["net"].map(f"{{:+,.{digits}f}}".format),
+    }
+    print(
+        pd.DataFrame(columns)
+        .set_axis(range(1, len(best) + 1))
+        .to_string(col_space={c: len(c) + 2 for c in columns})
+    )
+    print(
+        f"\nBest saving per price first; ± is simulation error. {(ranking['net'] > 0).sum():,} of "
+        f"{len(ranking):,} purchases would save more than their price."
+    )
+
+
+def _what(purchase: Any) -> str:
+    if purchase.kind == "label":
+        opinion = purchase.item != purchase.columns[0]
+        return f"opinion of {purchase.item}" if opinion else f"true {purchase.item}"
+    columns = ", ".join(map(str, purchase.columns))
+    brief = columns if len(columns) <= 28 else f"{len(purchase.columns)} columns"
+    return str(purchase.item) if columns == str(purchase.item) else f"{purchase.item} ({brief})"
+
+
+def _describe(purchase: Any) -> str:
+    rows = f"row {purchase.rows[0]}" if len(purchase.rows) == 1 else f"{len(purchase.rows)} rows"
+    return f"{_what(purchase)} for {rows}, at {purchase.price:,.2f}"
