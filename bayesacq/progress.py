@@ -1,18 +1,91 @@
-"""A progress bar for long work, on standard error."""
+"""Progress bars for long work. Work that ends within `DELAY` shows nothing."""
 
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import Progress, TimeElapsedColumn
+
+DELAY = 2.0  # seconds
+REFRESH = 0.25
+
+_outer: ContextVar["_Bars | None"] = ContextVar("bars", default=None)
 
 
 @contextmanager
-def progress(what: str, total: float | None, show: bool) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes how much is done."""
+def progress(
+    what: str, total: float | None = None, show: bool = True
+) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes how much is done.
+
+    Bars may nest, and the outermost decides whether they `show`. They go to a terminal's standard
+    error or to a notebook, never to a file.
+    """
+    if (bars := _outer.get()) is None:
+        with _display(show), progress(what, total) as update:
+            yield update
+        return
+    task = bars.add_task(what, total=total)
+    try:
+        yield lambda done: bars.update(task, completed=done)
+    finally:
+        bars.remove_task(task)
+
+
+def tracked[A, B](what: str, function: Callable[[A], B], items: Collection[A]) -> list[B]:
+    """`[function(item) for item in items]`, with a bar."""
+    results: list[B] = []
+    with progress(what, len(items)) as update:
+        for item in items:
+            results.append(function(item))
+            update(len(results))
+    return results
+
+
+class _Bars(Progress):
+    def get_renderables(self) -> Iterator[RenderableType]:
+        yield self.make_tasks_table(task for task in self.tasks if (task.elapsed or 0) >= DELAY)
+
+    def refresh(self) -> None:
+        """Only the thread of `show_until` draws, so that quick inner bars cost nothing."""
+
+    def show_until(self, finished: threading.Event) -> None:
+        if finished.wait(DELAY):
+            return
+        if not self.console.is_jupyter:
+            with self.live:
+                finished.wait()
+            return
+        from IPython.display import HTML, display  # Rich's own way would need ipywidgets
+
+        output = display(self.get_renderable(), display_id=True)
+        while not finished.wait(REFRESH):
+            output.update(self.get_renderable())
+        output.update(HTML(""))
+
+
+@contextmanager
+def _display(show: bool) -> Iterator[None]:
     console = Console(stderr=True)
-    visible = show and (console.is_terminal or console.is_jupyter)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=not visible) as bar:
-        task = bar.add_task(what, total=total)
-        yield lambda done: bar.update(task, completed=done)
+    bars = _Bars(
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=1 / REFRESH,
+    )
+    finished = threading.Event()
+    painter = threading.Thread(target=bars.show_until, args=[finished], daemon=True)
+    token = _outer.set(bars)
+    try:
+        if show and (console.is_terminal or console.is_jupyter):
+            painter.start()
+        yield
+    finally:
+        _outer.reset(token)
+        finished.set()
+        if painter.is_alive():
+            painter.join()
