@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.data.prices import Fees, column_masks
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Cell, Table
 
@@ -33,6 +34,7 @@ class Candidates:
     offer: np.ndarray  # position in `offers`
     row: np.ndarray  # position in the table; -1 for a deployment
     gaps: np.ndarray  # (candidate, column of `table.features`)
+    fees: Fees | None = None  # those still due, if the table has any
 
     def __len__(self) -> int:
         return len(self.row)
@@ -54,6 +56,33 @@ class Candidates:
             return self.row[at][None], self.gaps[at][None]
         return offer.rows, offer.gaps
 
+    @property
+    def fee(self) -> np.ndarray:
+        """What each candidate would bring in fees, if it were bought next."""
+        if self.fees is None:
+            return np.zeros(len(self))
+        fee = self.fees.for_gaps(self.row, self.gaps)
+        for at in np.flatnonzero(self.row < 0):
+            fee[at] = self.fees.for_gaps(*self.extent(at)).sum()
+        setups = [self.fees.setups.get(offer.item, 0.0) for offer in self.offers]
+        return fee + np.array(setups)[self.offer]
+
+    def after(self, others: "Candidates", at: int) -> "Candidates":
+        """The same candidates, once `others[at]` has paid its fees."""
+        if self.fees is None:
+            return self
+        source = others.offers[others.offer[at]].item
+        return replace(self, fees=self.fees.after(*others.extent(at), source))
+
+    def apart(self, order: np.ndarray) -> np.ndarray:
+        """These candidates of one row, less each that shares a gap with one that is kept."""
+        taken, kept = np.zeros(self.gaps.shape[1], bool), []
+        for at in order:
+            if not (taken & self.gaps[at]).any():
+                taken |= self.gaps[at]
+                kept.append(at)
+        return np.array(kept, dtype=int)
+
     def overlapping(self, others: "Candidates", at: int) -> np.ndarray:
         """The candidates that would pay again for a part of `others[at]`."""
         rows, gaps = others.extent(at)
@@ -70,9 +99,12 @@ class Candidates:
 
 
 def list_candidates(
-    table: Table, kinds: Collection[str], closed: Collection[Cell] = ()
+    table: Table, kinds: Collection[str], closed: Collection[Cell] = (), fees: Fees | None = None
 ) -> tuple[Candidates, np.ndarray]:
-    """Everything of these kinds that is for sale, and its prices. `closed` cells are not."""
+    """Everything of these kinds that is for sale, and its prices. `closed` cells are not.
+
+    Each price includes the `fees` that the candidate would bring.
+    """
     names = [*table.features, table.label, *table.annotators]
     at = {name: index for index, name in enumerate(names)}
     is_open = table.gaps(names)
@@ -88,13 +120,15 @@ def list_candidates(
         for source in (table.label, *table.annotators):
             offer = Offer("label", source, table.confusion(source))
             listing.add(offer, table.row_prices(source), is_open[:, at[source]] & unsettled)
-    groups = {"view": in_view, "cell": {c: listing.mask([at[c]]) for c in table.features}}
+    in_panel = dict(zip(table.panels, column_masks(table, table.panels.values())))
+    in_cell = {column: listing.mask([at[column]]) for column in table.features}
+    groups = {"view": in_view | in_panel, "cell": in_cell}
     for kind in (kind for kind in groups if kind in kinds):
         for item in (item for item in groups[kind] if item in table.prices):
             bought = gaps & groups[kind][item]
             listing.add(Offer(kind, item), table.row_prices(item), bought.any(1), bought)
     if "row" in kinds:
-        bought, price = _whole_rows(table, gaps, in_view)
+        bought, price = _whole_rows(table, gaps, in_view, in_panel)
         listing.add(Offer("row", "all features"), price, bought.any(1), bought)
     if "deployment" in kinds:
         labelled = ~table.gaps(names[len(table.features) :]).all(1)
@@ -107,10 +141,29 @@ def list_candidates(
                     listing.add_deployment(
                         offer, price[rows].sum() + table.setup_prices.get(view, 0)
                     )
-    return listing.finish()
+    candidates, price = listing.finish()
+    candidates = replace(candidates, fees=fees)
+    return candidates, price + candidates.fee
 
 
 def _whole_rows(
+    table: Table, gaps: np.ndarray, in_view: dict[Any, np.ndarray], in_panel: dict[Any, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's gaps that are for sale, and their price. Panels are tried in turn."""
+    bought, total = _without_panels(table, gaps, in_view)
+    left, paid = gaps.copy(), np.zeros(len(gaps))
+    for panel, mask in in_panel.items():
+        price = table.row_prices(panel)
+        rest, rest_price = _without_panels(table, left & ~mask, in_view)
+        has_more = (left & mask & ~bought).any(1) & ~np.isnan(price)
+        use = has_more | (paid + price + rest_price < total)
+        paid[use] += price[use]
+        left[use] &= ~mask
+        bought[use], total[use] = (gaps & ~left | rest)[use], (paid + rest_price)[use]
+    return bought, total
+
+
+def _without_panels(
     table: Table, gaps: np.ndarray, in_view: dict[Any, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's gaps that are for sale, priced by view, or by cell where a view has no price."""
@@ -168,11 +221,10 @@ def as_purchases(table: Table, candidates: Candidates, prices: np.ndarray) -> li
     ]
     offers = candidates.offers
     deployed = [() if o.rows is None else tuple(ids[row] for row in o.rows) for o in offers]
+    arrays = candidates.offer, candidates.row, pattern, prices, candidates.fee
     return [
-        Purchase(offers[o].kind, offers[o].item, deployed[o] or (ids[row],), columns[p], price)
-        for o, row, p, price in zip(
-            candidates.offer.tolist(), candidates.row.tolist(), pattern.tolist(), prices.tolist()
-        )
+        Purchase(offers[o].kind, offers[o].item, deployed[o] or (ids[row],), columns[p], price, fee)
+        for o, row, p, price, fee in zip(*(array.tolist() for array in arrays))
     ]
 
 

@@ -1,10 +1,11 @@
 """What can be bought. Every kind of purchase is a set of gaps."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields
 from typing import Any
 
 from bayesacq.arguments import require
+from bayesacq.data.prices import Fees, column_masks
 from bayesacq.data.table import Cell, Table
 
 KINDS = ("label", "view", "cell", "row", "deployment")
@@ -19,12 +20,15 @@ class Purchase:
     kind : str
         "label", "view", "cell", "row" or "deployment".
     item : str
-        The label column, view or column that is bought, or the annotator who is asked.
+        The label column, view, panel or column that is bought, or the annotator who is asked.
     rows : tuple
         Ids of the rows.
     columns : tuple
         The columns to fill.
     price : float
+    fee : float
+        The part of the price that is shared fees, or the set-up price of labels. Of the
+        purchases that share one, the first to be told is charged for it.
     """
 
     kind: str
@@ -32,6 +36,11 @@ class Purchase:
     rows: tuple[Any, ...]
     columns: tuple[Any, ...]
     price: float
+    fee: float = 0.0
+
+    def __setstate__(self, values: list[Any]) -> None:
+        for field, value in zip(fields(self), [*values, 0.0]):  # older pickles have no fee
+            object.__setattr__(self, field.name, value)
 
     def __repr__(self) -> str:
         rows = f"row {self.rows[0]!r}" if len(self.rows) == 1 else f"{len(self.rows)} rows"
@@ -42,6 +51,19 @@ def cells_of(purchase: Purchase) -> list[Cell]:
     """Where the answers go. An annotator's go under the annotator's name."""
     columns = (purchase.item,) if purchase.kind == "label" else purchase.columns
     return [(row, column) for row in purchase.rows for column in columns]
+
+
+def prices_in_turn(table: Table, fees: Fees, purchases: Iterable[Purchase]) -> list[float]:
+    """The quotes, with each of the `fees` moved to the first of these purchases that needs it."""
+    prices = []
+    for purchase in purchases:
+        rows = table.locate(purchase.rows)
+        gaps = column_masks(table, [purchase.columns])
+        source = purchase.item if purchase.kind == "label" else None
+        fee = float(fees.for_gaps(rows, gaps).sum() + fees.setups.get(source, 0))
+        prices.append(purchase.price + (fee - purchase.fee))
+        fees = fees.after(rows, gaps, source)
+    return prices
 
 
 def check_purchase(table: Table, purchase: Any) -> None:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.data.annotators import Annotator
 from bayesacq.data.columns import TRANSFORMS, Column, read_column
 from bayesacq.data.labels import check_classes, is_numeric, read_labels, read_measurements
+from bayesacq.data.prices import column_prices, read_groups, read_price
 from bayesacq.data.structure import check_frame, check_width, read_views
 
 type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotator
@@ -31,14 +32,15 @@ class Table:
         Name to the columns that are bought together. By default each feature is its own view.
         Columns in no view are carried along, not modelled.
     prices : mapping, optional
-        The label column, a view or a column, to a number or a Series by row. No price means
-        not for sale.
+        The label column, a view, a column, a panel or a fee, to a number, a Series by row, or
+        the name of a column that holds a price for each row. No price means not for sale.
     classes : sequence, optional
         Needed only when the labels seen so far do not show them all.
     targets : sequence, optional
         Ids of the rows whose predictions matter. By default, the rows without a label.
     setup_prices : mapping, optional
-        View to the one-off price of a deployment, on top of its price per row.
+        View to the one-off price of a deployment, on top of its price per row. The label
+        column or an annotator, to a one-off price that is charged with its first label.
     annotators : mapping, optional
         Name to `Annotator`.
     outcome : str or Outcome
@@ -47,6 +49,11 @@ class Table:
     transforms : mapping, optional
         Feature to "linear" or "log": the scale on which it enters the model. By default a
         numeric feature is nearly linear in its bulk and logarithmic in its tails.
+    panels : mapping, optional
+        Name to views or columns that are also sold together, at the price of that name.
+    fees : mapping, optional
+        Name to the views or columns that share a fee, such as tests on one blood draw. The price
+        of that name is added to a purchase in a row that has none of them yet.
     """
 
     label: Hashable
@@ -63,6 +70,8 @@ class Table:
     default_targets: bool
     closed_targets: tuple[int, ...] = ()  # positions; they still stand for a `population`
     outcome: Any = "classes"
+    panels: ClassVar[Mapping[Any, tuple[Any, ...]]] = {}  # the defaults serve older pickles
+    fees: ClassVar[Mapping[Any, tuple[Any, ...]]] = {}
 
     def __init__(
         self,
@@ -77,6 +86,8 @@ class Table:
         annotators: Mapping[str, Annotator] | None = None,
         outcome: Any = "classes",
         transforms: Mapping[Any, str] | None = None,
+        panels: Mapping[Any, Sequence[Any]] | None = None,
+        fees: Mapping[Any, Sequence[Any]] | None = None,
     ) -> None:
         check_frame(df)
         for argument, value in (
@@ -105,7 +116,11 @@ class Table:
                 raise ValueError(f"Annotator {name!r} must be an Annotator(price=, error=).")
             annotator.confusion(labels.levels or (), name)
             columns[name] = Column(name, np.full(len(df), np.nan), labels.levels)
+        taken = {*df.columns, *views, *columns}
+        panels = read_groups("panels", panels, views, taken)
         vars(self).update(
+            panels=panels,
+            fees=read_groups("fees", fees, {**views, **panels}, {*taken, *panels}),
             label=label,
             ids=df.index.copy(),
             views=views,
@@ -168,7 +183,7 @@ class Table:
         )
 
     def _repr_html_(self) -> str:
-        parts = {self.label: (self.label,), **self.views}
+        parts = {self.label: (self.label,), **self.views, **self.panels, **self.fees}
         summary = pd.DataFrame(
             [
                 (name, len(columns), self.gaps(columns).any(axis=1).sum(), self._price_text(name))
@@ -193,6 +208,8 @@ class Table:
             "targets": self.targets.tolist(),
             "default_targets": self.default_targets,
             "setup_prices": dict(self.setup_prices),
+            "panels": dict(self.panels),
+            "fees": dict(self.fees),
             "annotators": dict(self.annotators),
             "answers": self.answers.stack().dropna().to_dict() if self.annotators else {},
         }
@@ -231,6 +248,8 @@ class Table:
         price = self.prices.get(item, np.nan)
         if isinstance(price, pd.Series):
             return price.reindex(self.ids).to_numpy(float)
+        if isinstance(price, str):
+            return column_prices(self.covariates, price)
         return np.full(len(self.ids), price)
 
     def _price_text(self, item: Hashable) -> str:
@@ -281,28 +300,21 @@ class Table:
         self, prices: Mapping[Any, Any], setup_prices: Mapping[Any, float] | None = None
     ) -> "Table":
         merged = dict(self.prices)
+        items = [*self.columns, *self.views, *self.panels, *self.fees]
         for item, price in prices.items():
-            require(item, [*self.columns, *self.views], "The price of", "the label or a feature")
-            merged[item] = self._read_price(item, price)
+            require(item, items, "The price of", "the label or a feature")
+            merged[item] = read_price(item, price, self)
+        for item in (*self.panels, *self.fees):
+            if item not in merged:
+                raise ValueError(f"The panel or fee {item!r} needs its price in `prices`.")
         setups = dict(self.setup_prices)
-        for view, price in dict({} if setup_prices is None else setup_prices).items():
-            require(view, self.views, "The set-up price of", "a view")
-            if view not in merged:
-                raise ValueError(f"View {view!r} has a set-up price, so give it a price per row.")
-            setups[view] = read_amount(price, f"The set-up price of {view!r}")
+        can_be_set_up = [*self.views, self.label, *self.annotators]
+        for item, price in dict({} if setup_prices is None else setup_prices).items():
+            require(item, can_be_set_up, "The set-up price of", "a view or the label")
+            if item not in merged:
+                raise ValueError(f"{item!r} has a set-up price, so give it a price per row.")
+            setups[item] = read_amount(price, f"The set-up price of {item!r}")
         return self._evolve(prices=merged, setup_prices=setups)
-
-    def _read_price(self, item: Hashable, price: Any) -> Any:
-        what = f"The price of {item!r}"
-        if not isinstance(price, pd.Series | Mapping):
-            return np.nan if pd.isna(price) is True else read_amount(price, what)
-        given = pd.Series(price).dropna()
-        self.locate(given.index)
-        if given.index.has_duplicates:
-            raise ValueError(f"{what} names a row twice.")
-        for value in given.unique():
-            read_amount(value, what)
-        return given.astype(float)
 
     def with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
         """The table with these cells overwritten."""
@@ -355,6 +367,8 @@ class Table:
             },
             covariates=pd.concat([self.covariates, df.reindex(columns=self.covariates.columns)]),
         ).with_cells({(r, c): v for c in df if c in self.columns for r, v in df[c].items()})
+        for item in self.prices:
+            table.row_prices(item)  # refuses a bad price in a column of the new rows
         is_target = np.append(self.is_target, np.zeros(len(df), bool))
         if targets is not None:
             is_target[table.locate(targets)] = True

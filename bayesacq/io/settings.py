@@ -21,6 +21,7 @@ _NUMBER = int, float
 _KEYS: dict[str, tuple[type, ...]] = {
     "label": (str,), "id": (str,), "outcome": (str,), "classes": (list,), "targets": (list,),
     "views": (dict,), "prices": (dict,), "setup_prices": (dict,), "annotators": (dict,),
+    "panels": (dict,), "fees": (dict,),
     "categorical": (list,), "missing": (list,), "transforms": (dict,),
     "separator": (str,), "decimal": (str,), "encoding": (str,), "sheet": (str,),
     "loss": (*_NUMBER, dict), "population": _NUMBER, "budget": _NUMBER, "kinds": (list,),
@@ -53,9 +54,9 @@ class Settings:
             _check_type(f"views.{view}", columns, (list,))
             for column in columns:
                 _check_type(f"a column of views.{view}", column, (str,))
-        for section in ("prices", "setup_prices"):
+        for section, types in {"prices": (*_NUMBER, str), "setup_prices": _NUMBER}.items():
             for item, price in values.get(section, {}).items():
-                _check_type(f"{section}.{item}", price, _NUMBER)
+                _check_type(f"{section}.{item}", price, types)
         if values.get("decimal", ".") not in (".", ","):
             raise ValueError('The setting `decimal` must be "." or ",".')
         if len(values.get("separator", ",")) != 1:
@@ -104,6 +105,8 @@ class Settings:
             transforms=get("transforms"),
             targets=get("targets") and [by_text.get(str(row), row) for row in get("targets", [])],
             setup_prices=get("setup_prices"),
+            panels=get("panels"),
+            fees=get("fees"),
             annotators={name: _annotator(name, a) for name, a in get("annotators", {}).items()},
         )
 

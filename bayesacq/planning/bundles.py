@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -51,13 +52,14 @@ def _runs_of_labels(
     for offer, at in ranking.candidates.by_offer():
         if offer.confusion is None or len(at) < 2:
             continue
-        typical = np.median(ranking.price[at])
-        at = at[ranking.price[at] <= typical]
+        each = ranking.price[at] - ranking.candidates[at].fee
+        typical = np.median(each)
+        at = at[each <= typical]
         length = int(min(min(money, stakes.risk()) / max(typical, 1e-12), LONGEST_RUN))
         if length < 2:
             continue
         order, gains = label_run(stakes, ranking.candidates.row[at], offer.confusion, length, rng)
-        prices = ranking.price[at[order]].cumsum()
+        prices = ranking.running_price(at[order])
         for last in range(1, len(order)):
             yield Bundle(at[order[: last + 1]], prices[last], gains.gain[last], gains.mcse[last])
 
@@ -79,14 +81,15 @@ def _within_rows(
 
     bundles = []
     for row in rows:
-        views = features[candidates.row[features] == row]
+        views = candidates.apart(features[candidates.row[features] == row])
         bundles += [views[:size] for size in sorted({2, 3, len(views)}) if 2 <= size <= len(views)]
     for label in labels:
-        views = features[candidates.row[features] == candidates.row[label]]
+        views = candidates.apart(features[candidates.row[features] == candidates.row[label]])
         bundles += [
             np.append(label, views[:size]) for size in sorted({1, len(views)}) if len(views)
         ]
-    bundles = [members for members in bundles if ranking.price[members].sum() <= money]
+    price = np.array([ranking.running_price(members)[-1] for members in bundles])
+    bundles, price = list(compress(bundles, price <= money)), price[price <= money]
     if not bundles:
         return
 
@@ -99,7 +102,6 @@ def _within_rows(
         candidates.row[first],
         np.array([candidates.gaps[members].any(0) for members in bundles]),
     )
-    price = np.array([ranking.price[members].sum() for members in bundles])
     scored = rank(criterion, fit, together, price, money, rng)
     # The best of each size once more, and finely: with a rare class, few values flip a decision.
     order = scored.order()

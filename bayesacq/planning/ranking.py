@@ -30,6 +30,22 @@ class Ranking:
         arrays = (self.candidates, self.price, self.gain, self.mcse)
         return Ranking(self.criterion, *(array[index] for array in arrays))  # type: ignore[arg-type]
 
+    def after(self, others: Candidates, at: int) -> "Ranking":
+        """The prices once `others[at]` has paid the fees that it shares."""
+        candidates = self.candidates.after(others, at)
+        price = self.price + (candidates.fee - self.candidates.fee)
+        return replace(self, candidates=candidates, price=price)
+
+    def running_price(self, members: np.ndarray) -> np.ndarray:
+        """The spend after each of these candidates in turn, with each fee paid once."""
+        chosen = self[members]
+        if chosen.candidates.fees is None:
+            return chosen.price.cumsum()
+        prices = np.empty(len(members))
+        for at in range(len(members)):
+            prices[at], chosen = chosen.price[at], chosen.after(chosen.candidates, at)
+        return prices.cumsum()
+
     def order(self, optimism: float = 0) -> np.ndarray:
         """Best first: by gain per price, and among free purchases by gain."""
         gain = self.gain + optimism * np.nan_to_num(self.mcse)

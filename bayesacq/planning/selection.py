@@ -41,7 +41,7 @@ class Selection:
         worlds = [Fantasy.of(self.fit)] * FANTASIES
         unanswered = pending
         for at in range(len(pending)):
-            ranking = ranking[~ranking.candidates.overlapping(pending, at)]
+            ranking = ranking[~ranking.candidates.overlapping(pending, at)].after(pending, at)
         while len(self.picks) < count:
             ranking = ranking[ranking.price <= self.money]
             if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
@@ -54,7 +54,7 @@ class Selection:
                 break
             self._take(ranking, best)
             unanswered = ranking.candidates[[best]]
-            ranking = ranking[~ranking.candidates.overlapping(unanswered, 0)]
+            ranking = ranking[~ranking.candidates.overlapping(unanswered, 0)].after(unanswered, 0)
         return self.picks
 
     def _best(self, ranking: Ranking) -> int | None:
@@ -75,6 +75,7 @@ class Selection:
         if bundle := best_bundle(ranking, self.fit, self.money, self.rng):
             for member in bundle.members[:count]:
                 self._take(ranking, member)
+                ranking = ranking.after(ranking.candidates, member)
 
     def _after(self, worlds: list[Fantasy], candidates: Candidates, at: int) -> list[Fantasy]:
         """Evenly spread outcomes, or a few worlds could all meet the unlikely answer."""

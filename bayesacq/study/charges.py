@@ -17,8 +17,9 @@ def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | 
     cells = set(state.open_cells(purchase))
     if state.paid_for(purchase) is not None or (cells and cells <= state.owed):
         return None
+    [price] = state.prices([purchase])
     if any(pick.purchase == purchase for pick in state.pending):
-        return purchase.price
+        return price
     for pick in state.pending:
         if not cells.isdisjoint(cells_of(pick.purchase)):
             raise ValueError(
@@ -34,24 +35,28 @@ def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | 
             f"A part of {purchase} has been paid for since it was ranked. Rank again, or pass "
             "`paid=` with the price that was really paid."
         )
-    if purchase.price > state.money:
+    if state.prices([*(pick.purchase for pick in state.pending), purchase])[-1] > state.money:
         raise ValueError(
             f"{purchase} is over the budget, which has {max(state.money, 0):,.6g} free. Use "
             "`set_budget`, or pass `paid=` to record it all the same."
         )
-    return purchase.price
+    return price
 
 
 def entries(state: State, cells: Mapping[Cell, Any], declined: Iterable[Cell]) -> list[Event]:
     """The events that charge new `cells` to the purchases that asked for them."""
-    unclaimed, events = dict(cells), list[Event]()
+    unclaimed = dict(cells)
+    events: list[Event] = []
+    unpaid: list[Any] = []
     # A withdrawn purchase that was measured all the same has its price to pay.
     for pick in (*state.pending, *map(Pick, state.withdrawn)):
         purchase = pick.purchase
         if own := {cell: unclaimed.pop(cell) for cell in cells_of(purchase) if cell in unclaimed}:
             is_paid = state.paid_for(purchase) is not None or state.owed.issuperset(own)
-            due = None if is_paid else purchase.price
-            events.append({"event": "tell", "pick": pick, "cells": own, "paid": due})
+            events.append({"event": "tell", "pick": pick, "cells": own, "paid": None})
+            unpaid += [] if is_paid else events[-1:]
+    for event, price in zip(unpaid, state.prices([event["pick"].purchase for event in unpaid])):
+        event["paid"] = price
     if unclaimed:
         events.append({"event": "record", "cells": unclaimed})
     if refused := set(declined) - set(cells):

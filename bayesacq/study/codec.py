@@ -115,6 +115,8 @@ def _table_fields(table: Table) -> dict[str, Any]:
         "targets": table.targets.tolist(),
         "default_targets": table.default_targets,
         "setup_prices": dict(table.setup_prices),
+        "panels": dict(table.panels),
+        "fees": dict(table.fees),
         "annotators": dict(table.annotators),
         "answers": table.answers.stack().dropna().to_dict() if table.annotators else {},
     }

@@ -111,7 +111,8 @@ class _Ledger:
             self.table.fill(cells)
             self.version += 1
         self._tidy([*cells_of(pick.purchase), *cells])
-        self._keep_budget()
+        if self._quotes_exceed_budget():
+            self._keep_budget()
 
     def _on_decline(self, purchase: Purchase) -> None:
         cells = self._open_cells(purchase)
@@ -196,12 +197,16 @@ class _Ledger:
 
     def _keep_budget(self) -> None:
         """Pending purchases that no longer fit are withdrawn, the latest first."""
-        if self._is_overdrawn():
-            for place, pick in sorted(self.pending.picks.items(), reverse=True):
-                if pick.purchase.price and self._is_overdrawn():
-                    self._withdraw(place)
+        if not self.pending.picks:
+            return
+        state = self.state()
+        money, prices = state.money, state.prices([pick.purchase for pick in state.pending])
+        for place, price in zip(sorted(self.pending.picks, reverse=True), reversed(prices)):
+            if price and money < 0:
+                self._withdraw(place)
+                money += price
 
-    def _is_overdrawn(self) -> bool:
+    def _quotes_exceed_budget(self) -> bool:
         committed = self.spent + self.pending.reserved
         return self.budget is not None and committed > self.budget * ROUNDING_ALLOWANCE
 
@@ -220,4 +225,4 @@ def _remainder(purchase: Purchase, cells: list[Cell]) -> Purchase:
     rows, columns = (tuple(dict.fromkeys(part)) for part in zip(*cells))
     if purchase.kind == "label":  # an annotator's cell is under the annotator's name
         columns = purchase.columns
-    return replace(purchase, rows=rows, columns=columns, price=0.0)
+    return replace(purchase, rows=rows, columns=columns, price=0.0, fee=0.0)

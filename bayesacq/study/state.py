@@ -1,10 +1,12 @@
 """Everything that a study knows at one moment. `ledger.py` makes the next one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesacq.data.purchases import Purchase, cells_of
+from bayesacq.data.prices import Fees
+from bayesacq.data.purchases import Purchase, cells_of, prices_in_turn
 from bayesacq.data.table import Cell, Table
 from bayesacq.planning.selection import Pick
 
@@ -46,8 +48,21 @@ class State:
         """What is neither spent nor set aside for pending purchases."""
         if self.budget is None:
             return np.inf
-        reserved = sum(pick.purchase.price for pick in self.pending)
+        reserved = sum(self.prices([pick.purchase for pick in self.pending]))
         return self.budget * ROUNDING_ALLOWANCE - self.spent - reserved
+
+    @property
+    def fees(self) -> Fees | None:
+        """The shared fees and set-up prices that are still due; None if the table has none."""
+        if not self.table.fees and self.table.views.keys() >= self.table.setup_prices.keys():
+            return None
+        return Fees.of(self.table, self.owed, {step.pick.purchase.item for step in self.steps})
+
+    def prices(self, purchases: Sequence[Purchase]) -> list[float]:
+        """What these purchases would be charged if they were told next, in this order."""
+        if (fees := self.fees) is None:
+            return [purchase.price for purchase in purchases]
+        return prices_in_turn(self.table, fees, purchases)
 
     def open_cells(self, purchase: Purchase) -> list[Cell]:
         """The purchase's cells that are still gaps, and not declined."""

@@ -201,7 +201,9 @@ class Study:
         check_count("n", n, 1)
         state = self._state
         if len(state.pending) < n:
-            self._stop_reason = reason = shortage(self._for_sale[1], state.money)
+            candidates, price = self._for_sale
+            least = price - candidates.fee if state.pending else price  # those may hold the fees
+            self._stop_reason = reason = shortage(least, state.money)
             if reason is None and (picks := self._select(n - len(state.pending))):
                 self._commit(event="ask", picks=picks)
             elif state.pending:
@@ -340,7 +342,8 @@ class Study:
     @cached_property
     def _for_sale(self) -> tuple[Candidates, np.ndarray]:
         state = self._state
-        return list_candidates(state.table, self._parts.kinds, state.declined | state.owed)
+        closed = state.declined | state.owed
+        return list_candidates(state.table, self._parts.kinds, closed, state.fees)
 
     @cached_property
     def _ranking(self) -> Ranking:
