@@ -1,10 +1,4 @@
-import os
-
 import pytest
-
-# The two test processes have a core each.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-os.environ.setdefault("MPLBACKEND", "Agg")
 
 
 @pytest.fixture

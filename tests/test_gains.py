@@ -183,7 +183,7 @@ def test_a_run_of_labels_against_enumeration():
     run = study(table(targets=[f"r{i}" for i in range(40, 80)]), inference=MANY_DRAWS)
     fit, rows = run.fit, np.arange(14, 40)
     order, estimate = label_run(
-        run.criterion.stakes(fit), rows, np.eye(2), 5, np.random.default_rng(0)
+        run.criterion.target_risk(fit), rows, np.eye(2), 5, np.random.default_rng(0)
     )
     likelihood = np.ones((1, len(fit.posterior)))
     for p in fit.probabilities(rows[order]):

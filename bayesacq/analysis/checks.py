@@ -1,15 +1,17 @@
 """The questions that `diagnose` asks of a study. Each gives a finding, and advice if it fails."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import stats
 
-from bayesacq.criteria.by_reweighting import ByReweighting
-from bayesacq.criteria.worlds import effective_draws
+from bayesacq.analysis.leave_one_out import leave_one_out
+from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
+from bayesacq.losses.entropy import Entropy
 from bayesacq.models.cotraining.view_terms import squared_distances
 from bayesacq.models.fit import Fit
 from bayesacq.study.study import Study
@@ -38,7 +40,8 @@ class Finding:
 
 
 def approximation(study: Study) -> Iterator[Finding]:
-    posterior = study.fit.posterior
+    fit = cast(Fit, study.fit)
+    posterior = fit.posterior
     if not posterior.converged:
         yield Finding(
             "convergence",
@@ -55,7 +58,7 @@ def approximation(study: Study) -> Iterator[Finding]:
     elif posterior.logp is not None:
         early, late = posterior.logp[:, 0], posterior.logp[:, -1]
         drift = abs((late - early).mean()) / posterior.logp.std()
-        r_hat = _r_hat(study.fit)
+        r_hat = _r_hat(fit)
         assert posterior.acceptance is not None
         most_r_hat = MAX_R_HAT + 50 / len(posterior)  # few draws raise it by chance
         yield Finding(
@@ -67,7 +70,7 @@ def approximation(study: Study) -> Iterator[Finding]:
             "The draws have not reached the posterior. Use Laplace(warmup=30), or NUTS().",
         )
     elif posterior.diverging is not None:
-        r_hat, divergences = _r_hat(study.fit), int(posterior.diverging.sum())
+        r_hat, divergences = _r_hat(fit), int(posterior.diverging.sum())
         yield Finding(
             "approximation",
             f"R-hat is {r_hat:.2f}, with {divergences} divergences.",
@@ -82,29 +85,26 @@ def approximation(study: Study) -> Iterator[Finding]:
 
 
 def calibration(study: Study) -> Iterator[Finding]:
-    """Is the leave-one-out log loss what the model itself expects it to be?"""
-    fit = study.fit
+    """Left out in turn, do the labels lose what the model expects: by your loss, and log loss?"""
+    fit, loss = study.fit, study.criterion.decision_loss(study.table)
     rows = np.flatnonzero(fit.rows.known)
     if len(rows) < 10:
         yield Finding("calibration", f"{len(rows)} labels are too few to judge.", None)
         return
-    p, truth = fit.probabilities(rows).astype(float), fit.rows.label_likelihood[rows].argmax(1)
-    ratios = 1 / p[np.arange(len(rows)), truth]
-    weights = np.minimum(ratios, ratios.mean(1, keepdims=True) * np.sqrt(p.shape[2]))  # truncated
-    left_out = (p * weights[:, None]).sum(2) / weights.sum(1, keepdims=True)
-    doubt, wrong = 1 - left_out.max(1), left_out.argmax(1) != truth
-    surprise = -np.log(left_out)
-    expected = (left_out * surprise).sum(1)
-    variance = (left_out * (surprise - expected[:, None]) ** 2).sum()
-    z = (surprise[np.arange(len(rows)), truth] - expected).sum() / np.sqrt(variance + 1)
-    side = "sure" if z > 0 else "unsure"
+    weights = study.criterion.weights_of(study.table.ids)
+    left_out = leave_one_out(fit, rows, np.random.default_rng(0))
+    own = left_out.score(loss, weights)
+    scores = [own, left_out.score(Entropy())] if study.table.classes else [own]
+    worst = min(scores, key=lambda score: score.p_value)
+    p_value, too_sure = min(worst.p_value * len(scores), 1), worst.made > worst.expected
+    log_loss = "".join(f" (log loss: {s.made:.3g} and {s.expected:.3g})" for s in scores[1:])
     yield Finding(
         "calibration",
-        f"Left out in turn, {wrong.sum()} of {len(rows)} labels are mispredicted; the model "
-        f"expects {doubt.sum():.1f} (z = {z:+.1f}).",
-        2 * stats.norm.sf(abs(z)) < SIGNIFICANCE,
-        f"The model is too {side}, so risk and gains are off. Try a "
-        f"{'tighter' if z > 0 else 'wider'} prior or another model.",
+        f"Left out in turn, {len(left_out.rows)} labelled rows lose {own.made:,.4g}, and the model "
+        f"expects {own.expected:,.4g}{log_loss}; p = {p_value:.2g}.",
+        p_value < SIGNIFICANCE,
+        f"The model is too {'sure' if too_sure else 'unsure'}, so risk and gains are off. Try a "
+        f"{'tighter' if too_sure else 'wider'} prior or another model.",
     )
 
 
@@ -139,7 +139,7 @@ def mixture(study: Study) -> Iterator[Finding]:
 
 
 def reweighting(study: Study) -> Iterator[Finding]:
-    if not isinstance(study.criterion, ByReweighting):
+    if study.criterion.by_reweighting() is not study.criterion:
         yield Finding("reweighting", "This criterion does not reweight draws.", None)
         return
     fit, leaders = study.fit, study.rank().head(LEADERS)
@@ -152,7 +152,7 @@ def reweighting(study: Study) -> Iterator[Finding]:
     yield Finding(
         "reweighting",
         f"The leading purchases' outcomes keep at least {min(sizes):.0f} "
-        f"effective draws of {len(fit.posterior)}.",
+        f"effective draws of {fit.n_draws}.",
         min(sizes) < MIN_EFFECTIVE_DRAWS,
         "Gains from so few draws run high. Use more `draws`, or Refit().",
     )
@@ -161,7 +161,7 @@ def reweighting(study: Study) -> Iterator[Finding]:
 def top_pick(study: Study) -> Iterator[Finding]:
     """Among the affordable purchases. A free one that gains anything is beyond doubt."""
     ranking = study.rank()
-    money = np.inf if study.budget is None else study.budget * (1 + 1e-12) - study.spent
+    money = replace(study.state, pending=()).money
     leaders = ranking[(ranking["price"] > 0) & (ranking["price"] <= money)].head(50)
     if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
         yield Finding("top pick", "There are no two affordable gains to choose between.", None)

@@ -1,14 +1,13 @@
-"""Why a purchase is worth what it is: its outcomes, and the predictions that they would flip."""
+"""Why a purchase is worth what it is: its outcomes, and the decisions that they would flip."""
 
 import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_count
-from bayesacq.criteria.risk import loss_of
-from bayesacq.criteria.worlds import answer_refits, fantasize
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.fantasy import answer_refits, fantasize
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.purchases import Purchase, check_purchase
-from bayesacq.models.fit import Fit
 from bayesacq.study.study import Study
 
 
@@ -19,8 +18,9 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     -------
     DataFrame
         A row per answer, or per sampled value of the features (`outcomes` of them): the
-        `outcome`, its `chance`, the `risk` after it, the `saving` from the predictions that it
-        changes, and their ids in `flipped`. The mean saving estimates the purchase's gain.
+        `outcome`, its `chance`, the `risk` after it, the `saving` from the decisions that it
+        changes, their ids in `flipped`, and the new `decisions` in that order. The mean saving
+        estimates the purchase's gain.
     """
     check_purchase(study.table, purchase)
     check_count("outcomes", outcomes, 1)
@@ -28,31 +28,34 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     candidate = as_candidates(table, [purchase])
     (rows, gaps), confusion = candidate.extent(0), candidate.offers[0].confusion
     if confusion is None:
-        worlds = list(fantasize(fit, rows, gaps, outcomes, rng))
+        fantasies = list(fantasize(fit, rows, gaps, outcomes, rng))
         chances = np.full(outcomes, 1 / outcomes)
-        shown = [_values(world, rows, purchase) for world in worlds]
+        shown = [_values(fantasy, rows, purchase) for fantasy in fantasies]
     else:
-        answers, chances, worlds = answer_refits(fit, rows, confusion, rng)
-        shown = [table.classes[answer] for answer in answers]
+        answers, chances, fantasies = answer_refits(fit, rows, confusion, rng)
+        shown = fit.rows.outcome.describe(answers)
 
-    loss = loss_of(study.criterion)
-    decisions, stakes = loss.decisions(table), loss.stakes(fit)
-    now = decisions.decide(fit.target_beliefs)
-    after = [decisions.decide(world.average(world.beliefs, fit.targets)) for world in worlds]
+    risk = study.criterion.decision_risk(fit)
+    risks_after = [study.criterion.decision_risk(fantasy) for fantasy in fantasies]
+    now = risk.loss.decide(risk.target_statistics)
+    decided = [risk.loss.decide(after.row_statistics(fit.targets)) for after in risks_after]
     return pd.DataFrame(
         {
             "outcome": shown,
             "chance": chances,
-            "risk": [loss.stakes(world).risk() for world in worlds],
-            "saving": [stakes.regret(world) for world in worlds],
-            "flipped": [table.ids[fit.targets[decided != now]].tolist() for decided in after],
+            "risk": [after.risk() for after in risks_after],
+            "saving": [risk.regret(fantasy) for fantasy in fantasies],
+            "flipped": [table.ids[fit.targets[new != now]].tolist() for new in decided],
+            "decisions": [risk.loss.describe(new[new != now], table) for new in decided],
         }
     )
 
 
-def _values(world: Fit, rows: np.ndarray, purchase: Purchase) -> str:
+def _values(fantasy: Belief, rows: np.ndarray, purchase: Purchase) -> str:
     """In the user's units; for many rows, the typical value."""
-    values = world.fitter.encoder.decode(np.nan_to_num(world.rows.x[rows]))[list(purchase.columns)]
+    values = fantasy.rows.encoder.decode(np.nan_to_num(fantasy.rows.x[rows]))[
+        list(purchase.columns)
+    ]
     return ", ".join(
         f"{name} = {column.median():.4g}"
         if column.dtype == float

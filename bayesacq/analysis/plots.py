@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import auc, roc_curve
 
 from bayesacq.analysis.comparison import Comparison, check_measure
-from bayesacq.analysis.simulation import target_outcomes, true_classes
+from bayesacq.analysis.simulation import predicted_targets, true_classes
 from bayesacq.data.purchases import KINDS
 from bayesacq.study.study import Study
 
@@ -105,8 +105,8 @@ def plot_promises(study: Study, *, ax: Axes | None = None) -> Figure:
 def plot_roc(
     study: Study, truth: pd.DataFrame, *, name: str = "", ax: Axes | None = None
 ) -> Figure:
-    """The targets' ROC curve; with more than two classes, each against the rest."""
-    belief, true_class = target_outcomes(study, true_classes(study.table, truth))
+    """The ROC curve of the unlabelled targets; with many classes, each against the rest."""
+    belief, true_class = predicted_targets(study, true_classes(study.table, truth))
     present = np.unique(true_class)
     if len(present) < 2:
         raise ValueError("A ROC curve needs targets of two classes in `truth`.")

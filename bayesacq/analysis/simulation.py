@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 from bayesacq.arguments import check_count, check_type, plain
-from bayesacq.criteria.risk import RiskCriterion, loss_of
+from bayesacq.criteria.criterion import Criterion
+from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.data.columns import find_level, is_gap
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
@@ -39,7 +40,7 @@ def simulate(
     steps : int, optional
         The most purchases to make.
     judge : RiskReduction, optional
-        Its loss decides the targets' classes and measures them. By default, the study's own
+        Its loss decides about the targets and measures that. By default, the study's own
         criterion, or a count of mistakes if that has no loss.
     progressbar : bool
 
@@ -48,14 +49,15 @@ def simulate(
     DataFrame
         The history, with the `risk` stated and the targets' `errors`, `loss`, `auc` and
         `log_loss` after each purchase. Row 0 is the state before any. Within a batch only the
-        last purchase has them.
+        last purchase has them. An error is a decision that is not the best for the true class.
+        `auc` and `log_loss` judge predictions, so they leave out targets whose label was bought.
     """
     check_count("batch", batch, 1)
     check_type("judge", judge, RiskCriterion, "something like RiskReduction(loss)")
-    judge = judge or loss_of(study.criterion)
+    criterion = judge or study.criterion
     true_class = true_classes(study.table, truth)
-    start, spent = len(study.history), study.spent
-    measured = {start: _measure(study, judge, true_class)}
+    start, spent = len(study.state.steps), study.spent
+    measured = {start: _measure(study, criterion, true_class)}
     done = 0
     with progress("Buying", study.budget, progressbar) as show:
         while steps is None or done < steps:
@@ -69,9 +71,9 @@ def simulate(
                     continue
                 study.tell(purchase, values)
                 study.decline(purchase)  # whatever the truth lacks
-            done = len(study.history) - start
+            done = len(study.state.steps) - start
             if done:
-                measured[start + done] = _measure(study, judge, true_class)
+                measured[start + done] = _measure(study, criterion, true_class)
             show(study.spent)
     outcomes = pd.DataFrame.from_dict(measured, orient="index")
     history = study.history.drop(columns="risk_before").iloc[start:]
@@ -99,24 +101,24 @@ def true_classes(table: Table, truth: pd.DataFrame) -> np.ndarray:
     return np.array([found.get(label, -1) for label in labels])
 
 
-def target_outcomes(study: Study, true_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Beliefs (target, class), bought labels included, and the true classes, where known."""
+def predicted_targets(study: Study, true_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities (target, class) and true classes, of targets whose label nobody has told."""
     fit = study.fit
-    belief = fit.rows.label_likelihood / fit.rows.label_likelihood.sum(1, keepdims=True)
-    belief[fit.targets] = fit.target_beliefs
-    judged = study.table.ids.isin(study.table.targets) & (true_class >= 0)
-    return belief[judged], true_class[judged]
+    judged = ~fit.rows.labelled[fit.targets] & (true_class[fit.targets] >= 0)
+    belief = study.criterion.decision_risk(fit).target_statistics
+    return belief[judged], true_class[fit.targets[judged]]
 
 
-def _measure(study: Study, judge: RiskCriterion, true_class: np.ndarray) -> dict[str, float]:
-    belief, truth = target_outcomes(study, true_class)
-    decisions = judge.decisions(study.table)
-    decided = decisions.decide(belief)
+def _measure(study: Study, judge: Criterion, true_class: np.ndarray) -> dict[str, float]:
+    table, risk = study.table, judge.decision_risk(study.fit)
+    rows = np.flatnonzero(table.is_target & (true_class >= 0))
+    decided = risk.row_statistics(rows), true_class[rows], table
+    belief, truth = predicted_targets(study, true_class)
     chance = belief[np.arange(len(truth)), truth].clip(1e-12)
     return {
-        "risk": judge.stakes(study.fit).risk(),
-        "errors": int((decided != truth).sum()),
-        "loss": decisions.loss[decided, truth].sum(),
+        "risk": risk.risk(),
+        "errors": int(risk.loss.mistakes(*decided).sum()),
+        "loss": judge.weights_of(table.ids[rows]) @ risk.loss.incurred(*decided),
         "auc": _auc(belief, truth),
         "log_loss": -np.log(chance).mean() if len(truth) else np.nan,
     }
@@ -124,12 +126,10 @@ def _measure(study: Study, judge: RiskCriterion, true_class: np.ndarray) -> dict
 
 def _auc(belief: np.ndarray, truth: np.ndarray) -> float:
     """Each class against the rest, averaged over the classes that occur."""
-    areas = []
-    for k in np.unique(truth):
-        if 0 < (count := (truth == k).sum()) < len(truth):
-            ranks = rankdata(belief[:, k])[truth == k]
-            areas.append((ranks.mean() - (count + 1) / 2) / (len(truth) - count))
-    return float(np.mean(areas)) if areas else np.nan
+    if len(present := np.unique(truth)) < 2:
+        return np.nan
+    judged = present[1:] if belief.shape[1] == 2 else present
+    return float(np.mean([roc_auc_score(truth == k, belief[:, k]) for k in judged]))
 
 
 def _answer(table: Table, purchase: Purchase, truth: pd.DataFrame) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def _answer(table: Table, purchase: Purchase, truth: pd.DataFrame) -> pd.DataFra
         return pd.DataFrame({table.label: [_opinion(table, purchase, truth)]}, pd.Index(rows))
     values = truth.loc[rows, list(purchase.columns)]
     if purchase.kind == "deployment":  # some of its rows may have a part of the view already
-        values = values.where(table.frame.loc[rows, values.columns].isna().to_numpy())
+        values = values.where(table.gaps(values.columns)[table.locate(rows)])
     return values
 
 

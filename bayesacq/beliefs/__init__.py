@@ -1,1 +1,1 @@
-"""What is believed of labels and gaps, as posterior draws, and how answers change it."""
+"""What is believed of every label and gap, and how imagined answers would change it."""

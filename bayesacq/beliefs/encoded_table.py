@@ -1,4 +1,4 @@
-"""A table as the classifiers see it."""
+"""A table as the models see it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,42 +8,76 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+from bayesacq.compat.names import former_members
+from bayesacq.data.encoding import Encoder
+from bayesacq.data.table import Table
+from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
 from bayesacq.features.outliers import inlier_probability
+from bayesacq.outcomes.names import outcome_of
+from bayesacq.outcomes.outcome import Outcome
 
 
+@former_members
 @dataclass(frozen=True, eq=False)
 class EncodedTable:
-    """Encoded features, and the evidence about each row's class."""
+    """Encoded features, and what was said of each row's label."""
 
     x: np.ndarray  # (row, feature); NaN is a gap
-    label_likelihood: (
-        np.ndarray
-    )  # (row, class): the likelihood of what was said; ones if nothing was
+    label_likelihood: np.ndarray  # the outcome's evidence; for classes, P(what was said | class)
     covariates: pd.DataFrame  # the columns in no view
-    view_of: np.ndarray  # (feature,)
     coords: dict[str, list[Any]]
     mixture: MixtureFit
-    annotated: bool  # whether imperfect labels can occur
+    encoder: Encoder
+    outcome: Outcome
+
+    @classmethod
+    def of(cls, table: Table, mixture: Mixture) -> "EncodedTable":
+        """The table under an encoding and an outcome that are learned from it."""
+        encoder, outcome = Encoder(table), outcome_of(table)
+        x = encoder.encode(table.columns)
+        coords = {"feature": encoder.names, "class": list(table.classes), "view": encoder.views}
+        features = MixtureFit(mixture, x, encoder.view_of)
+        return cls(x, outcome.evidence(table), table.covariates, coords, features, encoder, outcome)
+
+    def updated(self, table: Table) -> "EncodedTable":
+        """A later state of the same rows, under the same encoding."""
+        x, evidence = self.encoder.encode(table.columns), self.outcome.evidence(table)
+        return replace(self, x=x, label_likelihood=evidence, mixture=self.mixture.updated(x))
+
+    def given(self, rows: np.ndarray, x: np.ndarray, evidence: np.ndarray) -> "EncodedTable":
+        """These rows replaced. The mixture stays as it is."""
+        new_x, new_evidence = self.x.copy(), self.label_likelihood.copy()
+        new_x[rows], new_evidence[rows] = x, evidence
+        return replace(self, x=new_x, label_likelihood=new_evidence)
+
+    @property
+    def view_of(self) -> np.ndarray:
+        """Each feature's position among the views."""
+        return self.encoder.view_of
 
     @property
     def n_classes(self) -> int:
-        return self.label_likelihood.shape[1]
+        return len(self.coords["class"])
 
     @property
     def per_class(self) -> bool:
-        """Whether each class has its own logit. Two classes need only one."""
-        return self.n_classes > 2
+        """Whether each class has its own linear predictor. Two classes need only one."""
+        return self.outcome.n_outputs > 1
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each certain label, as a number or a position among the classes; otherwise NaN."""
+        return self.outcome.labels(self.label_likelihood)
 
     @cached_property
     def known(self) -> np.ndarray:
-        """Rows whose class is certain."""
-        return (self.label_likelihood > 0).sum(1) == 1
+        """Rows whose label is certain."""
+        return ~np.isnan(self.labels)
 
     @cached_property
     def labelled(self) -> np.ndarray:
-        """Rows with any evidence about their class."""
-        return (self.label_likelihood != self.label_likelihood[:, :1]).any(1)
+        """Rows of whose label anything was said."""
+        return self.outcome.labelled(self.label_likelihood)
 
     @cached_property
     def training(self) -> np.ndarray:
@@ -54,7 +88,7 @@ class EncodedTable:
 
     @cached_property
     def inlier_probability(self) -> np.ndarray:
-        """The chance that each row's features are not junk."""
+        """The chance that each row's features are not corrupt."""
         return inlier_probability(self.mixture, self.x)
 
     def derived[T](self, build: Callable[..., T], *settings: Any) -> T:
@@ -66,9 +100,3 @@ class EncodedTable:
     @cached_property
     def _derived(self) -> dict[Any, Any]:
         return {}
-
-    def given(self, rows: np.ndarray, x: np.ndarray, evidence: np.ndarray) -> "EncodedTable":
-        """These rows replaced. The mixture stays as it is."""
-        new_x, new_evidence = self.x.copy(), self.label_likelihood.copy()
-        new_x[rows], new_evidence[rows] = x, evidence
-        return replace(self, x=new_x, label_likelihood=new_evidence)

@@ -1,33 +1,45 @@
 """What the criteria that reweight posterior draws share."""
 
-from abc import abstractmethod
-
 import numpy as np
 
+from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion, Gains
 from bayesacq.criteria.reweighting import Reweighting, SampleSizes
-from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.data.table import Table
 from bayesacq.inference.laplace import MAP
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.fit import Fit
 from bayesacq.models.model import Model
 
 
 class ByReweighting(Criterion):
-    """A criterion that needs only posterior draws and the probabilities that they give."""
+    """The expected fall in `target_risk`, for every kind of purchase and with its `mcse`.
 
-    @abstractmethod
-    def stakes(self, fit: Fit) -> TargetRisk: ...
+    It needs only posterior draws and the predictions that they give. A subclass sets `unit` and
+    writes `target_risk`.
 
-    def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        effort = SampleSizes.screening(len(fit.posterior), len(candidates))
-        return Reweighting(self.stakes(fit), effort, rng).score(candidates)
+    Examples
+    --------
+    >>> class Brier(ba.Loss):
+    ...     def penalties(self, mean):
+    ...         return 1 - 2 * mean + (mean**2).sum(-1, keepdims=True)
+    >>> class Sharpening(ba.ByReweighting):
+    ...     unit = "nats"
+    ...     def target_risk(self, fit):
+    ...         return ba.TargetRisk(fit, Brier())
+    >>> ranking = study.variant(criterion=Sharpening()).rank()
+    """
 
-    def rescore(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        effort = SampleSizes.refining(len(fit.posterior))
-        return Reweighting(self.stakes(fit), effort, rng).score(candidates)
+    def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
+        sizes = SampleSizes.screening(fit.n_draws, len(candidates))
+        return Reweighting(self.target_risk(fit), sizes, rng).score(candidates)
+
+    def rescore(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
+        sizes = SampleSizes.refining(fit.n_draws)
+        return Reweighting(self.target_risk(fit), sizes, rng).score(candidates)
+
+    def by_reweighting(self) -> Criterion:
+        return self
 
     def check(
         self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]

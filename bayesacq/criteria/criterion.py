@@ -4,11 +4,16 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from bayesacq.beliefs.belief import Belief
+from bayesacq.compat.names import former_members
+from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.fit import Fit
+from bayesacq.losses.loss import Loss
+from bayesacq.losses.reading import read_loss
 from bayesacq.models.model import Model
 
 
@@ -23,18 +28,33 @@ class Gains(NamedTuple):
         return cls(gain, np.zeros(len(gain)))
 
 
+@former_members
 class Criterion(ABC):
-    """Scores candidates. It knows nothing of prices."""
+    """Scores candidates. It knows nothing of prices.
+
+    A subclass sets `unit` and writes `score`.
+
+    Examples
+    --------
+    >>> class FirstRowsFirst(ba.Criterion):
+    ...     def score(self, fit, candidates, rng):
+    ...         return ba.Gains.exact(1 / (1.0 + candidates.row))
+    >>> purchase = ba.Study(table, criterion=FirstRowsFirst()).ask()
+    """
 
     # "money" is weighed against the price and "nats" against `threshold`. A baseline has None:
     # its gain is only an order.
     unit: ClassVar[str | None] = None
     threshold: float = 0.0
+    # Whether to spend as much on labels as on features, where their gains do not compare.
+    splits_money: ClassVar[bool] = False
 
     @abstractmethod
-    def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains: ...
+    def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains: ...
 
-    def rescore(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains | None:
+    def rescore(
+        self, fit: Belief, candidates: Candidates, rng: np.random.Generator
+    ) -> Gains | None:
         """Finer gains for a few leaders, independent of the first ones; None if there are none."""
         return None
 
@@ -43,3 +63,23 @@ class Criterion(ABC):
     ) -> None:
         """Raise a `ValueError` if these parts cannot work together."""
         return
+
+    def decision_loss(self, table: Table) -> Loss:
+        """The loss by which a study decides: by default 1 a mistake, or the squared error."""
+        return read_loss(1, table)
+
+    def weights_of(self, ids: pd.Index) -> np.ndarray:
+        """The factor on `decision_loss` for each of these rows."""
+        return np.ones(len(ids))
+
+    def decision_risk(self, fit: Belief) -> TargetRisk:
+        """The risk that a study states: `decision_loss` over the targets."""
+        return TargetRisk(fit, self.decision_loss(fit.table))
+
+    def target_risk(self, fit: Belief) -> TargetRisk:
+        """The risk whose expected fall is the gain, for criteria that are of that kind."""
+        return self.decision_risk(fit)
+
+    def by_reweighting(self) -> "Criterion | None":
+        """A criterion with the same gains, found by reweighting draws; None if there is none."""
+        return None

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from bayesacq.arguments import read_amount
+from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion, Gains
 from bayesacq.criteria.precision_updates import CoTrainingUpdates, Update, marginal_label_update
 from bayesacq.data.candidates import Candidates
@@ -53,7 +54,8 @@ class InformationGain(Criterion):
                 "or PredictiveInformation()."
             )
 
-    def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
+    def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
+        fit = cast(Fit, fit)
         classifier, gain = fit.fitter.classifier, np.zeros(len(candidates))
         with serial_blas():
             size = BLOCK // len(fit.gaussian.root)

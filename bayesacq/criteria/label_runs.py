@@ -16,36 +16,34 @@ GROUPS = 8
 
 
 def label_run(
-    stakes: TargetRisk,
+    risk: TargetRisk,
     rows: np.ndarray,
     confusion: np.ndarray,
     length: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, Gains]:
     """A greedy order of up to `length` of `rows` (as indices), and the gain of each prefix."""
-    fit, objective = stakes.fit, stakes.objective
-    count = min(len(fit.posterior) // GROUPS * GROUPS, MAX_DRAWS)
-    draws = np.linspace(0, len(fit.posterior) - 1, count).astype(int)
+    fit, loss = risk.fit, risk.loss
+    count = min(fit.n_draws // GROUPS * GROUPS, MAX_DRAWS)
+    draws = np.linspace(0, fit.n_draws - 1, count).astype(int)
     pool = rng.permutation(len(rows))[:MAX_CANDIDATES]
-    beliefs = fit.beliefs(rows[pool], draws)
+    no_gaps = np.zeros((len(pool), len(fit.table.features)), bool)
+    experiment = fit.experiment(rows[pool], no_gaps, confusion, draws, (1, 1), rng)
     strength = np.sqrt(fit.rows.inlier_probability[rows[pool], None, None])
-    signals = (strength * _signals(confusion.T @ beliefs)).astype("f4")  # (label, axis, draw)
-    own = (
-        stakes.own_scale
-        * np.isin(rows[pool], fit.targets)
-        * objective.regret(
-            beliefs.mean(-1), (confusion.T * beliefs.mean(-1)[:, None])[..., None]
-        ).sum((1, 2))
-    )
+    signals = (strength * _signals(experiment.likelihood)).astype("f4")  # (label, axis, draw)
+    joint = experiment.statistics(loss, np.full((count, 1), 1 / count, "f4"))
+    own = risk.own_weights[rows[pool]] * loss.regret(joint.sum((1, 3)), joint).sum((1, 2))
 
-    targets, weights = stakes.sample_audience(rng)
-    channels = objective.channels(stakes.per_draw(targets, draws))
-    keep = objective.movable(channels)
-    targets, weights, channels = targets[keep], weights.sum(0)[keep], channels[keep]
-    mean = channels.mean(-1, keepdims=True)
-    spread = channels - mean
+    evaluation = risk.evaluation_rows(rng)
+    differences = loss.loss_differences(risk.statistics(evaluation, draws))
+    keep = loss.can_change_decision(differences)
+    targets, weights = evaluation.positions[keep], evaluation.weights.sum(0)[keep]
+    differences = differences[keep]
+    mean = differences.mean(-1, keepdims=True)
+    spread = differences - mean
     variance = (spread**2).sum((1, 2)) + 1e-20
-    stake = weights * channels.max(1).clip(0).mean(-1)  # the gain of knowing the weights exactly
+    ceiling = weights * loss.regret_by_draw(differences).mean(-1)  # if the weights were known
+    per_variance = (ceiling / variance).repeat(differences.shape[1])
 
     residual = spread.reshape(-1, count).copy()
     order: list[int] = []
@@ -53,7 +51,7 @@ def label_run(
     for _ in range(min(length, len(pool))):
         reach = signals.reshape(-1, count) @ residual.T
         reach = reach**2 / (1 + (signals**2).sum(-1)).reshape(-1, 1)
-        merit = (reach @ (stake / variance).repeat(channels.shape[1])).reshape(len(pool), -1).sum(1)
+        merit = (reach @ per_variance).reshape(len(pool), -1).sum(1)
         merit += own
         merit[order] = -np.inf
         order.append(best := int(merit.argmax()))
@@ -65,13 +63,14 @@ def label_run(
         left = (residual**2).reshape(*spread.shape).sum((1, 2))
         rho = np.sqrt((1 - left / variance).clip(0))[:, None, None]
         unbought = weights * ~np.isin(targets, rows[pool[order]])
-        saved = unbought @ (mean + rho * spread).max(1).clip(0)
+        saved = unbought @ loss.regret_by_draw(mean + rho * spread)
         parts.append(saved.reshape(GROUPS, -1).mean(1) + own[order].sum())
     return pool[order], Gains(np.mean(parts, 1), np.std(parts, 1, ddof=1) / np.sqrt(GROUPS))
 
 
 def _signals(answers: np.ndarray) -> np.ndarray:
     """P(answer | draw), centred and in units of the answer's own noise."""
+    answers = answers.astype(float)
     mean, count = answers.mean(-1, keepdims=True), answers.shape[-1]
     noise = mean * np.eye(answers.shape[1]) - answers @ answers.mT / count
     values, vectors = np.linalg.eigh(noise)  # the first is zero, since the chances sum to one

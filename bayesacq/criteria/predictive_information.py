@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from bayesacq.arguments import read_amount
+from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.by_reweighting import ByReweighting
-from bayesacq.criteria.objectives import Entropy
 from bayesacq.criteria.risk import check_population
 from bayesacq.criteria.target_risk import TargetRisk
-from bayesacq.models.fit import Fit
+from bayesacq.losses.entropy import Entropy
 
 
 @dataclass(frozen=True)
@@ -32,5 +32,5 @@ class PredictiveInformation(ByReweighting):
         read_amount(self.threshold, "`threshold`")
         check_population(self.population)
 
-    def stakes(self, fit: Fit) -> TargetRisk:
+    def target_risk(self, fit: Belief) -> TargetRisk:
         return TargetRisk(fit, Entropy(), self.population)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesacq.arguments import check_count
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.fantasy import answer_refits, fantasize
 from bayesacq.criteria.criterion import Gains
-from bayesacq.criteria.experiments import teaches
 from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.criteria.target_risk import TargetRisk
-from bayesacq.criteria.worlds import answer_refits, fantasize
 from bayesacq.data.candidates import Candidates
-from bayesacq.models.fit import Fit
 from bayesacq.parallel import blocks, map_tasks, serial_blas
 
 CANDIDATES_PER_TASK = 16
@@ -25,7 +24,7 @@ class Refit(RiskCriterion):
 
     Parameters
     ----------
-    loss, population
+    loss, population, row_weights
         As for `RiskReduction`.
     imputations : int
         Values tried for the gaps of each purchase. The paper uses one, which leaves no `mcse`.
@@ -44,48 +43,47 @@ class Refit(RiskCriterion):
         super().__post_init__()
         check_count("imputations", self.imputations, 1)
 
-    def score(self, fit: Fit, candidates: Candidates, rng: np.random.Generator) -> Gains:
+    def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
         parts = blocks(len(candidates), CANDIDATES_PER_TASK)
         tasks = zip((candidates[part] for part in parts), rng.spawn(len(parts)))
-        work = partial(Refit._score_task, replace(self, executor=None), fit)
+        work = partial(_score_task, replace(self, executor=None), fit)
         results = [gains for task in map_tasks(work, tasks, self.executor) for gains in task]
         return Gains(*np.reshape(results, (-1, 2)).T)
 
-    def _score_task(
-        self, fit: Fit, task: tuple[Candidates, np.random.Generator]
-    ) -> list[tuple[float, float]]:
-        candidates, rng = task
-        stakes = self.stakes(fit)
-        with serial_blas():
-            return [self._score_one(stakes, candidates, at, rng) for at in range(len(candidates))]
 
-    def _score_one(
-        self, stakes: TargetRisk, candidates: Candidates, at: int, rng: np.random.Generator
-    ) -> tuple[float, float]:
-        fit = stakes.fit
-        rows, gaps = candidates.extent(at)
-        confusion = candidates.offers[candidates.offer[at]].confusion
-        if confusion is not None:
-            _, chances, worlds = answer_refits(fit, rows, confusion, rng)
-            benefits, variances = np.array([self._benefit(stakes, w) for w in worlds]).T
-            return chances @ benefits, np.sqrt(chances**2 @ variances)
-        if not (teaches(fit, rows).any() or np.isin(rows, fit.targets).any()):
-            return 0.0, 0.0
-        imagined = fantasize(fit, rows, gaps, self.imputations, rng)
-        benefits = np.array([self._benefit(stakes, world)[0] for world in imagined])
-        error = benefits.std(ddof=1) / np.sqrt(len(benefits)) if len(benefits) > 1 else np.nan
-        return benefits.mean(), error
+def _score_task(
+    refit: Refit, fit: Belief, task: tuple[Candidates, np.random.Generator]
+) -> list[tuple[float, float]]:
+    candidates, rng = task
+    risk = refit.target_risk(fit)
+    with serial_blas():
+        return [_score_one(refit, risk, candidates, at, rng) for at in range(len(candidates))]
 
-    def _benefit(self, stakes: TargetRisk, world: Fit) -> tuple[float, float]:
-        """The benefit, and its variance as judged from the two halves of the new draws."""
 
-        def benefit(after: Fit) -> float:
-            return (
-                stakes.regret(after) if self.paired else stakes.risk() - self.stakes(after).risk()
-            )
+def _score_one(
+    refit: Refit, risk: TargetRisk, candidates: Candidates, at: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    def benefit(after: Belief) -> float:
+        return risk.regret(after) if refit.paired else risk.risk() - refit.target_risk(after).risk()
 
-        if world.posterior is stakes.fit.posterior:
-            return benefit(world), 0.0
-        halves = np.array_split(np.arange(len(world.posterior)), 2)
-        one, other = (benefit(world.resampled(half)) for half in halves)
-        return benefit(world), (one - other) ** 2 / 4
+    def variance(after: Belief) -> float:
+        """Of the benefit, as judged from the two halves of the new draws."""
+        if after.n_draws < 2:
+            return 0.0
+        halves = np.array_split(np.arange(after.n_draws), 2)
+        one, other = (benefit(after.resampled(half)) for half in halves)
+        return (one - other) ** 2 / 4
+
+    fit = risk.fit
+    rows, gaps = candidates.extent(at)
+    confusion = candidates.offers[candidates.offer[at]].confusion
+    if confusion is not None:
+        _, chances, refits = answer_refits(fit, rows, confusion, rng)
+        benefits, variances = np.array([(benefit(after), variance(after)) for after in refits]).T
+        return chances @ benefits, np.sqrt(chances**2 @ variances)
+    if not (fit.informs_weights(rows).any() or np.isin(rows, fit.targets).any()):
+        return 0.0, 0.0
+    fantasies = fantasize(fit, rows, gaps, refit.imputations, rng)
+    benefits = np.array([benefit(after) for after in fantasies])
+    error = benefits.std(ddof=1) / np.sqrt(len(benefits)) if len(benefits) > 1 else np.nan
+    return benefits.mean(), error

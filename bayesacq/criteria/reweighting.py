@@ -1,18 +1,19 @@
 """Gains without retraining: each outcome reweights the posterior draws.
 
-With L[outcome, draw] the likelihood and P[target, class, draw] the prediction, the joint
-P(outcome, class of target) is the mean over draws of L × P: one matrix product for all.
+With L[outcome, draw] the likelihood and S[target, statistic, draw] the loss's statistics,
+P(outcome) · E[statistics | outcome] is the mean over draws of L × S: one matrix product for all.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesacq.beliefs.experiment import Experiment
+from bayesacq.beliefs.fantasy import fantasize
 from bayesacq.criteria.criterion import Gains
-from bayesacq.criteria.experiments import Experiment, design, teaches
 from bayesacq.criteria.target_risk import TargetRisk
-from bayesacq.criteria.worlds import fantasize
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_blocks, serial_blas
 
@@ -23,6 +24,8 @@ MANY_CANDIDATES = 10_000
 
 @dataclass(frozen=True)
 class SampleSizes:
+    """The Monte Carlo effort of one pass over candidates."""
+
     draws: range
     groups: int  # of draws; their spread gives the error from the draws
     values: tuple[int, int]  # replicates, whose spread gives the error from sampled values; size
@@ -39,7 +42,7 @@ class SampleSizes:
 
     @classmethod
     def refining(cls, draws: int) -> "SampleSizes":
-        """On the draws that the first left untouched, so that its luck does not carry over."""
+        """On the draws that screening left untouched, so that it has no selection bias."""
         half, values = _half(draws), (8, _points(draws // 128))
         untouched = range(draws - half, draws)
         return cls(untouched, groups=8, values=values, own_draws=half // 2, refits=24)
@@ -53,16 +56,26 @@ class SampleSizes:
         return slice(self.draws.start, self.draws.stop, self.draws.step)
 
 
-class Reweighting:
-    """Scores purchases against one fit."""
+class _Evaluation(NamedTuple):
+    """The evaluation rows whose decision can change."""
 
-    def __init__(self, stakes: TargetRisk, effort: SampleSizes, rng: np.random.Generator) -> None:
-        self._stakes, self._fit, self._effort, self._rng = stakes, stakes.fit, effort, rng
+    positions: np.ndarray
+    weights: np.ndarray  # (set, row)
+    now: np.ndarray  # (row, statistic)
+    differences: np.ndarray  # (group, draw, loss difference by row), divided by the draws
+
+
+class Reweighting:
+    """Scores purchases against one belief."""
+
+    def __init__(self, risk: TargetRisk, sizes: SampleSizes, rng: np.random.Generator) -> None:
+        self._risk, self._fit, self._sizes, self._rng = risk, risk.fit, sizes, rng
         self._is_target = np.isin(np.arange(len(self._fit.rows.x)), self._fit.targets)
 
     def score(self, candidates: Candidates) -> Gains:
         gain, variance = np.zeros((2, len(candidates)))
         with serial_blas():
+            ceiling = max(self._risk.avoidable_risk(), 0.0)
             for one in np.flatnonzero(candidates.row < 0):
                 gain[one], variance[one] = self._deployment(*candidates.extent(one))
             groups: list[tuple[np.ndarray | None, np.ndarray]] = [
@@ -73,117 +86,111 @@ class Reweighting:
                 gain[at], variance[at] = self._rows(
                     candidates.row[at], candidates.gaps[at], confusion
                 )
-        return Gains(gain.clip(0), np.sqrt(variance))
+        return Gains(gain.clip(0, ceiling), np.sqrt(variance))
 
     def _rows(self, rows: np.ndarray, gaps: np.ndarray, confusion: np.ndarray | None) -> np.ndarray:
         """Gain and variance of buying each row's `gaps` and, with `confusion`, its label."""
-        result = np.zeros((2, len(rows)))
-        learns = teaches(self._fit, rows) | (confusion is not None)
+        fit, result = self._fit, np.zeros((2, len(rows)))
+        informs = fit.informs_weights(rows) | (confusion is not None)
         jobs = []
-        for wanted, effort, teaching in (
-            (learns, self._effort, True),
-            (~learns & self._is_target[rows], self._effort.own_only(), False),
+        for wanted, sizes, informing in (
+            (informs, self._sizes, True),
+            (~informs & self._is_target[rows], self._sizes.own_only(), False),
         ):
             index = np.flatnonzero(wanted)
-            values = effort.values[0] * effort.values[1] if gaps[index].any() else 1
-            each = values * max(self._fit.rows.n_classes * len(effort.draws), 4 * gaps.shape[1])
-            jobs += [(index[b], effort, teaching) for b in blocks(len(index), BLOCK // each)]
-        if learns.any():
-            _ = (
-                self._audience,
-                self._fit.rows.inlier_probability,
-            )  # once, before the threads race for them
+            values = sizes.values[0] * sizes.values[1] if gaps[index].any() else 1
+            each = values * max(fit.width * len(sizes.draws), 4 * gaps.shape[1])
+            jobs += [(index[b], sizes, informing) for b in blocks(len(index), BLOCK // each)]
+        if informs.any():  # once, before the threads race for them
+            _ = self._evaluation, fit.rows.inlier_probability
 
         def run(job: tuple[tuple[np.ndarray, SampleSizes, bool], np.random.Generator]) -> None:
-            (at, effort, teaching), rng = job
-            trial = design(
-                self._fit, rows[at], gaps[at], confusion, effort.index, effort.values, rng
+            (at, sizes, informing), rng = job
+            experiment = fit.experiment(
+                rows[at], gaps[at], confusion, sizes.index, sizes.values, rng
             )
-            result[:, at] = self._measure(trial, effort, teaching)
+            result[:, at] = self._measure(experiment, sizes, informing)
 
         map_blocks(run, list(zip(jobs, self._rng.spawn(len(jobs)))))
         return result
 
-    def _measure(self, trial: Experiment, effort: SampleSizes, teaching: bool) -> np.ndarray:
-        regret = self._own_regret(trial, effort)  # (row, outcome, group)
+    def _measure(self, experiment: Experiment, sizes: SampleSizes, informing: bool) -> np.ndarray:
+        regret = self._own_regret(experiment, sizes)  # (row, outcome, group)
         variance = np.zeros(len(regret))
-        if teaching and len(self._audience[0]):
-            by_group, by_set = self._audience_regret(trial)
+        if informing and len(self._evaluation.positions):
+            by_group, by_set = self._others_regret(experiment)
             regret += by_group
             variance += _variance_of_sum(by_set.sum(1))
         variance += _variance_of_sum(regret.sum(1))
-        if trial.x.shape[1] > 1:
-            variance += _variance_of_sum(regret.reshape(len(regret), effort.values[0], -1).sum(2))
+        if not experiment.exact:
+            variance += _variance_of_sum(regret.reshape(len(regret), sizes.values[0], -1).sum(2))
         return np.array([regret.sum((1, 2)), variance])
 
-    def _own_regret(self, trial: Experiment, effort: SampleSizes) -> np.ndarray:
-        """In the bought row's own prediction, if it is a target."""
-        count, values, classes, draws = trial.joint.shape
-        regret = np.zeros((count, values * trial.confusion.shape[1], effort.groups))
-        if not (mine := self._is_target[trial.positions]).any():
+    def _own_regret(self, experiment: Experiment, sizes: SampleSizes) -> np.ndarray:
+        """In the decision about the bought row itself, if it is a target."""
+        regret = np.zeros((len(experiment.x), experiment.n_outcomes, sizes.groups))
+        if not (mine := self._is_target[experiment.positions]).any():
             return regret
-        fit, rows = self._fit, trial.positions[mine]
-        in_group = np.eye(effort.groups, dtype="f4").repeat(draws // effort.groups, 0) / draws
-        joint = (trial.joint.reshape(-1, draws) @ in_group).reshape(count, values, classes, -1)[
-            mine
-        ]
-        now = fit.target_beliefs[np.searchsorted(fit.targets, rows)]
+        fit, loss, rows, draws = self._fit, self._risk.loss, experiment.positions[mine], sizes.draws
+        in_group = np.eye(sizes.groups, dtype="f4").repeat(len(draws) // sizes.groups, 0)
+        in_group /= len(draws)
+        joint = experiment.statistics(loss, in_group)[mine]
+        now = self._risk.target_statistics[np.searchsorted(fit.targets, rows)]
 
         # Near a decision's boundary, these draws' error in today's belief would pass for a gain.
         # All draws know that belief better, so only their smaller error is left in the groups.
-        before = joint[:, 0]
-        if values > 1:
+        if experiment.exact:
+            before = joint.sum(1)
+        else:
             distinct, index = np.unique(rows, return_inverse=True)
-            before = (fit.beliefs(distinct, effort.index) @ in_group)[index]
-        error = (before - before.mean(-1, keepdims=True)) * np.sqrt(draws / len(fit.posterior))
-        joint = (
-            joint * ((now[..., None] / effort.groups + error).clip(0) / before.clip(1e-30))[:, None]
-        )
-
-        joint = joint[:, :, None] * trial.confusion.T[..., None]
-        joint = joint.reshape(len(rows), -1, classes, effort.groups)
-        regret[mine] = self._stakes.own_scale * self._stakes.objective.regret(now, joint)
+            before = (loss.statistics(fit.predictive(distinct, sizes.index)) @ in_group)[index]
+        error = (before - before.mean(-1, keepdims=True)) * np.sqrt(len(draws) / fit.n_draws)
+        joint = loss.recentred(joint, before, now[..., None] / sizes.groups + error)
+        regret[mine] = self._risk.own_weights[rows, None, None] * loss.regret(now, joint)
         return regret
 
-    def _audience_regret(self, trial: Experiment) -> tuple[np.ndarray, np.ndarray]:
-        """In every other target's prediction, by group of draws and by set of targets."""
-        targets, weights, now, channels = self._audience
-        likelihood = trial.likelihood
+    def _others_regret(self, experiment: Experiment) -> tuple[np.ndarray, np.ndarray]:
+        """In the decisions about all other rows, by group of draws and by set of rows."""
+        targets, weights, now, differences = self._evaluation
+        likelihood = experiment.likelihood
         count, outcomes, _ = likelihood.shape
-        groups = len(channels)
+        groups = len(differences)
         likelihood = likelihood.reshape(count * outcomes, groups, -1).transpose(1, 0, 2)
-        rows = trial.positions.repeat(outcomes).astype("i4")
+        rows = experiment.positions.repeat(outcomes).astype("i4")
         parts = []
-        for block in blocks(len(rows), max(CACHED_PRODUCT // (groups * channels.shape[2]), 48)):
-            product = likelihood[:, block] @ channels
+        for block in blocks(len(rows), max(CACHED_PRODUCT // (groups * differences.shape[2]), 48)):
+            product = likelihood[:, block] @ differences
             product = product.reshape(groups, product.shape[1], -1, len(targets))
-            skip = rows[block], targets
-            parts.append(self._stakes.objective.total_regret(product, now, weights, skip))
+            parts.append(
+                self._risk.loss.total_regret(product, now, weights, (rows[block], targets))
+            )
         by_group, by_set = (np.vstack(part).reshape(count, outcomes, -1) for part in zip(*parts))
-        genuine = self._fit.rows.inlier_probability[
-            trial.positions, None, None
-        ]  # junk teaches nothing
-        return genuine * by_group, genuine * by_set
+        # A corrupt row says nothing of the others.
+        inlier = self._fit.rows.inlier_probability[experiment.positions, None, None]
+        return inlier * by_group, inlier * by_set
 
     @cached_property
-    def _audience(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Positions, weights, beliefs, and channels as (group, draw, channel by target)."""
-        objective, effort = self._stakes.objective, self._effort
-        targets, weights = self._stakes.sample_audience(self._rng)
-        beliefs = self._stakes.per_draw(targets, effort.index)
-        channels = objective.channels(beliefs)
-        keep = objective.movable(channels)
-        channels = np.ascontiguousarray(channels[keep].T / np.float32(len(effort.draws)))
-        shape = effort.groups, len(effort.draws) // effort.groups, channels[0].size
-        weights = np.ascontiguousarray(weights[:, keep])
-        return targets[keep].astype("i4"), weights, beliefs[keep].mean(-1), channels.reshape(shape)
+    def _evaluation(self) -> _Evaluation:
+        loss, sizes = self._risk.loss, self._sizes
+        rows = self._risk.evaluation_rows(self._rng)
+        statistics = self._risk.statistics(rows, sizes.index)
+        differences = loss.loss_differences(statistics)
+        keep = loss.can_change_decision(differences)
+        differences = np.ascontiguousarray(differences[keep].T / np.float32(len(sizes.draws)))
+        shape = sizes.groups, len(sizes.draws) // sizes.groups, differences[0].size
+        return _Evaluation(
+            rows.positions[keep].astype("i4"),
+            np.ascontiguousarray(rows.weights[:, keep]),
+            statistics[keep].mean(-1),
+            differences.reshape(shape),
+        )
 
     def _deployment(self, rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Importance weights collapse over many rows, so imagined outcomes are refitted."""
-        if not teaches(self._fit, rows).any():  # then each row changes its own prediction alone
+        if not self._fit.informs_weights(rows).any():  # each row changes its own decision alone
             return self._rows(rows, gaps, None).sum(1)
-        worlds = fantasize(self._fit, rows, gaps, self._effort.refits, self._rng)
-        regrets = np.array([self._stakes.regret(world) for world in worlds])
+        fantasies = fantasize(self._fit, rows, gaps, self._sizes.refits, self._rng)
+        regrets = np.array([self._risk.regret(fantasy) for fantasy in fantasies])
         return np.array([regrets.mean(), regrets.var(ddof=1) / len(regrets)])
 
 

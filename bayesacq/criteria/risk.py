@@ -1,48 +1,75 @@
 """The expected drop in the targets' risk (Williams, Liao and Carin), without retraining."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from bayesacq.arguments import read_amount
+from bayesacq.arguments import check_type, read_amount
+from bayesacq.beliefs.belief import Belief
+from bayesacq.compat.names import former_names
 from bayesacq.criteria.by_reweighting import ByReweighting
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.criteria.objectives import LossMatrix
 from bayesacq.criteria.target_risk import TargetRisk
-from bayesacq.data.annotators import class_matrix
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.fit import Fit
+from bayesacq.losses.loss import Loss
+from bayesacq.losses.reading import read_loss
 from bayesacq.models.model import Model
+
+__getattr__ = former_names(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class RiskCriterion(Criterion):
-    """A criterion whose gain is money: the loss of the mistakes that a purchase prevents."""
+    """A criterion whose gain is money: the loss that better decisions would avoid."""
 
     loss: Any = 1
     population: float | None = None
+    row_weights: Any = field(default=None, kw_only=True)
 
     unit: ClassVar[str] = "money"
 
     def __post_init__(self) -> None:
-        if np.ndim(self.loss) == 0 and not read_amount(self.loss, "`loss`"):
+        is_number = not isinstance(self.loss, Loss) and np.ndim(self.loss) == 0
+        if is_number and not read_amount(self.loss, "`loss`"):
             raise ValueError("`loss` must be above zero, or nothing is worth buying.")
         check_population(self.population)
+        check_type("row_weights", self.row_weights, pd.Series | Mapping, "a Series by row")
+        if self.row_weights is not None:
+            weights = pd.Series(self.row_weights, copy=True)
+            if weights.index.has_duplicates:
+                raise ValueError("`row_weights` names a row twice.")
+            for weight in weights.unique():
+                read_amount(weight, "Each of `row_weights`")
+            object.__setattr__(self, "row_weights", weights.astype(float))
 
-    def decisions(self, table: Table) -> LossMatrix:
-        if np.ndim(self.loss) == 0:
-            return LossMatrix(self.loss * (1.0 - np.eye(len(table.classes))))
-        return LossMatrix(class_matrix(self.loss, table.classes, "`loss`"))
+    def decision_loss(self, table: Table) -> Loss:
+        return read_loss(self.loss, table)
 
-    def stakes(self, fit: Fit) -> TargetRisk:
-        return TargetRisk(fit, self.decisions(fit.table), self.population)
+    def weights_of(self, ids: pd.Index) -> np.ndarray:
+        if self.row_weights is None:
+            return super().weights_of(ids)
+        return self.row_weights.reindex(ids).fillna(1.0).to_numpy()
+
+    def decision_risk(self, fit: Belief) -> TargetRisk:
+        loss, weights = self.decision_loss(fit.table), self.weights_of(fit.table.ids)
+        return TargetRisk(fit, loss, self.population, weights)
+
+    def by_reweighting(self) -> Criterion:
+        return RiskReduction(self.loss, self.population, row_weights=self.row_weights)
 
     def check(
         self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
     ) -> None:
-        self.decisions(table)
+        self.decision_loss(table)
+        if self.row_weights is not None and not table.ids.isin(self.row_weights.index).any():
+            raise ValueError(
+                "`row_weights` names no row of the table. Index it by the table's ids, such as "
+                f"{table.ids[:3].tolist()}."
+            )
         super().check(table, classifier, inference, kinds)
 
 
@@ -52,20 +79,30 @@ class RiskReduction(RiskCriterion, ByReweighting):
 
     Parameters
     ----------
-    loss : float or DataFrame
-        The penalty for one mistake, in the money of the prices; or a matrix with a row per
-        predicted class and a column per true class.
+    loss : float, DataFrame or Loss
+        In the money of the prices. A number is the loss of one mistake, or with numeric labels of
+        one squared unit of error. A matrix has a row for each action (or predicted class) and a
+        column for each true class; a negative entry is a benefit.
     population : float, optional
         How many predictions the model will make in its life, if not just the targets'. What a
         purchase teaches the model is scaled to it; what it reveals of its own row counts once.
+    row_weights : Series, optional
+        A factor on the loss, by row id. A row that it does not name has 1.
+
+    Examples
+    --------
+    >>> loss = pd.DataFrame(
+    ...     {"ill": [0, 300, 5000], "well": [800, 300, 0]}, index=["treat", "refer", "discharge"]
+    ... )
+    >>> decisions = study.variant(criterion=ba.RiskReduction(loss)).decide()
+    >>> list(decisions.columns)
+    ['decision', 'risk']
     """
+
+    def by_reweighting(self) -> Criterion:
+        return self
 
 
 def check_population(population: Any) -> None:
     if population is not None and not read_amount(population, "`population`"):
         raise ValueError("`population` must be above zero.")
-
-
-def loss_of(criterion: Criterion) -> RiskCriterion:
-    """The loss that a criterion works with; a count of mistakes if it has none."""
-    return criterion if isinstance(criterion, RiskCriterion) else RiskReduction()

@@ -1,86 +1,175 @@
-"""The predictions that a purchase can improve, and how much each counts."""
+"""The decisions that a purchase can improve, and how much each counts."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesacq.criteria.objectives import Objective
-from bayesacq.models.fit import EVERY_DRAW, Fit
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief
+from bayesacq.compat.names import former_members
+from bayesacq.losses.loss import Loss
 
 MAX_TARGETS = 1024
 TARGET_SETS = 8
 
 
+class EvaluationRows(NamedTuple):
+    """Rows over which regret is summed."""
+
+    positions: np.ndarray
+    weights: np.ndarray  # (set, row); the sum over sets is an unbiased total
+    is_own: np.ndarray  # whether it is the row itself, and so knows what was said of its label
+
+
+@former_members
 @dataclass(frozen=True, eq=False)
 class TargetRisk:
-    """With a `population`, targets also stand in for rows that are not in the table.
+    """The sum over the targets of the expected loss of the best decision.
 
-    Those gain from better weights, but not from a cell or a label of their stand-in.
+    Parameters
+    ----------
+    fit : Belief
+    loss : Loss
+    population : float, optional
+        The number of decisions in all. Those beyond the targets are about future rows, which the
+        targets represent (or all rows, if there never were targets). Future rows gain from a
+        better model, but not from a cell or a label of the row that represents them.
+    row_weights : ndarray, optional
+        A factor on the loss, for each row of the table.
+
+    Examples
+    --------
+    >>> loss = ba.RiskReduction(1).decision_loss(table)
+    >>> ba.TargetRisk(study.fit, loss).risk() < len(table.targets)
+    True
     """
 
-    fit: Fit
-    objective: Objective
-    population: float | None
+    fit: Belief
+    loss: Loss
+    population: float | None = None
+    row_weights: np.ndarray | None = None
 
     @cached_property
-    def audience(self) -> np.ndarray:
-        """Positions of the rows through which better weights pay."""
-        if self.population is None:
-            return self.fit.targets
-        targets = np.flatnonzero(self.fit.table.is_target)
-        return targets if len(targets) else np.arange(len(self.fit.rows.x))
+    def own_weights(self) -> np.ndarray:
+        """How much the decision about each row of the table counts; zero if it is no target."""
+        return self.fit.table.is_target * self._factors * min(self._scale, 1.0)
+
+    @cached_property
+    def population_weights(self) -> np.ndarray:
+        """How many future rows each row of the table represents."""
+        represents = self._ever_targets if self._ever_targets.any() else True
+        beyond = max(self._scale - self._ever_targets.any(), 0.0)
+        return represents * self._factors * beyond
 
     @property
-    def scale(self) -> float:
-        return 1.0 if self.population is None else self.population / len(self.audience)
+    def target_statistics(self) -> np.ndarray:
+        """The loss's statistics of `fit.targets`."""
+        return self.fit.target_statistics(self.loss)
 
-    @property
-    def own_scale(self) -> float:
-        return min(self.scale, 1.0)
-
-    def per_draw(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
-        fit = self.fit
-        return (fit.beliefs if self.population is None else fit.probabilities)(positions, draws)
+    def row_statistics(self, positions: np.ndarray) -> np.ndarray:
+        """The loss's statistics of any rows of the table, given what was said of their labels."""
+        fit, labels = self.fit, self.fit.rows.labels[positions]
+        statistics = self.loss.certain(np.nan_to_num(labels), fit.table)
+        is_target = np.isin(positions, fit.targets)
+        at = np.searchsorted(fit.targets, positions[is_target])
+        statistics[is_target] = self.target_statistics[at]
+        rest = np.isnan(labels) & ~is_target
+        evidence = fit.rows.label_likelihood[positions[rest]]
+        statistics[rest] = fit.mean_statistics(self.loss, fit.cases(positions[rest]), evidence)
+        return statistics
 
     def risk(self) -> float:
-        own = self.objective.risk(self.fit.target_beliefs).sum()
-        if self.scale <= 1:
-            return float(self.scale * own)
-        return float(own + (self.scale - 1) * self.objective.risk(self._stand_ins).sum())
+        """With the loss that remains for targets whose label is known, such as a treatment's."""
+        targets = np.flatnonzero(self.fit.table.is_target)
+        own = self.own_weights[targets] @ self.loss.risk(self.row_statistics(targets))
+        return float(own + self._future_total(self.loss.risk))
 
-    def regret(self, world: Fit) -> float:
-        """What today's predictions would lose against those of `world`, which knows more."""
-        after = world.average(world.beliefs, self.fit.targets)
-        regret = self.own_scale * self._regret(self.fit.target_beliefs, after)
-        if self.scale > 1:
-            after = world.average(self._as_today(world), self.audience)
-            regret += (self.scale - 1) * self._regret(self._stand_ins, after)
-        return regret
+    def avoidable_risk(self) -> float:
+        """What knowing every label would save, which no gain can exceed."""
+        own = self.own_weights[self.fit.targets] @ self.loss.avoidable_risk(self.target_statistics)
+        return float(own + self._future_total(self.loss.avoidable_risk))
 
-    def sample_audience(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Positions, and weights (set, target) that sum over sets to an unbiased total.
+    def regret(self, after: Belief) -> float:
+        """What today's decisions would lose against those of `after`, which knows more."""
+        fit, targets, future = self.fit, self.fit.targets, self._future
 
-        A large audience is sampled in independent sets, doubtful rows the likelier.
+        def regret(now: np.ndarray, later: np.ndarray) -> np.ndarray:
+            return self.loss.regret(now, later[:, None, :, None])[:, 0, 0]
+
+        evidence = after.rows.label_likelihood[targets]
+        later = after.mean_statistics(self.loss, after.cases(targets), evidence)
+        total = self.own_weights[targets] @ regret(self.target_statistics, later)
+        if len(future):
+            later = after.mean_statistics(self.loss, fit.cases(future))
+            total += self.population_weights[future] @ regret(self._population_statistics, later)
+        return float(total)
+
+    def evaluation_rows(self, rng: np.random.Generator) -> EvaluationRows:
+        """The targets in doubt and the rows that represent future ones.
+
+        Past `MAX_TARGETS` they are sampled in independent sets, doubtful rows the likelier.
         """
-        audience = self.audience
-        if len(audience) <= MAX_TARGETS:
-            return audience, np.full((1, len(audience)), self.scale, "f4")
-        some_draws = slice(None, None, len(self.fit.posterior) // 32)
-        doubt = self.objective.risk(self.fit.average(self.per_draw, audience, some_draws))
-        chance = doubt + 0.1 * doubt.mean() + 1e-12
+        rows = self.fit.rows
+        own = self.own_weights * ~rows.known
+        # Where nothing was said of a label, a row and those it represents share one prediction.
+        noisy = rows.labelled & (own > 0)
+        shared = self.population_weights + own * ~noisy
+        positions = np.append(np.flatnonzero(shared), np.flatnonzero(noisy))
+        weights = np.append(shared[shared > 0], own[noisy])
+        order = np.argsort(positions, kind="stable")
+        is_own = order >= np.count_nonzero(shared)
+        every = EvaluationRows(positions[order], weights[None, order].astype("f4"), is_own)
+        return every if len(positions) <= MAX_TARGETS else self._sampled(every, rng)
+
+    def statistics(self, rows: EvaluationRows, draws: Any = EVERY_DRAW) -> np.ndarray:
+        """The loss's statistics under each draw: (row, statistic, draw)."""
+        cases = self.fit.cases(rows.positions)
+        statistics = self.loss.statistics(self.fit.predict(cases, draws))
+        if rows.is_own.any():
+            predictive = self.fit.predictive(rows.positions[rows.is_own], draws)
+            statistics[rows.is_own] = self.loss.statistics(predictive)
+        return statistics
+
+    def _sampled(self, every: EvaluationRows, rng: np.random.Generator) -> EvaluationRows:
+        fit, [weights] = self.fit, every.weights
+        some_draws = slice(None, None, max(fit.n_draws // 32, 1))
+        mean = fit.mean_statistics(self.loss, fit.cases(every.positions), draws=some_draws)
+        doubt = self.loss.avoidable_risk(mean).clip(0)
+        chance = weights * (doubt + 0.1 * doubt.mean() + 1e-12)
         chance /= chance.sum()
-        picks = rng.choice(len(audience), MAX_TARGETS, p=chance)
+        picks = rng.choice(len(chance), MAX_TARGETS, p=chance)
         in_set = np.arange(MAX_TARGETS) % TARGET_SETS == np.arange(TARGET_SETS)[:, None]
-        return audience[picks], (in_set * self.scale / (MAX_TARGETS * chance[picks])).astype("f4")
+        by_set = in_set * weights[picks] / (MAX_TARGETS * chance[picks])
+        return EvaluationRows(every.positions[picks], by_set.astype("f4"), every.is_own[picks])
 
     @cached_property
-    def _stand_ins(self) -> np.ndarray:
-        return self.fit.average(self.fit.probabilities, self.audience)
+    def _ever_targets(self) -> np.ndarray:
+        table = self.fit.table
+        return table.is_target | np.isin(np.arange(len(table.ids)), table.closed_targets)
 
-    def _as_today(self, world: Fit) -> Any:
-        return lambda rows, draws: world.probabilities(rows, draws, self.fit.rows.x[rows])
+    @property
+    def _scale(self) -> float:
+        if self.population is None:
+            return float(self._ever_targets.any())
+        return self.population / (int(self._ever_targets.sum()) or len(self._ever_targets))
 
-    def _regret(self, now: np.ndarray, after: np.ndarray) -> float:
-        return float(self.objective.regret(now, after[:, None, :, None]).sum())
+    @property
+    def _factors(self) -> np.ndarray:
+        return np.ones(len(self.fit.table.ids)) if self.row_weights is None else self.row_weights
+
+    @cached_property
+    def _future(self) -> np.ndarray:
+        return np.flatnonzero(self.population_weights)
+
+    @cached_property
+    def _population_statistics(self) -> np.ndarray:
+        fit, future = self.fit, self._future
+        if np.array_equal(future, fit.targets) and not fit.rows.labelled[future].any():
+            return self.target_statistics
+        return fit.mean_statistics(self.loss, fit.cases(future))
+
+    def _future_total(self, measure: Any) -> float:
+        if not len(self._future):
+            return 0.0
+        return self.population_weights[self._future] @ measure(self._population_statistics)

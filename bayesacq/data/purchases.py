@@ -5,8 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from bayesacq.arguments import require
+from bayesacq.compat.names import former_names
 from bayesacq.data.prices import Fees, column_masks
 from bayesacq.data.table import Cell, Table
+
+__getattr__ = former_names(__name__)
 
 KINDS = ("label", "view", "cell", "row", "deployment")
 

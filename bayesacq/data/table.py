@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_type, plain, read_amount, require
+from bayesacq.compat.names import former_members
 from bayesacq.data.annotators import Annotator
 from bayesacq.data.columns import TRANSFORMS, Column, read_column
 from bayesacq.data.labels import check_classes, is_numeric, read_labels, read_measurements
@@ -18,6 +19,7 @@ from bayesacq.data.structure import check_frame, check_width, read_views
 type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotator
 
 
+@former_members
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Table:
     """Rows with gaps in their features and labels, and the prices of filling them.

@@ -5,7 +5,9 @@ The contract: a function takes `Inputs` and returns a `pm.Model` that has the fe
 here, with each row's gaps integrated out over fixed points from the mixture.
 """
 
+import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -22,12 +24,15 @@ from bayesacq.data.columns import sort_levels
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.inference.compilation import Compiled
+from bayesacq.models.declared import DeclaredModel, label_data, observe
 from bayesacq.models.fit import Fit
-from bayesacq.models.model import FLOOR, Model, label_data, observe
+from bayesacq.outcomes.classes import FLOOR
 from bayesacq.parallel import blocks
 
 POINTS = 32  # for each component, in a row with gaps
 BLOCK = 400_000  # probabilities in one call; a hidden layer multiplies it
+# PyMC keeps these names from being dimensions.
+RESERVED = {"chain", "draw", "__sample__"}
 
 
 class Inputs:
@@ -45,14 +50,15 @@ class Inputs:
     """
 
     def __init__(self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray) -> None:
-        self.x, self.coords = x, rows.coords
+        self.x, self._categories = x, rows.coords
+        self.coords = {name: v for name, v in rows.coords.items() if name not in RESERVED}
         self._covariates, self._positions = rows.covariates, positions
 
     def __getitem__(self, name: Any) -> np.ndarray:
         require(name, self._covariates.columns, "The model's column", "a column outside the views")
         column = self._covariates[name]
-        if name in self.coords:
-            values = pd.Index(self.coords[name]).get_indexer(column)
+        if name in self._categories:
+            values = pd.Index(self._categories[name]).get_indexer(column)
             bad = values < 0
         else:
             values = column.to_numpy(float, na_value=np.nan)
@@ -67,19 +73,25 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Custom(Model):
+class Custom(DeclaredModel):
     function: Callable[[Inputs], pm.Model]
 
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", "Custom")
+
     def coords(self, table: Table) -> dict[str, list[Any]]:
-        return {
-            name: list(column.cat.categories)
-            if isinstance(column.dtype, pd.CategoricalDtype)
-            else sort_levels(list(column.dropna().unique()))
-            for name, column in table.covariates.items()
-            if isinstance(name, str)
-            and name not in ("x", "p", "label")
-            and not pd.api.types.is_numeric_dtype(column)
-        }
+        coords = {}
+        for name, column in table.covariates.items():
+            if not isinstance(name, str) or pd.api.types.is_numeric_dtype(column):
+                continue
+            with suppress(TypeError):  # cells such as lists are no categories
+                coords[name] = (
+                    list(column.cat.categories)
+                    if isinstance(column.dtype, pd.CategoricalDtype)
+                    else sort_levels(list(column.dropna().unique()))
+                )
+        return coords
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         inputs, shares = _training_inputs(rows)
@@ -90,12 +102,24 @@ class Custom(Model):
         return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
 
     def declare(self, rows: EncodedTable) -> pm.Model:
+        return self._declare(rows, _training_inputs(rows)[0])
+
+    def _declare(self, rows: EncodedTable, inputs: Inputs) -> pm.Model:
+        """A column that has the name of one of the model's variables is not made a dimension."""
         try:
-            model = self.function(_training_inputs(rows)[0])
+            return self._with_likelihood(self.function(inputs), rows)
         except ValueError as error:
-            if "conflicts with an existing dimension" in str(error):
+            clash = re.search(r"name '(.*)' conflicts with an existing dimension", str(error))
+            if not clash or clash[1] not in rows.covariates or clash[1] not in inputs.coords:
+                raise
+            del inputs.coords[clash[1]]
+            try:
+                return self._declare(rows, inputs)
+            except (KeyError, ValueError):
                 error.add_note("Each text column outside the views is a dimension. Rename one.")
-            raise
+                raise error from None
+
+    def _with_likelihood(self, model: pm.Model, rows: EncodedTable) -> pm.Model:
         p, data = _check_contract(model, rows), self.data(rows)
         with model:
             shares = pm.Data("point_shares", data["point_shares"])

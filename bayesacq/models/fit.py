@@ -1,72 +1,91 @@
-"""The posterior for one table, and the fitter that makes it."""
+"""The posterior of one PyMC model for one table, and the fitter that makes it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.compat.names import former_members, former_names
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.table import Table
-from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
+from bayesacq.features.feature_model import Points
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import Gaussian, find_gaussian
 from bayesacq.inference.posterior import Inference, Posterior
-from bayesacq.models.model import Model, Predictor
-from bayesacq.parallel import blocks, map_blocks, serial_blas
+from bayesacq.models.model import Fitter
+from bayesacq.outcomes.outcome import Predictive
+from bayesacq.parallel import serial_blas
 
-EVERY_DRAW = slice(None)
-BLOCK = 2_000_000  # probabilities in one block of rows
+__getattr__ = former_names(__name__)
 
 
-class Fitter:
-    """Fits tables that differ little from `reference_table`, swapping data in one model.
+class Predictor(Protocol):
+    @property
+    def coupling(self) -> Callable[[np.ndarray, Any], np.ndarray] | None:
+        """For a model that learns from unlabelled rows: (x, draws) to log weights (row, draw)."""
+        ...
 
-    The encoding and every warm start come from that table, never from the previous fit, so a
-    fit does not depend on which others were made before it.
-    """
+    def __call__(
+        self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
+    ) -> np.ndarray:
+        """The parameters of p(label | observed cells of x, draw): (row, parameter, draw).
+
+        For classes they are the probabilities. `positions` are the rows' places in
+        `rows.covariates`; `draws` indexes the posterior.
+        """
+        ...
+
+
+class Declaration(Protocol):
+    """What a fitter needs of a `DeclaredModel`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def declare(self, rows: EncodedTable) -> pm.Model: ...
+
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]: ...
+
+    def predictor(self, fit: "Fit") -> Predictor: ...
+
+
+@former_members
+class DeclaredFitter(Fitter):
+    """Declares the PyMC model once, and swaps its data for each fit."""
 
     def __init__(
-        self, reference_table: Table, classifier: Model, mixture: Mixture, inference: Inference
+        self, table: Table, rows: EncodedTable, classifier: Declaration, inference: Inference
     ) -> None:
-        self.reference_table, self.classifier, self.inference = (
-            reference_table,
-            classifier,
-            inference,
-        )
-        self.encoder = encoder = Encoder(reference_table)
-        x = encoder.encode(reference_table.columns)
-        coords = {
-            "feature": encoder.names,
-            "class": list(reference_table.classes),
-            "view": encoder.views,
-        }
-        self._rows = EncodedTable(
-            x,
-            reference_table.label_likelihood(),
-            reference_table.covariates,
-            encoder.view_of,
-            classifier.coords(reference_table) | coords,
-            MixtureFit(mixture, x, encoder.view_of),
-            annotated=bool(reference_table.annotators),
-        )
+        super().__init__(table, rows)
+        self.classifier, self.inference = classifier, inference
         self._built: dict[Any, Any] = {}
 
-    def fit(self, table: Table, rng: np.random.Generator) -> "Fit":
-        x = self.encoder.encode(table.columns)
-        mixture = self._rows.mixture.updated(x)
-        rows = replace(self._rows, x=x, label_likelihood=table.label_likelihood(), mixture=mixture)
-        return Fit(table, rows, self.posterior(rows, rng), self)
+    @property
+    def encoder(self) -> Encoder:
+        return self.reference_rows.encoder
 
-    def posterior(self, rows: EncodedTable, rng: np.random.Generator) -> Posterior:
-        start = self._start
+    @cached_property
+    def model(self) -> pm.Model:
+        """The one model of all fits. It holds the right data only inside `loaded`."""
+        return self.classifier.declare(self.reference_rows)
+
+    def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
+        rows, start = self.with_coords(rows), self._start if self._warm_start else None
         with self.loaded(rows) as density:
-            return self.inference.posterior(density, rng, start)
+            return Fit(table, rows, self.inference.posterior(density, rng, start), self)
+
+    def with_coords(self, rows: EncodedTable) -> EncodedTable:
+        """Rows that other models share, with this model's coordinates."""
+        coords = self.reference_rows.coords
+        return rows if rows.coords is coords else replace(rows, coords=coords)
 
     def gaussian(self, rows: EncodedTable) -> Gaussian:
         start = self._start
@@ -76,53 +95,61 @@ class Fitter:
     def shared[T](self, build: Callable[..., T], *settings: Any) -> T:
         """`build(model, *settings)`, made once for all fits."""
         if (build, settings) not in self._built:
-            self._built[build, settings] = build(self._model, *settings)
+            self._built[build, settings] = build(self.model, *settings)
         return self._built[build, settings]
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A copy declares its own model; its compiled functions are found again by their graphs.
-        return {name: v for name, v in vars(self).items() if name != "_model"} | {"_built": {}}
-
-    @cached_property
-    def _model(self) -> pm.Model:
-        return self.classifier.declare(self._rows)
-
-    @cached_property
-    def _start(self) -> Gaussian:
-        with self.loaded(self._rows) as density:
-            return find_gaussian(density)
 
     @contextmanager
     def loaded(self, rows: EncodedTable) -> Iterator[Density]:
+        """The log density of `model`, holding these rows."""
         with serial_blas():
-            data = self.classifier.data(rows, self._model)
+            data = self.classifier.data(rows, self.model)
             density = self.shared(Density)
             for name, value in data.items():
-                variable = self._model[name]
+                variable = self.model[name]
                 variable.set_value(np.asarray(value, variable.dtype, order="C"), borrow=True)
             yield density
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy declares its own model; its compiled functions are found again by their graphs.
+        return {name: v for name, v in vars(self).items() if name != "model"} | {"_built": {}}
 
+    @property
+    def _warm_start(self) -> bool:
+        return getattr(self.inference, "warm_start", True)
+
+    @cached_property
+    def _start(self) -> Gaussian:
+        with self.loaded(self.reference_rows) as density:
+            return find_gaussian(density)
+
+
+@former_members
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Belief):
     """The posterior for one table: `model`, `idata`, `precision` and `mixture`."""
 
     table: Table
     rows: EncodedTable
     posterior: Posterior
-    fitter: Fitter
+    fitter: DeclaredFitter
 
     @cached_property
     def model(self) -> pm.Model:
-        """The classifier's PyMC model, holding this table's data. It is yours to change."""
+        """A copy of the PyMC model with this table's data, to inspect or to sample from.
+
+        The study never reads this copy. To rank under another prior or model, use
+        `Study.variant`.
+        """
         return self.fitter.classifier.declare(self.rows)
 
     @cached_property
     def idata(self) -> Any:
         """A `DataTree` for ArviZ, made on first use."""
-        from bayesacq.models.idata import to_datatree  # ArviZ is slow to import
+        from bayesacq.models.idata import LogPrior, to_datatree  # ArviZ is slow to import
 
-        return to_datatree(self)
+        with self.fitter.loaded(self.rows):
+            log_prior = self.fitter.shared(LogPrior)(self.posterior)
+        return to_datatree(self, self.posterior, self.fitter.model, log_prior)
 
     @property
     def precision(self) -> pd.DataFrame:
@@ -135,79 +162,68 @@ class Fit:
         """The mixture over the encoded features: its `components` and its PyMC `model`."""
         return self.rows.mixture
 
-    def __repr__(self) -> str:
-        return (
-            f"Fit of {type(self.fitter.classifier).__name__} to {self.rows.labelled.sum()} "
-            f"labels, {len(self.posterior)} draws by {type(self.fitter.inference).__name__}"
-        )
-
-    # The rest is for criteria.
+    @property
+    def members(self) -> dict[str, Belief]:
+        return {self.fitter.classifier.name: self}
 
     @cached_property
     def gaussian(self) -> Gaussian:
+        """The Laplace approximation at the mode."""
         return self.posterior.gaussian or self.fitter.gaussian(self.rows)
 
     @cached_property
     def predictor(self) -> Predictor:
         return self.fitter.classifier.predictor(self)
 
-    @cached_property
-    def targets(self) -> np.ndarray:
-        """Positions of the targets whose class is still in doubt."""
-        return np.flatnonzero(self.table.is_target & ~self.rows.known)
+    @property
+    def n_draws(self) -> int:
+        return len(self.posterior)
 
-    @cached_property
-    def target_beliefs(self) -> np.ndarray:
-        return self.average(self.beliefs, self.targets)
+    def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
+        rows = self.rows
+        if cases.covariates is not rows.covariates:
+            rows = replace(rows, covariates=cases.covariates)
+        return rows.outcome.predictive(self.predictor(rows, cases.x, cases.positions, draws))
 
-    def probabilities(
-        self, positions: np.ndarray, draws: Any = EVERY_DRAW, x: np.ndarray | None = None
-    ) -> np.ndarray:
-        """p(class | features, draw), shaped (row, class, draw); `x` replaces the features."""
-        x = self.rows.x[positions] if x is None else x
-        return self.predictor(self.rows, x, positions, draws)
+    def complete(
+        self,
+        cases: Cases,
+        wanted: np.ndarray,
+        sizes: tuple[int, int],
+        draws: Any,
+        rng: np.random.Generator | None,
+    ) -> Points:
+        points = self.mixture.complete(cases.x, wanted, sizes, draws, rng)
+        if (coupling := self.predictor.coupling) is None:
+            return points
+        log_weights = coupling(cases.completed(points.x).x, draws).reshape(*points.x.shape[:2], -1)
+        return Points(points.x, np.exp((log_weights - log_weights.max(1, keepdims=True)).clip(-30)))
 
-    def beliefs(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
-        """The same, given also what was said of each row's class."""
-        p = self.probabilities(positions, draws)
-        if (said := self.rows.labelled[positions]).any():
-            joint = p[said] * self.rows.label_likelihood[positions[said], :, None]
-            p[said] = joint / joint.sum(1, keepdims=True)
-        return p
+    def informs_weights(self, positions: np.ndarray) -> np.ndarray:
+        return self.rows.labelled[positions] | (self.predictor.coupling is not None)
 
-    def average(self, per_draw: Any, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
-        """`probabilities` or `beliefs`, averaged over draws: (row, class)."""
-        size = BLOCK // (self.rows.n_classes * np.arange(len(self.posterior))[draws].size)
-        with serial_blas():
-            # Computed on first use, which the threads below must not race for.
-            _ = self.predictor
-            if np.isnan(self.rows.x[positions]).any():
-                _ = self.mixture.components
-            parts = map_blocks(
-                lambda block: per_draw(positions[block], draws).mean(-1, dtype=float),
-                blocks(len(positions), size),
-            )
-        mean = np.vstack([np.empty((0, self.rows.n_classes)), *parts])
-        return mean / mean.sum(1, keepdims=True)
+    def prepare(self, cases: Cases) -> None:
+        _ = self.predictor
+        if np.isnan(cases.x).any():
+            _ = self.mixture.components
 
-    def serving(self, df: pd.DataFrame) -> "Fit":
-        """The same predictor, facing the rows of `df`."""
-        x = self.fitter.encoder.encode(self.table.read_features(df))
-        evidence = np.ones((len(df), self.rows.n_classes))
-        served = replace(
-            self, rows=replace(self.rows, x=x, label_likelihood=evidence, covariates=df)
-        )
-        vars(served)["predictor"] = self.predictor
-        return served
+    def with_rows(self, rows: EncodedTable) -> Self:
+        return replace(self, rows=self.fitter.with_coords(rows))
 
-    def with_draws(self, draws: dict[str, np.ndarray]) -> "Fit":
+    def with_draws(self, draws: dict[str, np.ndarray]) -> Self:
         return replace(self, posterior=Posterior(draws))
 
-    def resampled(self, index: np.ndarray) -> "Fit":
+    def resampled(self, index: np.ndarray) -> Self:
         return self.with_draws({name: v[index] for name, v in self.posterior.draws.items()})
+
+    def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
+        return self.fitter.fit_rows(self.table, rows, rng)
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit of {self.fitter.classifier.name} to {self.rows.labelled.sum()} labels, "
+            f"{self.n_draws} draws by {type(self.fitter.inference).__name__}"
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
-        return replace(self, rows=rows, posterior=self.fitter.posterior(rows, rng))

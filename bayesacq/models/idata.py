@@ -1,6 +1,6 @@
 """A fit as ArviZ wants it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import arviz as az
 import numpy as np
@@ -10,29 +10,29 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import vectorize_graph
 
+from bayesacq.beliefs.belief import Belief
 from bayesacq.inference.compilation import INTERPRETED, Compiled
+from bayesacq.inference.posterior import Posterior
 from bayesacq.parallel import blocks
 
-if TYPE_CHECKING:
-    from bayesacq.models.fit import Fit
 
-
-def to_datatree(fit: "Fit") -> Any:
-    """The posterior, and for the rows whose class is known, `label` as a position in `class`.
+def to_datatree(
+    fit: Belief, posterior: Posterior, model: pm.Model, log_prior: dict[str, np.ndarray]
+) -> Any:
+    """The posterior, and `label` in the rows where it is known: a number, or a position in `class`.
 
     The pointwise likelihood is that of the fit's one prediction for each row, so that all
-    classifiers can be compared, whatever their models observe.
+    models can be compared, whatever their graphs observe.
     """
-    posterior, model = fit.posterior, fit.model
     rows = np.flatnonzero(fit.rows.known)
-    observed = fit.rows.label_likelihood[rows].argmax(1)
-    p = fit.probabilities(rows).astype(float)
-    chance = np.random.default_rng(0).random((len(rows), 1, len(posterior)))
+    observed = fit.rows.labels[rows].astype(int if fit.table.classes else float)
+    predictive = fit.predict(fit.cases(rows))
+    likelihood = predictive.likelihood(fit.rows.label_likelihood[rows]).astype(float)
     groups = {
         "posterior": posterior.draws,
-        "log_prior": fit.fitter.shared(_LogPrior)(fit),
-        "log_likelihood": {"label": np.log(p[np.arange(len(rows)), observed]).T},
-        "posterior_predictive": {"label": (chance > p.cumsum(1)[:, :-1]).sum(1).T},
+        "log_prior": log_prior,
+        "log_likelihood": {"label": np.log(likelihood).T},
+        "posterior_predictive": {"label": predictive.sample(np.random.default_rng(0)).T},
     }
     if posterior.diverging is not None:
         groups["sample_stats"] = {"diverging": posterior.diverging.ravel()}
@@ -60,7 +60,7 @@ def to_datatree(fit: "Fit") -> Any:
     return xr.DataTree.from_dict(datasets)
 
 
-class _LogPrior:
+class LogPrior:
     """Each free variable's log density given its parents, for a batch of draws."""
 
     def __init__(self, model: pm.Model) -> None:
@@ -73,10 +73,9 @@ class _LogPrior:
         outputs = vectorize_graph([terms[value].sum() for value in values.values()], batched)
         self._compiled = Compiled(list(batched.values()), outputs, INTERPRETED)
 
-    def __call__(self, fit: "Fit") -> dict[str, np.ndarray]:
-        draws = [fit.posterior.draws[name] for name in self._names]
-        with fit.fitter.loaded(fit.rows):
-            parts = [self._compiled(*(v[b] for v in draws)) for b in blocks(len(fit.posterior), 32)]
+    def __call__(self, posterior: Posterior) -> dict[str, np.ndarray]:
+        draws = [posterior.draws[name] for name in self._names]
+        parts = [self._compiled(*(v[b] for v in draws)) for b in blocks(len(posterior), 32)]
         return {name: np.concatenate(values) for name, values in zip(self._names, zip(*parts))}
 
 

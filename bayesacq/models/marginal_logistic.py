@@ -10,19 +10,21 @@ from bayesacq.arguments import Prior, check_priors
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.models.aligned_normal import aligned_normal
+from bayesacq.models.declared import DeclaredModel, label_data
 from bayesacq.models.fit import Fit
-from bayesacq.models.linear import SOFTENING, LinearPredictor, link_graph, logit_weights
-from bayesacq.models.model import Model, label_data, observe
+from bayesacq.models.linear import LinearPredictor, logit_weights
 from bayesacq.models.priors import (
     VAGUE_PRECISION,
     alignment_prior,
     intercept_prior,
     ridge_prior,
 )
+from bayesacq.outcomes.classes import SOFTENING
+from bayesacq.outcomes.outcome import LinearOutput
 
 
 @dataclass(frozen=True)
-class MarginalLogistic(Model):
+class MarginalLogistic(DeclaredModel):
     """One linear classifier over all views, averaged over what the gaps may hold.
 
     Parameters
@@ -56,12 +58,8 @@ class MarginalLogistic(Model):
         x = rows.x[rows.training]
         if np.isnan(x).any():
             gaps = rows.mixture.components.condition(x)
-            responsibilities, means, roots, pattern = (
-                gaps.responsibilities,
-                gaps.means,
-                gaps.roots,
-                gaps.pattern,
-            )
+            responsibilities, means = gaps.responsibilities, gaps.means
+            roots, pattern = gaps.roots, gaps.pattern
         else:
             responsibilities, means = np.ones((len(x), 1)), x[:, None]
             roots, pattern = np.zeros((1, 1, 1, x.shape[1])), np.zeros(len(x), int)
@@ -84,9 +82,7 @@ class MarginalLogistic(Model):
         data, many = self.data(rows), rows.per_class
         per_class = ("class",) if many else ()
         with pm.Model(coords=rows.coords) as model:
-            responsibilities = pm.Data(
-                "responsibilities", data["responsibilities"]
-            )  # (row, component)
+            responsibilities = pm.Data("responsibilities", data["responsibilities"])
             means = pm.Data("means", data["means"])  # (row, component, feature)
             roots = pm.Data("roots", data["roots"])  # (pattern, component, gap, feature)
             pattern = pm.Data("pattern", data["pattern"])
@@ -103,18 +99,16 @@ class MarginalLogistic(Model):
             intercept = self.intercept("intercept", dims=per_class or None)
             if many:
                 weights, intercept = logit_weights(weights.T), logit_weights(intercept)
-                responsibilities = responsibilities[..., None]
 
             mean = _project(means, weights) + intercept
             variance = (_project(roots, weights) ** 2).sum(2)[pattern]
-            p = link_graph(mean, variance, self.link, model.dim_lengths["class"], many)
-            observe((responsibilities * p).sum(1), rows, data)
+            rows.outcome.observe(LinearOutput(mean, variance, responsibilities, self.link), data)
         return model
 
     def predictor(self, fit: Fit) -> LinearPredictor:
         draws = fit.posterior.draws
         weights = np.moveaxis(draws["weights"], -1, 1)
-        return LinearPredictor.from_draws(weights, draws["intercept"], self.link)
+        return LinearPredictor.from_draws(weights, draws["intercept"], self.link, draws)
 
 
 def _project(vectors: Any, weights: Any) -> Any:

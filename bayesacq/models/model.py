@@ -1,97 +1,44 @@
-"""What a classifier provides, and the likelihood that all of them share."""
+"""The seam for models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
+from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
-
-if TYPE_CHECKING:
-    from bayesacq.models.fit import Fit
-
-FLOOR = 1e-7  # of any probability, so that no label is impossible
+from bayesacq.inference.posterior import Inference
 
 
-class Predictor(Protocol):
-    @property
-    def coupling(self) -> Callable[[np.ndarray, Any], np.ndarray] | None:
-        """For a classifier that learns from unlabelled rows: (x, draws) to log weights."""
-        ...
+class Fitter(ABC):
+    """Fits one model to tables that differ little from `reference_table`.
 
-    def __call__(
-        self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
-    ) -> np.ndarray:
-        """p(class | observed cells of x, draw), shaped (row, class, draw).
+    The encoding and every warm start come from that table, never from the previous fit, so a
+    fit does not depend on which others were made before it.
+    """
 
-        `positions` are the rows' places in `rows.covariates`; `draws` indexes the posterior.
-        """
-        ...
+    def __init__(self, reference_table: Table, reference_rows: EncodedTable) -> None:
+        self.reference_table, self.reference_rows = reference_table, reference_rows
+
+    def fit(self, table: Table, rng: np.random.Generator) -> Belief:
+        return self.fit_rows(table, self.reference_rows.updated(table), rng)
+
+    @abstractmethod
+    def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> Belief:
+        """The posterior given `rows`, which are `table` encoded."""
 
 
 class Model(ABC):
-    @abstractmethod
-    def declare(self, rows: EncodedTable) -> pm.Model:
-        """The model. Its graph must serve any later rows with the same coordinates."""
+    """What turns a table into a `Belief`. For one PyMC model, subclass `DeclaredModel`."""
 
-    @abstractmethod
-    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
-        """The values of the `pm.Data` in `model`, for these rows."""
-
-    @abstractmethod
-    def predictor(self, fit: "Fit") -> Predictor: ...
+    @property
+    def name(self) -> str:
+        return type(self).__name__
 
     def check(self, table: Table) -> None:
-        """Raise a `ValueError` if the classifier cannot model this table."""
+        """Raise a `ValueError`, which names a model that would do, if this one is unfit."""
         return
 
-    def coords(self, table: Table) -> dict[str, list[Any]]:
-        """Coordinates beyond feature, class and view."""
-        return {}
-
-
-def label_data(rows: EncodedTable, observations: np.ndarray) -> dict[str, np.ndarray]:
-    """For `observe`: `observations` are positions of labelled rows, the certain ones first."""
-    evidence, known = rows.label_likelihood[observations], rows.known[observations]
-    if not rows.annotated:  # −1 marks the stand-in that `EncodedTable.training` may hold
-        return {"known_class": np.where(known, evidence.argmax(1), -1)}
-    doubtful = np.where(known[:, None], 1, evidence)
-    return {"known_class": evidence[known].argmax(1), "evidence": doubtful}
-
-
-def observe(p: Any, rows: EncodedTable, data: dict[str, np.ndarray]) -> None:
-    """Add the labels' likelihood. With two classes, `p` is the chance of the second."""
-    known = pm.Data("known_class", data["known_class"])
-    p = FLOOR + (1 - rows.n_classes * FLOOR) * p
-    if rows.annotated:
-        evidence = pm.Data("evidence", data["evidence"])
-        if p.ndim == 1:
-            answers = evidence[:, 0] * (1 - p) + evidence[:, 1] * p
-        else:
-            answers = (evidence * p).sum(-1)
-        pm.Potential("answers", pt.log(answers).sum())  # zero in the rows whose class is known
-        p = p[: known.shape[0]]
-    if p.ndim == 1:
-        pm.Bernoulli("label", p, observed=known)
-    else:  # pm.Categorical's indexing is slow to compile for a batch of draws
-        pm.CustomDist(
-            "label",
-            p,
-            logp=_log_chance,
-            random=_choose,
-            signature="(k)->()",
-            dtype="int64",
-            observed=known,
-        )
-
-
-def _log_chance(value: Any, p: Any) -> Any:
-    return pt.log((p * pt.eq(value[..., None], pt.arange(p.shape[-1]))).sum(-1) + (value < 0))
-
-
-def _choose(p: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-    return rng.multinomial(1, p, size).argmax(-1)
+    @abstractmethod
+    def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> Fitter:
+        """A fitter whose reference is `table`, encoded as `rows`."""

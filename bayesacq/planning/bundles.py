@@ -6,10 +6,10 @@ from itertools import compress
 
 import numpy as np
 
+from bayesacq.beliefs.belief import Belief
+from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.label_runs import label_run
-from bayesacq.criteria.risk import RiskCriterion, RiskReduction
 from bayesacq.data.candidates import Candidates, Offer
-from bayesacq.models.fit import Fit
 from bayesacq.planning.ranking import Ranking, rank
 
 LONGEST_RUN = 64
@@ -32,11 +32,11 @@ class Bundle:
 
 
 def best_bundle(
-    ranking: Ranking, fit: Fit, money: float, rng: np.random.Generator
+    ranking: Ranking, fit: Belief, money: float, rng: np.random.Generator
 ) -> Bundle | None:
     """The affordable bundle that pays best, if any does."""
-    assert isinstance(ranking.criterion, RiskCriterion)
-    criterion = RiskReduction(ranking.criterion.loss, ranking.criterion.population)
+    if (criterion := ranking.criterion.by_reweighting()) is None:
+        return None
     # The cheaper search first: one bundle that pays is reason enough to go on.
     for search in (_within_rows, _runs_of_labels):
         found = search(ranking, criterion, fit, money, rng)
@@ -46,26 +46,26 @@ def best_bundle(
 
 
 def _runs_of_labels(
-    ranking: Ranking, criterion: RiskReduction, fit: Fit, money: float, rng: np.random.Generator
+    ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
 ) -> Iterator[Bundle]:
-    stakes = criterion.stakes(fit)
+    risk = criterion.target_risk(fit)
     for offer, at in ranking.candidates.by_offer():
         if offer.confusion is None or len(at) < 2:
             continue
         each = ranking.price[at] - ranking.candidates[at].fee
         typical = np.median(each)
         at = at[each <= typical]
-        length = int(min(min(money, stakes.risk()) / max(typical, 1e-12), LONGEST_RUN))
+        length = int(min(min(money, risk.avoidable_risk()) / max(typical, 1e-12), LONGEST_RUN))
         if length < 2:
             continue
-        order, gains = label_run(stakes, ranking.candidates.row[at], offer.confusion, length, rng)
+        order, gains = label_run(risk, ranking.candidates.row[at], offer.confusion, length, rng)
         prices = ranking.running_price(at[order])
         for last in range(1, len(order)):
             yield Bundle(at[order[: last + 1]], prices[last], gains.gain[last], gains.mcse[last])
 
 
 def _within_rows(
-    ranking: Ranking, criterion: RiskReduction, fit: Fit, money: float, rng: np.random.Generator
+    ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
 ) -> Iterator[Bundle]:
     """A row's best two, three or all views together; and its label with its views."""
     candidates, order = ranking.candidates, ranking.order()
@@ -75,7 +75,9 @@ def _within_rows(
     labels = order[candidates.of_kind("label")[order]][:MAX_LABELS_WITH_FEATURES]
     # The doubtful targets first: only their own risk can pay for many views.
     doubt = np.zeros(len(used))
-    doubt[fit.targets] = criterion.decisions(fit.table).risk(fit.target_beliefs)
+    risk = criterion.target_risk(fit)
+    doubt[fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
+    doubt *= risk.own_weights
     rows = np.intersect1d(candidates.row[features], np.flatnonzero(used))
     rows = rows[np.argsort(-doubt[rows], kind="stable")][:MAX_ROWS]
 
@@ -107,5 +109,7 @@ def _within_rows(
     order = scored.order()
     sizes = np.array([len(members) for members in bundles])
     for best in order[np.unique(sizes[order], return_index=True)[1]]:
-        gain, mcse = criterion.rescore(fit, together[np.full(REPEATS, best)], rng)
+        repeats = criterion.rescore(fit, together[np.full(REPEATS, best)], rng)
+        assert repeats is not None
+        gain, mcse = repeats
         yield Bundle(bundles[best], price[best], gain.mean(), np.sqrt((mcse**2).sum()) / REPEATS)

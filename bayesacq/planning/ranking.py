@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion, Gains
 from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.data.purchases import Purchase, row_name
 from bayesacq.data.table import Table
-from bayesacq.models.fit import Fit
 
 LEADERS = 16
 MAX_ROUNDS = 4
@@ -89,7 +89,7 @@ class Ranking:
 
 def rank(
     criterion: Criterion,
-    fit: Fit,
+    fit: Belief,
     candidates: Candidates,
     price: np.ndarray,
     money: float,
@@ -117,12 +117,12 @@ def rank(
 
 
 def _pooled(first: Gains, second: Gains) -> Gains:
-    """Weighted by precision. The first gains chose these leaders, so their luck is taken out."""
-    luck = max(first.gain.sum() / max(second.gain.sum(), NEGLIGIBLE), 1)
+    """Weighted by precision. The first gains chose these leaders, so their bias is taken out."""
+    selection_bias = max(first.gain.sum() / max(second.gain.sum(), NEGLIGIBLE), 1)
     variances = first.mcse**2, second.mcse**2
     # At least half, since a first pass that saw no decision flip also states no error.
     weight = np.maximum(variances[0] / (sum(variances) + NEGLIGIBLE**2), 0.5)
     return Gains(
-        weight * second.gain + (1 - weight) * first.gain / luck,
+        weight * second.gain + (1 - weight) * first.gain / selection_bias,
         np.hypot(weight * second.mcse, (1 - weight) * first.mcse),
     )

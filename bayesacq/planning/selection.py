@@ -4,11 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayesacq.criteria.baselines import Uncertainty
-from bayesacq.criteria.worlds import Fantasy
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.fantasy import Fantasy
 from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.data.purchases import Purchase
-from bayesacq.models.fit import Fit
 from bayesacq.planning.bundles import best_bundle
 from bayesacq.planning.ranking import Ranking
 
@@ -27,10 +26,10 @@ class Pick:
 
 @dataclass(eq=False)
 class Selection:
-    """Picks purchases in turn, each scored in imagined worlds where the earlier are answered."""
+    """Picks purchases in turn, each scored in fantasies where the earlier are answered."""
 
     ranking: Ranking
-    fit: Fit
+    fit: Belief
     money: float
     label_lead: float  # spent on labels less spent on features, which `Uncertainty` evens out
     rng: np.random.Generator
@@ -38,7 +37,7 @@ class Selection:
 
     def run(self, count: int, pending: Candidates) -> list[Pick]:
         ranking = self.ranking
-        worlds = [Fantasy.of(self.fit)] * FANTASIES
+        fantasies = [Fantasy.of(self.fit)] * FANTASIES
         unanswered = pending
         for at in range(len(pending)):
             ranking = ranking[~ranking.candidates.overlapping(pending, at)].after(pending, at)
@@ -46,8 +45,8 @@ class Selection:
             ranking = ranking[ranking.price <= self.money]
             if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
                 for at in range(len(unanswered)):
-                    worlds = self._after(worlds, unanswered, at)
-                ranking = self._rescored(_shortlist(ranking, count - len(self.picks)), worlds)
+                    fantasies = self._after(fantasies, unanswered, at)
+                ranking = self._rescored(_shortlist(ranking, count - len(self.picks)), fantasies)
             if (best := self._best(ranking)) is None:
                 if not self.picks and not len(pending) and ranking.criterion.unit == "money":
                     self._take_bundle(ranking, count)
@@ -60,7 +59,7 @@ class Selection:
     def _best(self, ranking: Ranking) -> int | None:
         order = ranking.order()
         order = order[ranking.worthwhile[order]]
-        if isinstance(ranking.criterion, Uncertainty):
+        if ranking.criterion.splits_money:
             is_behind = ranking.candidates.of_kind("label")[order] == (self.label_lead <= 0)
             order = order[is_behind] if is_behind.any() else order
         return int(order[0]) if len(order) else None
@@ -77,15 +76,19 @@ class Selection:
                 self._take(ranking, member)
                 ranking = ranking.after(ranking.candidates, member)
 
-    def _after(self, worlds: list[Fantasy], candidates: Candidates, at: int) -> list[Fantasy]:
-        """Evenly spread outcomes, or a few worlds could all meet the unlikely answer."""
+    def _after(self, fantasies: list[Fantasy], candidates: Candidates, at: int) -> list[Fantasy]:
+        """Evenly spread outcomes, or a few fantasies could all meet the unlikely answer."""
         quantiles = (self.rng.permutation(FANTASIES) + self.rng.random()) / FANTASIES
-        return [world.after(candidates, at, q, self.rng) for world, q in zip(worlds, quantiles)]
+        return [
+            fantasy.after(candidates, at, q, self.rng) for fantasy, q in zip(fantasies, quantiles)
+        ]
 
-    def _rescored(self, ranking: Ranking, worlds: list[Fantasy]) -> Ranking:
-        scores = [ranking.criterion.score(w.fit, ranking.candidates, self.rng) for w in worlds]
+    def _rescored(self, ranking: Ranking, fantasies: list[Fantasy]) -> Ranking:
+        scores = [
+            ranking.criterion.score(w.belief, ranking.candidates, self.rng) for w in fantasies
+        ]
         gain, mcse = np.array(scores).transpose(1, 0, 2)
-        return replace(ranking, gain=gain.mean(0), mcse=np.sqrt((mcse**2).sum(0)) / len(worlds))
+        return replace(ranking, gain=gain.mean(0), mcse=np.sqrt((mcse**2).sum(0)) / len(fantasies))
 
 
 def _shortlist(ranking: Ranking, count: int) -> Ranking:
@@ -111,7 +114,7 @@ def shortage(price: np.ndarray, money: float) -> str | None:
     return None
 
 
-def stop_reason(ranking: Ranking, fit: Fit, money: float) -> str:
+def stop_reason(ranking: Ranking, fit: Belief, money: float) -> str:
     """Why nothing affordable was worth buying."""
     criterion, affordable = ranking.criterion, ranking[ranking.price <= money]
     if criterion.unit is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesacq.compat.names import former_members
 from bayesacq.data.prices import Fees
 from bayesacq.data.purchases import Purchase, cells_of, prices_in_turn
 from bayesacq.data.table import Cell, Table
@@ -22,6 +23,7 @@ class Step:
     paid: float
 
 
+@former_members
 @dataclass(frozen=True, eq=False)
 class State:
     """The table, the money, and where each purchase stands."""

@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_count, read_amount
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.criteria.risk import RiskReduction, loss_of
+from bayesacq.criteria.risk import RiskReduction
 from bayesacq.data.candidates import Candidates, as_candidates, list_candidates
 from bayesacq.data.purchases import Purchase, cells_of, check_purchase, row_name
 from bayesacq.data.table import Cell, Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.fit import Fit, Fitter
 from bayesacq.models.marginal_logistic import MarginalLogistic
-from bayesacq.models.model import Model
+from bayesacq.models.model import Fitter, Model
 from bayesacq.planning.ranking import Ranking, rank
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study import answers, codec
@@ -33,7 +34,7 @@ from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.state import State
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
-FIT_LAYOUT = 2  # raised when a fit pickled earlier would no longer be read right
+FIT_LAYOUT = 3  # raised when a fit pickled earlier would no longer be read right
 
 
 class Study:
@@ -72,7 +73,7 @@ class Study:
         )
         self._state = State(table, table, _read_budget(budget))
         self._fitter: Fitter | None = None
-        self._fit: Fit | None = None
+        self._fit: Belief | None = None
         self._fit_layout = FIT_LAYOUT
         self._stop_reason: str | None = None
         self._journal = None if path is None else Journal(path)
@@ -169,13 +170,12 @@ class Study:
         return promised_and_removed(self.history, self._state.mixed_with_news, self.risk)
 
     @property
-    def fit(self) -> Fit:
+    def fit(self) -> Belief:
         """The posterior for the table as it stands, fitted on first use."""
         state, parts = self._state, self._parts
         if self._fitter is None or self._fitter.reference_table is not state.reference_table:
-            self._fitter = Fitter(
-                state.reference_table, parts.as_classifier, parts.mixture, parts.inference
-            )
+            rows = EncodedTable.of(state.reference_table, parts.mixture)
+            self._fitter = parts.as_classifier.fitter(state.reference_table, rows, parts.inference)
         if self._fit is None:
             self._fit = self._fitter.fit(state.table, self._rng("fit"))
         return self._fit
@@ -183,7 +183,7 @@ class Study:
     @property
     def risk(self) -> float:
         """The expected loss over the targets; expected mistakes if the criterion has no loss."""
-        return loss_of(self.criterion).stakes(self.fit).risk()
+        return self.criterion.decision_risk(self.fit).risk()
 
     def rank(self) -> pd.DataFrame:
         """Everything for sale, best first, by gain per price."""
@@ -287,11 +287,35 @@ class Study:
         self._commit(event="set_budget", budget=_read_budget(budget))
 
     def predict(self, df: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Class probabilities from the features, for the table's rows or new ones, gaps allowed."""
-        fit = self.fit if df is None else self.fit.serving(df)
-        ids = self.table.ids if df is None else df.index
-        probabilities = fit.average(fit.probabilities, np.arange(len(ids)))
-        return pd.DataFrame(probabilities, ids, pd.Index(self.table.classes, name=self.table.label))
+        """The label's distribution from the features, for the table's rows or new ones.
+
+        Gaps are allowed. The columns are the classes' probabilities; for a number its `mean`,
+        `sd`, and the 90% interval from `low` to `high`.
+        """
+        fit = self.fit
+        cases = fit.cases(np.arange(len(self.table.ids))) if df is None else fit.read(df)
+        columns = fit.rows.outcome.summary_columns(self.table.label)
+        return pd.DataFrame(fit.summary(cases), self.table.ids if df is None else df.index, columns)
+
+    def decide(self, df: pd.DataFrame | None = None) -> pd.DataFrame:
+        """By row, the `decision` with the least expected loss, and that loss as `risk`.
+
+        For the table's rows it heeds what was told of their labels. New rows are decided from
+        their features. `row_weights` apply by id.
+
+        Examples
+        --------
+        >>> study.decide().loc[study.table.targets, "decision"].isin(["ill", "well"]).all()
+        np.True_
+        """
+        risk = self.criterion.decision_risk(self.fit)
+        if df is None:
+            ids, mean = self.table.ids, risk.row_statistics(np.arange(len(self.table.ids)))
+        else:
+            mean, ids = self.fit.mean_statistics(risk.loss, self.fit.read(df)), df.index
+        decisions = risk.loss.describe(risk.loss.decide(mean), self.table)
+        losses = self.criterion.weights_of(ids) * risk.loss.risk(mean)
+        return pd.DataFrame({"decision": decisions, "risk": losses}, ids)
 
     def __repr__(self) -> str:
         limit = "" if self.budget is None else f" of {self.budget:,.6g}"

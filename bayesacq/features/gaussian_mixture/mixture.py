@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
 from scipy.optimize import minimize
 
 from bayesacq.arguments import Prior, check_count, check_priors
+from bayesacq.features.feature_model import Points
 from bayesacq.features.gaussian_mixture.components import Components
 from bayesacq.features.gaussian_mixture.em import (
     SHRINKAGES,
@@ -17,6 +19,7 @@ from bayesacq.features.gaussian_mixture.em import (
     run_em,
 )
 from bayesacq.features.gaussian_mixture.model import declare_mixture
+from bayesacq.features.gaussian_mixture.sampling import sample_gaps
 from bayesacq.inference.density import Density
 from bayesacq.inference.posterior import Inference, Posterior
 
@@ -130,6 +133,17 @@ class MixtureFit:
         return self.settings.inference.posterior(
             Density(self.model), np.random.default_rng(0), None
         )
+
+    def complete(
+        self,
+        x: np.ndarray,
+        wanted: np.ndarray,
+        sizes: tuple[int, int],
+        draws: Any,
+        rng: np.random.Generator | None,
+    ) -> Points:
+        """See `FeatureFit`. The values are equally likely, under every draw."""
+        return Points(sample_gaps(self.components, x, wanted, sizes, rng))
 
     def __repr__(self) -> str:
         return (

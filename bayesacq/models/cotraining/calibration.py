@@ -9,7 +9,8 @@ from scipy.special import log_softmax, softmax
 
 from bayesacq.models.cotraining.view_terms import ViewTerms
 from bayesacq.models.fit import Fit
-from bayesacq.models.linear import SOFTENING, logit_weights
+from bayesacq.models.linear import logit_weights
+from bayesacq.outcomes.classes import SOFTENING
 
 FACTORS = np.geomspace(0.5, 8, 49)
 PRIOR_MEDIAN, PRIOR_SPREAD = 1.5, 0.5  # log-normal

@@ -13,9 +13,9 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.models.cotraining.calibration import temperature
 from bayesacq.models.cotraining.view_terms import ViewTerms
+from bayesacq.models.declared import DeclaredModel, label_data, observe
 from bayesacq.models.fit import Fit
-from bayesacq.models.linear import LinearPredictor, link_graph, logit_weights
-from bayesacq.models.model import Model, label_data, observe
+from bayesacq.models.linear import LinearPredictor, logit_weights
 from bayesacq.models.priors import (
     VAGUE_PRECISION,
     VIEW_INTERCEPT_SCALE,
@@ -23,12 +23,13 @@ from bayesacq.models.priors import (
     graph_prior,
     view_ridge_prior,
 )
+from bayesacq.outcomes.classes import link_graph
 
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
 
 
 @dataclass(frozen=True)
-class CoTraining(Model):
+class CoTraining(DeclaredModel):
     """A logistic classifier for each view, tied together by rows that need no label.
 
     The weights have the prior N(0, A⁻¹), A = diag(ridge) + agreement · C + graph · Δ.

@@ -1,0 +1,223 @@
+"""The seam for beliefs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.beliefs.experiment import Experiment
+from bayesacq.data.table import Table
+from bayesacq.features.feature_model import Points
+from bayesacq.losses.loss import Loss
+from bayesacq.outcomes.outcome import Predictive
+from bayesacq.parallel import blocks, map_blocks, serial_blas
+
+EVERY_DRAW = slice(None)
+BLOCK = 2_000_000  # numbers in the predictive of one block of rows
+NODES = 32  # a guess at those of a numeric outcome, to size blocks by
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Rows to predict, from a table or not."""
+
+    x: np.ndarray  # (row, feature), encoded; NaN is a gap
+    covariates: pd.DataFrame  # the columns in no view, which a user's model may read
+    positions: np.ndarray  # (row,): each one's place in `covariates`
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: Any) -> "Cases":
+        return Cases(self.x[rows], self.covariates, self.positions[rows])
+
+    def completed(self, x: np.ndarray) -> "Cases":
+        """A case for each row and value of `x` (row, value, feature)."""
+        return Cases(x.reshape(-1, x.shape[-1]), self.covariates, self.positions.repeat(x.shape[1]))
+
+
+class Belief(ABC):
+    """Equally weighted posterior draws: a fit, a fit after imagined answers, or an average of fits.
+
+    Criteria and planning see nothing else of a model. `draws` is any index into the draws. Blocks
+    of consecutive draws must be nearly independent and each a fair sample, since their spread
+    gives the Monte Carlo error.
+    """
+
+    table: Table  # as it really stands
+    rows: EncodedTable  # with any imagined answers
+
+    @property
+    @abstractmethod
+    def n_draws(self) -> int: ...
+
+    @abstractmethod
+    def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
+        """p(label | observed cells, draw)."""
+
+    @abstractmethod
+    def complete(
+        self,
+        cases: Cases,
+        wanted: np.ndarray,
+        sizes: tuple[int, int],
+        draws: Any,
+        rng: np.random.Generator | None,
+    ) -> Points:
+        """Values for the `wanted` gaps, as `FeatureFit.complete` gives them, labels unseen."""
+
+    @abstractmethod
+    def with_rows(self, rows: EncodedTable) -> Self:
+        """The same draws, facing rows that have imagined answers."""
+
+    @abstractmethod
+    def resampled(self, index: np.ndarray) -> Self:
+        """These of the draws, which may repeat."""
+
+    @abstractmethod
+    def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
+        """New draws, from the posterior given these rows."""
+
+    @property
+    @abstractmethod
+    def members(self) -> dict[str, "Belief"]:
+        """The fit of each model that this one averages, by name; of a single model, itself."""
+
+    @property
+    def model_weights(self) -> pd.Series:
+        """The weight of each member. They sum to one."""
+        return pd.Series(1.0, list(self.members), name="weight")
+
+    def informs_weights(self, positions: np.ndarray) -> np.ndarray:
+        """Whether new features of each of these rows would move the posterior."""
+        return self.rows.labelled[positions]
+
+    def prepare(self, cases: Cases) -> None:
+        """Compute what `predict` caches on first use, so that threads do not race for it."""
+        return
+
+    def cases(self, positions: np.ndarray) -> Cases:
+        """These rows of the table."""
+        return Cases(self.rows.x[positions], self.rows.covariates, positions)
+
+    def read(self, df: pd.DataFrame) -> Cases:
+        """New rows in the user's units, read and encoded as the table's are."""
+        return Cases(self.rows.encoder.encode(self.table.read_features(df)), df, np.arange(len(df)))
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Positions of the targets whose label is still in doubt."""
+        return np.flatnonzero(self.table.is_target & ~self.rows.known)
+
+    def predictive(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> Predictive:
+        """p(label | observed cells, what was said of the label, draw), for rows of the table."""
+        return self.predict(self.cases(positions), draws).given(
+            self.rows.label_likelihood[positions]
+        )
+
+    def summary(self, cases: Cases) -> np.ndarray:
+        """`Predictive.summary` over all draws, in bounded memory."""
+        return self._by_block(lambda at: self.predict(cases[at]).summary(), cases, EVERY_DRAW)
+
+    def mean_statistics(
+        self, loss: Loss, cases: Cases, evidence: np.ndarray | None = None, draws: Any = EVERY_DRAW
+    ) -> np.ndarray:
+        """The loss's statistics (row, statistic), averaged over draws in bounded memory."""
+
+        def mean(at: slice) -> np.ndarray:
+            predictive = self.predict(cases[at], draws)
+            predictive = predictive if evidence is None else predictive.given(evidence[at])
+            return loss.statistics(predictive).mean(-1, dtype=float)
+
+        if not len(cases):
+            return loss.certain(np.empty(0), self.table)
+        statistics = self._by_block(mean, cases, draws)
+        return statistics / loss.chance(statistics)
+
+    def target_statistics(self, loss: Loss) -> np.ndarray:
+        """`mean_statistics` of the `targets`, given what was said of their labels."""
+        key = repr(loss) if loss.numeric else None  # for classes, always their probabilities
+        if key not in self._target_statistics:
+            evidence = self.rows.label_likelihood[self.targets]
+            mean = self.mean_statistics(loss, self.cases(self.targets), evidence)
+            self._target_statistics[key] = loss, mean  # the loss, so that its address stays taken
+        return self._target_statistics[key][1]
+
+    def experiment(
+        self,
+        positions: np.ndarray,
+        gaps: np.ndarray,
+        error: np.ndarray | None,
+        draws: Any,
+        sizes: tuple[int, int],
+        rng: np.random.Generator,
+    ) -> Experiment:
+        """Buying `gaps` (row, column) and, with `error`, an answer from such a source of labels.
+
+        `sizes` is the number of independent replicates, and of evenly spread values in each.
+        """
+        cases = self.cases(positions)
+        wanted = gaps[:, self.rows.encoder.column_of] & np.isnan(cases.x)
+        points = Points(cases.x[:, None], exact=True)
+        if wanted.any():
+            points = self.complete(cases, wanted, sizes, draws, rng)
+        count, values, _ = points.x.shape
+        predictive = self.predict(cases.completed(points.x), draws)
+        weights = np.ones((count, values, 1), "f4") if points.weights is None else points.weights
+        if self.rows.labelled[positions].any():
+            evidence = self.rows.label_likelihood[positions].repeat(values, 0)
+            weights = weights * predictive.likelihood(evidence).reshape(count, values, -1)
+            predictive = predictive.given(evidence)
+        weights = (weights / weights.sum(1, keepdims=True)).astype("f4", copy=False)
+        return Experiment(positions, points.x, weights, predictive, error, points.exact)
+
+    # The same as plain arrays, for classes.
+
+    def probabilities(
+        self, positions: np.ndarray, draws: Any = EVERY_DRAW, x: np.ndarray | None = None
+    ) -> np.ndarray:
+        """p(class | features, draw), shaped (row, class, draw); `x` replaces the features."""
+        cases = self.cases(positions)
+        return self.predict(cases if x is None else replace(cases, x=x), draws).nodes().chances
+
+    def beliefs(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
+        """The same, given also what was said of each row's class."""
+        return self.predictive(positions, draws).nodes().chances
+
+    def average(self, per_draw: Any, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
+        """`probabilities` or `beliefs`, averaged over draws: (row, class)."""
+        mean = self._by_block(
+            lambda at: per_draw(positions[at], draws).mean(-1, dtype=float),
+            self.cases(positions),
+            draws,
+        )
+        return mean / mean.sum(1, keepdims=True)
+
+    @cached_property
+    def target_beliefs(self) -> np.ndarray:
+        """The mean of the `targets`' `beliefs`: (target, class)."""
+        return self.average(self.beliefs, self.targets)
+
+    @property
+    def width(self) -> int:
+        """About how many numbers describe one row's label under one draw."""
+        return self.rows.n_classes or NODES
+
+    @cached_property
+    def _target_statistics(self) -> dict[str | None, tuple[Loss, np.ndarray]]:
+        return {}
+
+    def _by_block(
+        self, function: Callable[[slice], np.ndarray], cases: Cases, draws: Any
+    ) -> np.ndarray:
+        if not len(cases):
+            return np.empty((0, len(self.rows.outcome.summary_columns(None))))
+        size = BLOCK // (self.width * np.arange(self.n_draws)[draws].size)
+        with serial_blas():
+            self.prepare(cases)
+            return np.vstack(map_blocks(function, blocks(len(cases), size)))

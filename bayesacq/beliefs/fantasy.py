@@ -1,0 +1,102 @@
+"""Beliefs after imagined answers to some purchases."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief
+from bayesacq.data.candidates import Candidates
+
+SIZES = (1, 16)  # of the values that a gap may take
+MIN_EFFECTIVE_SHARE = 0.4
+
+
+class AnswerRefits(NamedTuple):
+    answers: np.ndarray  # as the table stores them
+    chances: np.ndarray
+    beliefs: list[Belief]
+
+
+def fantasize(
+    belief: Belief, rows: np.ndarray, gaps: np.ndarray, count: int, rng: np.random.Generator
+) -> Iterator[Belief]:
+    """Fits to the table with these gaps filled, in `count` independent ways.
+
+    Each takes one draw for the truth, so that the values of all rows agree with their labels
+    through the same weights.
+    """
+    informs = belief.informs_weights(rows).any()
+    for draw in rng.choice(belief.n_draws, count):
+        experiment = belief.experiment(rows, gaps, None, [draw], SIZES, rng)
+        after = experiment.apply(belief.rows, experiment.sample(0, rng))
+        yield belief.refitted(after, rng) if informs else belief.with_rows(after)
+
+
+def answer_refits(
+    belief: Belief, rows: np.ndarray, confusion: np.ndarray, rng: np.random.Generator
+) -> AnswerRefits:
+    """The answers that one row's label may get, their chances, and the fit after each."""
+    no_gaps = np.zeros((1, len(belief.table.features)), bool)
+    experiment = belief.experiment(rows, no_gaps, confusion, EVERY_DRAW, (1, 1), rng)
+    assert experiment.answers is not None
+    chances = experiment.likelihood[0].mean(-1, dtype=float)
+    possible = np.flatnonzero(chances)
+    fits = [belief.refitted(experiment.apply(belief.rows, at[None]), rng) for at in possible]
+    return AnswerRefits(
+        experiment.answers.values[0, possible], chances[possible] / chances.sum(), fits
+    )
+
+
+def effective_share(weights: np.ndarray) -> np.ndarray:
+    """Kish's effective sample size over the last axis, as a share of the draws."""
+    return weights.sum(-1) ** 2 / (weights**2).sum(-1) / weights.shape[-1]
+
+
+def effective_draws(
+    belief: Belief, candidates: Candidates, at: int, rng: np.random.Generator
+) -> float:
+    """How many draws keep their weight, on average over one candidate's outcomes."""
+    confusion = candidates.offers[candidates.offer[at]].confusion
+    experiment = belief.experiment(*candidates.extent(at), confusion, EVERY_DRAW, SIZES, rng)
+    likelihood = experiment.likelihood[0].astype(float) + 1e-30
+    return float(belief.n_draws * likelihood.mean(1) @ effective_share(likelihood))
+
+
+@dataclass(frozen=True, eq=False)
+class Fantasy:
+    """A belief, with importance weights on its draws for the answers imagined since its fit."""
+
+    base: Belief
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, belief: Belief) -> "Fantasy":
+        return cls(belief, np.full(belief.n_draws, 1 / belief.n_draws))
+
+    @property
+    def belief(self) -> Belief:
+        """With equally weighted draws again, by systematic resampling."""
+        spaced = (np.arange(len(self.weights)) + 0.5) / len(self.weights)
+        return self.base.resampled(np.searchsorted(self.weights.cumsum()[:-1], spaced))
+
+    def after(
+        self, candidates: Candidates, at: int, quantile: float, rng: np.random.Generator
+    ) -> "Fantasy":
+        """One more purchase answered, by the outcome at `quantile` of its distribution.
+
+        It is refitted only when few draws keep any weight.
+        """
+        rows, gaps = candidates.extent(at)
+        if len(rows) > 1:
+            return Fantasy.of(next(fantasize(self.belief, rows, gaps, 1, rng)))
+        confusion = candidates.offers[candidates.offer[at]].confusion
+        experiment = self.base.experiment(rows, gaps, confusion, EVERY_DRAW, SIZES, rng)
+        likelihood = experiment.likelihood[0]
+        outcome = np.searchsorted((likelihood @ self.weights).cumsum()[:-1], quantile)
+        after = experiment.apply(self.base.rows, np.array([outcome]))
+        weights = self.weights * likelihood[outcome]
+        if effective_share(weights) < MIN_EFFECTIVE_SHARE:
+            return Fantasy.of(self.base.refitted(after, rng))
+        return Fantasy(self.base.with_rows(after), weights / weights.sum())

@@ -1,0 +1,1 @@
+"""What a decision loses, and so what knowing more would save."""

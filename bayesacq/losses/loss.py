@@ -1,0 +1,180 @@
+"""The seam for losses.
+
+A loss reduces a predictive distribution to expectations, its `statistics`, in which the expected
+loss of any decision is linear. A purchase is measured by regret: how much worse today's decision is
+than the best one, once the outcome is known. Its mean over outcomes is the expected fall in risk,
+it is never negative, and it is far less noisy than the difference of two risks.
+
+`mean` is statistics averaged over draws. `joint` is P(outcome) · E[statistics | outcome], in
+parts that come from separate groups of draws.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesacq.compat.names import former_members
+from bayesacq.data.table import Table
+from bayesacq.outcomes.outcome import Predictive
+
+TINY = 1e-20
+
+
+@former_members
+class Loss(ABC):
+    """A loss for classes, whose statistics are the class probabilities.
+
+    A subclass needs only `penalties`; the other methods may be overridden for speed. Pass it as
+    `RiskReduction(loss)`.
+
+    Examples
+    --------
+    >>> class Brier(ba.Loss):
+    ...     def penalties(self, mean):
+    ...         return 1 - 2 * mean + (mean**2).sum(-1, keepdims=True)
+    >>> Brier().risk(np.array([[0.5, 0.5]]))
+    array([0.5])
+    """
+
+    numeric: ClassVar[bool] = False
+
+    @abstractmethod
+    def penalties(self, mean: np.ndarray) -> np.ndarray:
+        """The loss of the decision that is best under `mean`, for each unit of each statistic.
+
+        Both are shaped (…, statistic). For classes: what that decision loses if each is true.
+        """
+
+    def for_table(self, table: Table) -> "Loss":
+        """The loss with what it needs to know of this table, or a `ValueError` if it is unfit."""
+        if self.numeric == bool(table.classes):
+            needs, instead = ("numbers", "a matrix") if self.numeric else ("classes", "a number")
+            raise ValueError(
+                f"{type(self).__name__} is a loss for {needs}, which {table.label!r} does not "
+                f"hold. Give {instead} as the loss, or change the table's `outcome`."
+            )
+        return self
+
+    def statistics(self, predictive: Predictive) -> np.ndarray:
+        """Shaped (row, statistic, draw)."""
+        return self.expect(*predictive.nodes())
+
+    def expect(self, values: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """Statistics (…, statistic, k) of labels (…, node) that have chances (…, node, k)."""
+        return chances
+
+    def certain(self, labels: np.ndarray, table: Table) -> np.ndarray:
+        """The statistics (row, statistic) of labels that are known."""
+        return np.eye(len(table.classes))[labels.astype(int)]
+
+    def chance(self, joint: np.ndarray) -> np.ndarray:
+        """P(outcome), from P(outcome) · E[statistics | outcome] along the last axis."""
+        return joint.sum(-1, keepdims=True)
+
+    def decide(self, mean: np.ndarray) -> np.ndarray:
+        """The best decision for each row; by default, the position of the likeliest class."""
+        return mean.argmax(1)
+
+    def describe(self, decisions: np.ndarray, table: Table) -> list[Any]:
+        """Decisions in the user's terms."""
+        return [table.classes[decision] for decision in decisions]
+
+    def risk(self, mean: np.ndarray) -> np.ndarray:
+        """The expected loss of the best decision: (row, statistic) to (row,)."""
+        return (self.penalties(mean) * mean).sum(-1)
+
+    def avoidable_risk(self, mean: np.ndarray) -> np.ndarray:
+        """The part of the risk that knowing the label would remove."""
+        return self.risk(mean) - mean @ self.risk(np.eye(mean.shape[-1]))
+
+    def incurred(self, mean: np.ndarray, labels: np.ndarray, table: Table) -> np.ndarray:
+        """What the decisions that are best under `mean` lose, if these are the true labels."""
+        return (self.penalties(mean) * self.certain(labels, table)).sum(-1)
+
+    def mistakes(self, mean: np.ndarray, labels: np.ndarray, table: Table) -> np.ndarray:
+        """Whether the decisions that are best under `mean` are wrong for these labels."""
+        return self.decide(mean) != labels
+
+    def regret(self, now: np.ndarray, joint: np.ndarray) -> np.ndarray:
+        """(row, statistic) and (row, outcome, statistic, group) to (row, outcome, group)."""
+        saving = self.penalties(now)[:, None] - self._penalties_after(joint.sum(-1))
+        return np.einsum("nosg,nos->nog", joint, saving)
+
+    def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """`joint`, whose sum over outcomes estimates `before`, moved to estimate `wanted`.
+
+        Those two are shaped (row, statistic, group).
+        """
+        return joint * (wanted.clip(0) / before.clip(1e-30))[:, None]
+
+    def loss_differences(self, statistics: np.ndarray) -> np.ndarray:
+        """The linear functions of (target, statistic, draw) that `total_regret` depends on."""
+        return statistics
+
+    def can_change_decision(self, differences: np.ndarray) -> np.ndarray:
+        """The targets for which some reweighting of the draws has regret."""
+        return np.ones(len(differences), bool)
+
+    def regret_by_draw(self, differences: np.ndarray) -> np.ndarray:
+        """The regret if each draw were the truth: (target, difference, draw) to (target, draw)."""
+        return self.regret(differences.mean(-1), differences.mT[..., None])[..., 0]
+
+    def total_regret(
+        self,
+        product: np.ndarray,
+        now: np.ndarray,
+        weights: np.ndarray,
+        skip: tuple[np.ndarray, np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Reweighted differences (group, outcome, difference, target) to regret over all targets.
+
+        It is returned by (outcome, group), and by (outcome, set) for the sets of targets that
+        `weights` (set, target) holds. `skip` is each outcome's row and each target's: where they
+        are the same, the pair is left out.
+        """
+        saving = self.penalties(now) - self._penalties_after(product.sum(0).mT)
+        saving *= (skip[0][:, None] != skip[1])[..., None]
+        regret = np.einsum("gost,ots->got", product, saving)
+        return (regret @ weights.sum(0)).T, regret.sum(0) @ weights.T
+
+    def _penalties_after(self, joint: np.ndarray) -> np.ndarray:
+        return self.penalties((joint + TINY) / self.chance(joint + TINY))
+
+
+class NumericLoss(Loss):
+    """A loss for numbers. A subclass writes `basis`, `penalties` and `decide`."""
+
+    numeric: ClassVar[bool] = True
+
+    @abstractmethod
+    def basis(self, labels: np.ndarray) -> np.ndarray:
+        """The functions of a label whose means are the statistics, along a new last axis.
+
+        The first is the constant 1.
+        """
+
+    @abstractmethod
+    def decide(self, mean: np.ndarray) -> np.ndarray: ...
+
+    def expect(self, values: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        return self.basis(values).astype(chances.dtype).mT @ chances
+
+    def certain(self, labels: np.ndarray, table: Table) -> np.ndarray:
+        return self.basis(labels)
+
+    def chance(self, joint: np.ndarray) -> np.ndarray:
+        return joint[..., :1]
+
+    def describe(self, decisions: np.ndarray, table: Table) -> list[Any]:
+        return decisions.tolist()
+
+    def avoidable_risk(self, mean: np.ndarray) -> np.ndarray:
+        return self.risk(mean)
+
+    def mistakes(self, mean: np.ndarray, labels: np.ndarray, table: Table) -> np.ndarray:
+        return self.decide(mean) != self.decide(self.certain(labels, table))
+
+    def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        share = joint[:, :, :1] / before[:, None, :1]
+        return joint + share * (wanted - before)[:, None]

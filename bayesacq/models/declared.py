@@ -1,0 +1,53 @@
+"""Models that are one PyMC model of the label given the features."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.table import Table
+from bayesacq.inference.posterior import Inference
+from bayesacq.models.fit import DeclaredFitter, Fit, Predictor
+from bayesacq.models.model import Model
+from bayesacq.outcomes.classes import Classes
+
+
+class DeclaredModel(Model):
+    """A PyMC model that any inference can fit, and array code that predicts from its draws.
+
+    The Gaussian mixture says what its gaps may hold. `MarginalLogistic` is the example to follow.
+    """
+
+    @abstractmethod
+    def declare(self, rows: EncodedTable) -> pm.Model:
+        """The model. Its graph must serve any later rows with the same coordinates."""
+
+    @abstractmethod
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+        """The values of the `pm.Data` in `model`, for these rows."""
+
+    @abstractmethod
+    def predictor(self, fit: Fit) -> Predictor: ...
+
+    def coords(self, table: Table) -> dict[str, list[Any]]:
+        """Coordinates beyond feature, class and view."""
+        return {}
+
+    def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
+        if coords := self.coords(table):
+            rows = replace(rows, coords=coords | rows.coords)
+        return DeclaredFitter(table, rows, self, inference)
+
+
+def label_data(rows: EncodedTable, observations: np.ndarray) -> dict[str, np.ndarray]:
+    """The outcome's `pm.Data` values for these labelled rows, the certain ones first."""
+    return rows.outcome.label_data(rows.label_likelihood[observations])
+
+
+def observe(p: Any, rows: EncodedTable, data: dict[str, np.ndarray]) -> None:
+    """Add the likelihood of classes, from p (row, class) or the chance of the second of two."""
+    annotated = "evidence" in data
+    Classes(tuple(rows.coords["class"]), annotated).observe_probabilities(p, data)

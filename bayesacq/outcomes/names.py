@@ -1,0 +1,16 @@
+"""The outcomes that `Table(outcome=)` can name."""
+
+from bayesacq.data.table import Table
+from bayesacq.outcomes.classes import Classes
+from bayesacq.outcomes.outcome import Outcome
+
+OUTCOMES: dict[str, Outcome] = {"classes": Classes(), "ordinal": Classes()}
+
+
+def outcome_of(table: Table) -> Outcome:
+    outcome = OUTCOMES.get(table.outcome) if isinstance(table.outcome, str) else table.outcome
+    if not isinstance(outcome, Outcome):
+        raise ValueError(
+            f"`outcome` must be one of {list(OUTCOMES)} or an Outcome, not {table.outcome!r}."
+        )
+    return outcome.for_table(table)

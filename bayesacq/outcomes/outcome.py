@@ -1,0 +1,135 @@
+"""The seam for outcomes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.data.table import Table
+
+
+class Nodes(NamedTuple):
+    """A distribution on finitely many values: every class, or quadrature nodes."""
+
+    values: np.ndarray  # (row, node)
+    chances: np.ndarray  # (row, node, draw); sums to one over nodes
+
+
+class Answers(NamedTuple):
+    """What a source of labels may say of each row."""
+
+    values: np.ndarray  # (row, answer)
+    confusion: np.ndarray | None  # P(answer | node): ([row,] node, answer); None if it never errs
+
+
+@dataclass(frozen=True, eq=False)
+class LinearOutput:
+    """A model's output η with gaps integrated out: Σ_k responsibilities[k] N(mean[k], variance[k]).
+
+    In a PyMC graph the axes are (row, component[, output]). In NumPy `mean` has the axes
+    (row, component, output, draw), and may be overwritten; `variance` is the sum over outputs,
+    shaped (pattern of gaps, component, draw), or None when there is no gap.
+    """
+
+    mean: Any
+    variance: Any
+    responsibilities: Any  # (row, component)
+    link: str = "logit"  # for outcomes that have a choice
+    pattern: np.ndarray | None = None  # (row,): in NumPy, each row's place in `variance`
+
+
+class Predictive(ABC):
+    """The distribution of each row's label under each posterior draw."""
+
+    parameters: np.ndarray  # (row, parameter, draw)
+
+    @abstractmethod
+    def __getitem__(self, rows: Any) -> Self: ...
+
+    @abstractmethod
+    def nodes(self) -> Nodes: ...
+
+    @abstractmethod
+    def likelihood(self, evidence: np.ndarray) -> np.ndarray:
+        """p(what was said of the label | draw), shaped (row, draw)."""
+
+    @abstractmethod
+    def given(self, evidence: np.ndarray) -> Self:
+        """The distribution conditioned on what was said of each row's label."""
+
+    @abstractmethod
+    def answers(self, error: np.ndarray) -> Answers:
+        """The possible answers of a source with this error, as `Table.confusion` states it."""
+
+    @abstractmethod
+    def summary(self) -> np.ndarray:
+        """What `Study.predict` shows, pooled over draws: (row, `Outcome.summary_columns`)."""
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """A label for each row and draw, as the table stores it: (row, draw)."""
+        values, chances = self.nodes()
+        uniform = rng.random((len(values), 1, chances.shape[-1]))
+        return np.take_along_axis(values, (uniform > chances.cumsum(1)[:, :-1]).sum(1), 1)
+
+
+class Outcome(ABC):
+    """What a label is. To add a kind of number, subclass `NumericOutcome`.
+
+    `evidence` is an array with a row for each row of the table, which describes the likelihood of
+    all that was said of its label. Only the outcome reads it.
+    """
+
+    numeric: ClassVar[bool]
+    # Scalar variables that `observe` declares, such as the scale of the noise.
+    own_parameters: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def for_table(self, table: Table) -> Self:
+        """The outcome with what it needs to know of this table: its classes, or its scale."""
+
+    @property
+    def n_outputs(self) -> int:
+        """How many linear predictors a row has."""
+        return 1
+
+    @abstractmethod
+    def evidence(self, table: Table) -> np.ndarray: ...
+
+    @abstractmethod
+    def with_answers(
+        self, evidence: np.ndarray, answers: np.ndarray, error: np.ndarray
+    ) -> np.ndarray:
+        """The evidence after one more answer for each row, from a source with this error."""
+
+    @abstractmethod
+    def labelled(self, evidence: np.ndarray) -> np.ndarray:
+        """Whether anything was said of each row's label."""
+
+    @abstractmethod
+    def labels(self, evidence: np.ndarray) -> np.ndarray:
+        """Each row's label as the table stores it, where it is certain; otherwise NaN."""
+
+    @abstractmethod
+    def label_data(self, evidence: np.ndarray) -> dict[str, np.ndarray]:
+        """The values of the `pm.Data` that `observe` declares. Certain rows come first."""
+
+    @abstractmethod
+    def observe(self, eta: LinearOutput, data: Mapping[str, np.ndarray]) -> None:
+        """Add the likelihood of the labels to the current PyMC model, as the variable "label"."""
+
+    @abstractmethod
+    def parameters(self, eta: LinearOutput, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The predictive's parameters (row, parameter, draw), given draws of `own_parameters`."""
+
+    @abstractmethod
+    def predictive(self, parameters: np.ndarray) -> Predictive: ...
+
+    @abstractmethod
+    def summary_columns(self, label: Any) -> pd.Index: ...
+
+    @abstractmethod
+    def describe(self, labels: np.ndarray) -> list[Any]:
+        """Stored labels in the user's terms."""
