@@ -9,3 +9,9 @@ def interpreted():
     mode = pytensor.compile.Mode("py", "fast_run").excluding("fusion")
     with pytensor.config.change_flags(mode=mode):
         yield
+
+
+@pytest.fixture
+def path(tmp_path):
+    """Where a journal may be written."""
+    return tmp_path / "study.jsonl"

@@ -5,12 +5,10 @@ import shutil
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -18,22 +16,13 @@ from hypothesis import strategies as st
 import bayesacq as ba
 from bayesacq.data.purchases import KINDS, cells_of
 from bayesacq.models.fit import Fitter
+from bayesacq.models.priors import Distribution
+from bayesacq.study.migration import UNSTATED
+from tests.journalling import assert_same, change_defaults
 from tests.tables import PRICES, answer, hide, known, study, table
 
 TRUTH = known()
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "study.jsonl"
-
-
-def assert_same(one, other):
-    pd.testing.assert_frame_equal(one.table.frame, other.table.frame)
-    pd.testing.assert_frame_equal(one.table.answers, other.table.answers)
-    pd.testing.assert_frame_equal(one.history, other.history)
-    assert (one.pending, one.spent, one.budget) == (other.pending, other.spent, other.budget)
-    assert one.table.targets.equals(other.table.targets)
+JOURNALS = Path(__file__).parent / "journals"
 
 
 def test_a_study_reloaded_at_every_step_equals_an_unbroken_one(path):
@@ -48,7 +37,7 @@ def test_a_study_reloaded_at_every_step_equals_an_unbroken_one(path):
 
 
 def long_study(path):
-    """Every kind of event. tests/journals/version1.jsonl was written by this."""
+    """Every kind of event. It wrote tests/journals/version1.jsonl and version2.jsonl."""
     on = table(
         hide(known(rows=24)).assign(site="north"),
         prices={**PRICES, "b": pd.Series(0.1, [f"r{i}" for i in range(24)])},
@@ -89,40 +78,62 @@ def test_every_event_is_recorded(path):
     pd.testing.assert_frame_equal(ba.Study.load(path).rank(), run.rank())
 
 
-def test_a_journal_of_format_version_1_still_opens(path):
-    shutil.copy(Path(__file__).parent / "journals" / "version1.jsonl", path)
-    check_long_study(ba.Study.load(path))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_journal_of_each_format_opens_and_goes_on(path, version):
+    shutil.copy(JOURNALS / f"version{version}.jsonl", path)
+    before, run = path.read_bytes(), ba.Study.load(path)
+    check_long_study(run)
+    run.tell(run.pending[0], {"b2": 0.5})
+    run.close("r23")
+    assert path.read_bytes().startswith(before)
+    assert_same(ba.Study.load(path), run)
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        pd.Index(np.arange(80)[::-1] * 7, name="id"),
-        pd.Index([f"{i:03}" for i in range(79)] + ["=é\u2028\n"]),
-        pd.date_range("2024-03-01", periods=80, tz="Europe/Oslo"),
-        pd.Index(pd.date_range("2024-03-01", periods=80).date),
-        pd.period_range("2024-03", periods=80, freq="M"),
-        pd.MultiIndex.from_product([["x", "y"], range(40)], names=["site", "n"]),
-    ],
-)
-def test_ids_and_types_come_back(path, index):
-    truth = TRUTH.assign(y=TRUTH["y"] == "yes", a2=TRUTH["a2"] > 0, when=pd.Timestamp("2020-01-01"))
-    truth = truth.astype({"y": object, "a2": object}).set_axis(index)
-    run = study(table(hide(truth)), criterion=ba.Random(), path=path)
-    ba.simulate(run, truth, batch=6, steps=6)
-    run.ask()
+def test_format_1_resumes_with_the_defaults_of_its_day(monkeypatch):
+    change_defaults(monkeypatch, ba.MarginalLogistic)
+    run = ba.Study.load(JOURNALS / "version1_defaults.jsonl")
+    assert run.parts.classifier.ridge == Distribution("Gamma", alpha=2, beta=4)
+    released = pd.read_csv(JOURNALS / "version1_defaults_predictions.csv", index_col=0)
+    np.testing.assert_allclose(run.predict(), released, atol=0.04)
+
+
+def test_format_2_states_the_default_priors(path, monkeypatch):
+    run = study(classifier=ba.CoTraining(), path=path)
+    change_defaults(monkeypatch, ba.CoTraining)
+    monkeypatch.delitem(UNSTATED, "CoTraining")
+    assert ba.Study.load(path).parts.classifier == run.parts.classifier != ba.CoTraining()
+
+
+def test_the_default_model_is_recorded_as_it_was_chosen(path):
+    run = ba.Study(table(), path=path)
+    assert json.loads(path.read_bytes())["classifier"]["$"] in ba.__all__
+    assert ba.Study.load(path).parts.classifier == run.parts.classifier
+    assert ba.Study.load(path).parts.random_seed == run.parts.random_seed
+
+
+def test_closed_rows_stay_closed(path):
+    run = study(criterion=ba.Random(), kinds=["view"], path=path)
+    (row,) = run.ask_batch(3)[0].rows
+    run.close([row, "r79"])
+    lines = path.read_bytes()
+    run.close(row)
+    assert path.read_bytes() == lines
     loaded = ba.Study.load(path)
-    pd.testing.assert_frame_equal(loaded.table.frame, run.table.frame, check_freq=False)
-    assert loaded.pending == run.pending
-    assert loaded.table.classes[1] is True
+    assert_same(loaded, run)
+    assert loaded.state.closed == {row, "r79"}
+    assert all(purchase.rows != (row,) for purchase in loaded.pending)
+    loaded.add_rows(pd.DataFrame({"a1": [0.5]}, ["new"]), targets=["new", "r79"])
+    assert set(table().targets) - set(ba.Study.load(path).table.targets) == {row, "r79"}
 
 
-def test_the_users_own_code_is_passed_again(path):
-    classifier = ba.MarginalLogistic(ridge=partial(pm.Gamma, alpha=2, beta=1))
-    study(classifier=classifier, path=path)
-    with pytest.raises(ValueError, match="classifier="):
-        ba.Study.load(path)
-    assert ba.Study.load(path, classifier=classifier).criterion.loss == 10
+def test_loading_does_not_copy_the_table_for_each_tell(path, monkeypatch):
+    run = study(table(hide(known(rows=200), hidden=0.1)), path=path)
+    for row in range(20, 120):
+        run.tell(ba.Purchase("label", "y", (f"r{row}",), ("y",), 0.2), "yes")
+    copies, with_cells = [], ba.Table.with_cells
+    monkeypatch.setattr(ba.Table, "with_cells", lambda *a: copies.append(1) or with_cells(*a))
+    assert len(ba.Study.load(path).history) == 100
+    assert len(copies) <= 3
 
 
 def test_an_existing_journal_and_a_second_writer_are_refused(path):

@@ -14,7 +14,6 @@ from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.custom import Custom
 from bayesacq.models.model import Model
-from bayesacq.study import codec
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +75,3 @@ class Parts:
         for name in parts:
             require(name, [field.name for field in fields(cls)], "Argument", "a part of a study")
         return dict(parts)
-
-    @classmethod
-    def restored(cls, start: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        """The parts in a journal's first line, or else those `given`."""
-        parts = cls.known(given)
-        for name in (field.name for field in fields(cls) if field.name not in given):
-            try:
-                parts[name] = codec.decode(start[name])
-            except codec.NotStoredError as code:
-                raise ValueError(
-                    f"This study's {name} holds your own code ({code}), which a journal does not "
-                    f"store. Pass it again: Study.load(path, {name}=...)."
-                ) from None
-        return parts

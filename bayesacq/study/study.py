@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from html import escape
@@ -25,9 +26,9 @@ from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.model import Fitter, Model
 from bayesacq.planning.ranking import Ranking, rank
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
-from bayesacq.study import answers, codec
+from bayesacq.study import answers, records
 from bayesacq.study.charges import amount_due, entries
-from bayesacq.study.journal import Journal
+from bayesacq.study.journal import Journal, interrupts_deferred
 from bayesacq.study.ledger import apply_events
 from bayesacq.study.parts import Parts
 from bayesacq.study.promises import promised_and_removed
@@ -78,24 +79,21 @@ class Study:
         self._stop_reason: str | None = None
         self._journal = None if path is None else Journal(path)
         if self._journal:
-            start = {"event": "start", "table": table, "budget": self.budget, **vars(self._parts)}
-            self._journal.create(codec.encode(start))
+            self._journal.create(records.start_record(table, self.budget, self._parts))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **parts: Any) -> "Study":
         """Resume a journal.
 
-        Code is not stored, so a part that holds a function or prior of your own is passed again,
-        as in `Study.load(path, classifier=my_model)`. Any other part may be replaced the same
-        way, for this object only: the journal keeps the original.
+        Code is not stored, so a part that holds a function of your own is passed again, as in
+        `Study.load(path, classifier=my_model)`. A class of your own, such as a criterion or an
+        `outcome`, is rebuilt if it is defined by now. Any other part may be replaced the same way,
+        for this object only: the journal keeps the original.
         """
         journal = Journal(path)
-        start, *events = journal.read()
-        table, budget = codec.decode([start["table"], start["budget"]])
-        study = cls(table, budget=budget, **Parts.restored(start, parts))
-        for event in events:
-            del event["time"]
-        study._state = apply_events(study._state, map(codec.decode, events))
+        lines = journal.read()
+        study = cls(**records.read_start(next(lines), parts))
+        study._state = apply_events(study._state, map(records.read_event, lines))
         study._journal = journal
         return study
 
@@ -337,16 +335,26 @@ class Study:
             vars(self).pop("_ranking", None)
 
     def _commit(self, **event: Any) -> None:
-        """Check, then write, then change: an event that fails at any point changes nothing."""
-        before, after = self._state, apply_events(self._state, [event])
-        if self._journal:
-            self._journal.append(codec.encode(event))
-        self._state, self._stop_reason = after, None
-        if after.version != before.version:
-            self._fit = None
+        """Check, then write, then change. Study and journal both take the event, or neither."""
+        state, journal = apply_events(self._state, [event]), copy(self._journal)
+        after = vars(self) | {"_state": state, "_journal": journal, "_stop_reason": None}
+        if state.version != self._state.version:
+            after["_fit"] = None
         if event["event"] != "ask":
-            vars(self).pop("_ranking", None)
-            vars(self).pop("_for_sale", None)
+            after.pop("_ranking", None)
+            after.pop("_for_sale", None)
+        if journal is None:
+            self.__dict__ = after  # one step, which no interrupt can split
+            return
+        record = records.event_record(event)
+        with interrupts_deferred():
+            try:
+                journal.append(record)
+                self.__dict__ = after
+            except BaseException:
+                if journal != self._journal and journal.is_on_disk():
+                    self.__dict__ = after
+                raise
 
     def _as_pick(self, purchase: Purchase) -> Pick:
         """With what `ask` promised, or else `rank`, if that is current: telling never fits."""

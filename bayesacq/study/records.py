@@ -1,0 +1,61 @@
+"""What a journal's lines hold: first the study as it started, then its events."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from bayesacq.arguments import require
+from bayesacq.data.table import Table
+from bayesacq.study.codec import Stored
+from bayesacq.study.ledger import Event
+from bayesacq.study.migration import UNSTATED
+from bayesacq.study.object_codec import NotStoredError, decode, encode, with_recorded_defaults
+from bayesacq.study.parts import Parts
+
+
+def start_record(table: Table, budget: float | None, parts: Parts) -> Stored:
+    stored_table = {"$": "Table", **encode(table.to_dict())}
+    decode(stored_table["frame"])  # what could not be read back is refused now
+    return {"event": "start", "table": stored_table, **encode({"budget": budget, **vars(parts)})}
+
+
+def read_start(record: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `Study`. `given` replaces parts, and supplies what is not stored."""
+    of_table = {name: item for name, item in record["table"].items() if name != "$"}
+    of_parts = {field.name: record[field.name] for field in fields(Parts) if field.name in record}
+    values, missing = {}, {}
+    replaceable = {*of_parts, *of_table.keys() & {"outcome"}}
+    for name, stored in (of_table | of_parts).items():
+        try:
+            values[name] = given.get(name, decode(stored))
+        except NotStoredError as code:
+            replaceable.add(name)
+            if name in given:
+                values[name] = with_recorded_defaults(given[name], stored)
+            else:
+                missing[name] = code
+    for name in given:
+        require(name, sorted(replaceable), "Argument", "a part of a study")
+    if missing:
+        held = ", and ".join(f"{name} holds your own code ({c})" for name, c in missing.items())
+        raise ValueError(
+            f"This study's {held}. A journal stores no code, so pass it again: "
+            f"Study.load(path, {', '.join(f'{name}=...' for name in missing)})."
+        )
+    table = Table.from_dict(UNSTATED["Table"] | {name: values.pop(name) for name in of_table})
+    return {"table": table, "budget": record["budget"], **values}
+
+
+def event_record(event: Event) -> Stored:
+    record = encode(event)
+    try:
+        decode(record)
+    except NotStoredError as code:
+        raise ValueError(
+            f"A journal cannot hold {code}, so nothing was recorded. Give text or a number."
+        ) from None
+    return record
+
+
+def read_event(record: Stored) -> Event:
+    return decode({name: item for name, item in record.items() if name != "time"})
