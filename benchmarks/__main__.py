@@ -14,6 +14,7 @@ BENCHMARKS = {
     "own-prior": "own_prior.by_strength",
     "speed": "speed.steps",
     "retraining": "speed.retraining",
+    "loading": "loading.loading",
     "scale": "scale.scale",
     "inference": "inference.against_nuts",
     "stopping": "stopping.stopping",

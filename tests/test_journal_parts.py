@@ -14,12 +14,14 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.criteria.criterion import Criterion, Gains
+from bayesacq.losses.loss import Loss
 from bayesacq.models.priors import Distribution
+from bayesacq.outcomes.classes import Classes
 from bayesacq.study.journal import Journal
 from bayesacq.study.migration import UNSTATED
 from bayesacq.study.object_codec import decode, encode
 from tests.journalling import change_defaults
-from tests.tables import study
+from tests.tables import study, table
 
 EXPORTED = [getattr(ba, name) for name in ba.__all__ if name[0].isupper()]
 ARGUMENTS_IN_FORMAT_1 = {
@@ -76,6 +78,19 @@ class Doubling(Constant):
 class Renaming(Constant):
     def __init__(self, scale):
         self.factor = scale
+
+
+class Brier(Loss):
+    def penalties(self, mean):
+        return 1 - 2 * mean + (mean**2).sum(-1, keepdims=True)
+
+
+class Grades(Classes):
+    pass
+
+
+class OwnLogistic(ba.MarginalLogistic):
+    pass
 
 
 class Side(StrEnum):
@@ -160,6 +175,24 @@ def test_an_object_that_its_arguments_do_not_rebuild_is_passed_again(path, crite
     with pytest.raises(ValueError, match=rf"{type(criterion).__name__}.*criterion=\.\.\."):
         ba.Study.load(path)
     assert ba.Study.load(path, criterion=criterion).criterion is criterion
+
+
+def test_a_users_loss_outcome_and_model_are_stored(path):
+    weights = pd.Series(2.0, ["r70"])
+    criterion = ba.RiskReduction(Brier(), row_weights=weights)
+    study(table(outcome=Grades()), classifier=OwnLogistic(), criterion=criterion, path=path)
+    loaded = ba.Study.load(path)
+    assert (loaded.table.outcome, loaded.parts.classifier) == (Grades(), OwnLogistic())
+    assert isinstance(loaded.criterion.loss, Brier)
+    pd.testing.assert_series_equal(loaded.criterion.row_weights, weights)
+
+
+def test_an_outcome_that_is_not_stored_is_passed_again(path):
+    outcome = type("Local", (Classes,), {})()
+    study(table(outcome=outcome), path=path)
+    with pytest.raises(ValueError, match=r"Local.*outcome=\.\.\."):
+        ba.Study.load(path)
+    assert ba.Study.load(path, outcome=outcome).table.outcome is outcome
 
 
 def test_a_class_that_is_gone_or_changed_is_asked_for(path, monkeypatch):
