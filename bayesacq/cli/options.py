@@ -48,5 +48,5 @@ def new_study(arguments: Namespace, path: str | None = None) -> "ba.Study":
     settings = Settings.read(arguments.settings)
     given = {key: settings.values[key] for key in ("kinds", "budget") if key in settings.values}
     table = settings.table(arguments.table)
-    criterion = ba.RiskReduction(settings.loss, settings.values.get("population"))
+    criterion = settings.criterion(table)
     return ba.Study(table, criterion=criterion, path=path, random_seed=arguments.seed, **given)

@@ -37,7 +37,7 @@ def print_ranking(study: "ba.Study", top: int) -> None:
 
     with progress("Ranking (the first run compiles the model)", None, show=True):
         ranking = study.rank()
-    print(f"{study.table!r}.")
+    print(f"{study.table.headline()}.")
     if ranking.empty:
         return
     print(f"Expected loss from wrong predictions, as things stand: {study.risk:,.0f}.\n")

@@ -1,5 +1,6 @@
 """One column as users write it, read as numbers or as categories."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from bayesacq.data import limits
 GAP_WORDS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"})
 # Gaps among numbers only: elsewhere "-" or "none" may be a category.
 NUMERIC_GAP_WORDS = frozenset({"-", "--", "–", "—", ".", "none", "missing"})
+SPREADSHEET_ERROR = re.compile(r"#[A-Z/0 ]+[!?]|#{3,}|Err:5\d\d")  # "#N/A" is a gap
 TRANSFORMS = ("linear", "log")
 _TRUTH = {"true": True, "false": False}
 
@@ -58,7 +60,9 @@ def find_level(levels: Sequence[Any], value: Any) -> int | None:
 
 
 def sort_levels(levels: Sequence[Any]) -> list[Any]:
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    return sorted(
+        levels, key=lambda level: (isinstance(level, str), not isinstance(level, Real), level)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,8 @@ class Column:
     values: np.ndarray
     levels: tuple[Any, ...] | None = None
     transform: str | None = None  # one of TRANSFORMS, in place of the default encoding
+    verbatim: bool = False  # its categories are codes, so `250.1` and `250.10` are two
+    ordered: bool = False
 
     @property
     def width(self) -> int:
@@ -85,58 +91,86 @@ class Column:
     def reads_as_gap(self, cell: Any) -> bool:
         if self.levels is None:
             return is_gap(cell) or fold(cell) in NUMERIC_GAP_WORDS
-        return is_gap(cell) and not (isinstance(cell, str) and cell in self.levels)
+        return is_gap(cell) and not (isinstance(cell, str) and self.find(cell) is not None)
+
+    def find(self, cell: Any) -> int | None:
+        """The position of a cell among the levels."""
+        levels = self.levels or ()
+        if not self.verbatim:
+            return find_level(levels, cell)
+        if isinstance(cell, str):
+            texts = [fold(level) for level in levels]
+            spellings = fold(cell), re.sub(r"^(\d+)\.0$", r"\1", fold(cell))
+            return next((texts.index(text) for text in spellings if text in texts), None)
+        same = [level for level in levels if _spelling(level) == _spelling(cell)]
+        if len(same) > 1:
+            raise ValueError(
+                f"In column {self.name!r}, the number {plain(cell)!r} may be any of the codes "
+                f"{same}. Give it as text."
+            )
+        return levels.index(same[0]) if same else None
 
     def to_array(self) -> Any:
         if self.levels is None:
             return self.values.copy()
         codes = np.nan_to_num(self.values, nan=-1).astype(int)
-        return pd.Categorical.from_codes(codes, categories=list(self.levels))
+        return pd.Categorical.from_codes(codes, list(self.levels), self.ordered)
 
-    def blank(self, length: int) -> "Column":
-        """A column of gaps that reads cells as this one does."""
-        is_open = self.levels is None and np.isnan(self.values).all() and not self.transform
-        return replace(self, values=np.full(length, np.nan), levels=() if is_open else self.levels)
+    def without_rows(self) -> "Column":
+        """All that `holding` needs. With no levels, the cells will tell the column's type."""
+        is_open = np.isnan(self.values).all() and not (self.transform or self.verbatim)
+        return replace(self, values=np.empty(0), levels=() if is_open else self.levels)
 
     def holding(self, cells: pd.Series) -> "Column":
         """Other rows' cells, read as this column's are."""
-        if self.levels is None:
-            return replace(self, values=read_numbers(self.name, cells, self.transform))
-        return self.blank(len(cells)).with_cells(list(range(len(cells))), cells)
+        blank = replace(self, values=np.full(len(cells), np.nan))
+        return _filled(_typed_by(blank, cells) if self.levels == () else blank, slice(None), cells)
 
     def with_cells(self, positions: Sequence[int], cells: pd.Series) -> "Column":
         """A copy that holds `cells` (indexed by id) at `positions`. New categories are welcome."""
-        values = self.values.copy()
-        levels = self.levels
-        if (
-            not self.transform
-            and np.isnan(values).all()
-            and not any(find_level(levels or (), c) is not None for c in cells.dropna())
-        ):
-            # Nobody has this column, so its first values tell its type.
-            first = read_column(self.name, cells)
-            if first.levels:
-                levels = levels or ()
-            elif not np.isnan(first.values).all() and _only_words(levels or ()):
-                levels = None
-        if levels is None:
-            values[positions] = read_numbers(self.name, cells, self.transform)
-            return replace(self, values=values, levels=None)
-        for position, cell in zip(positions, cells):
-            if is_gap(cell) and not (isinstance(cell, str) and cell in levels):
-                values[position] = np.nan
-                continue
-            _check_category(self.name, cell)
-            if find_level(levels, cell) is None:
-                if levels and _only_words(levels) and _looks_numeric(cell):
-                    raise ValueError(
-                        f"Column {self.name!r} holds words, such as {levels[0]!r}, so it cannot "
-                        f"take the number {plain(cell)!r}. If the words were slips, `correct` "
-                        "them to None."
-                    )
-                levels = (*levels, cell.strip() if isinstance(cell, str) else plain(cell))
-            values[position] = find_level(levels, cell)
-        return _categorical(self.name, values, levels)
+        column = _typed_by(self, cells) if np.isnan(self.values).all() else self
+        return _filled(column, positions, cells)
+
+
+def _typed_by(column: Column, cells: pd.Series) -> Column:
+    """Nobody has this column, so its first values tell its type."""
+    if column.transform or column.verbatim:
+        return column
+    if any(column.find(cell) is not None for cell in _count(column.name, cells)):
+        return column
+    first = read_column(column.name, cells)
+    if first.levels:
+        return replace(column, levels=column.levels or ())
+    is_numbers = not np.isnan(first.values).all() and _only_words(column.levels or ())
+    return replace(column, levels=None) if is_numbers else column
+
+
+def _filled(column: Column, positions: Sequence[int] | slice, cells: pd.Series) -> Column:
+    values = column.values.copy()
+    if column.levels is None:
+        values[positions] = read_numbers(column.name, cells, column.transform)
+        return replace(column, values=values)
+    code = {}
+    for cell in _count(column.name, cells):
+        if not column.reads_as_gap(cell):
+            if column.find(cell) is None:
+                column = _with_level(column, cell)
+            code[cell] = column.find(cell)
+    values[positions] = [code.get(cell, np.nan) for cell in cells]
+    return replace(column, values=values)
+
+
+def _with_level(column: Column, cell: Any) -> Column:
+    levels = column.levels or ()
+    _check_category(column.name, cell)
+    if levels and not column.verbatim and _only_words(levels) and _looks_numeric(cell):
+        raise ValueError(
+            f"Column {column.name!r} holds words, such as {levels[0]!r}, so it cannot take the "
+            f"number {plain(cell)!r}. If the words were slips, `correct` them to None."
+        )
+    level = _as_code(cell) if column.verbatim or isinstance(cell, str) else plain(cell)
+    _check_level_count(column.name, len(levels) + 1)
+    return replace(column, levels=(*levels, level))
 
 
 def read_column(name: Hashable, cells: pd.Series, transform: str | None = None) -> Column:
@@ -164,6 +198,7 @@ def read_categories(name: Hashable, cells: pd.Series) -> Column:
     commonest: dict[Hashable, Any] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], str(cell))):
         _check_category(name, cell)
+        refuse_error(name, cell)
         level = cell.strip() if isinstance(cell, str) else plain(cell)
         commonest.setdefault(_spelling(cell), level)
     levels = tuple(sort_levels(list(commonest.values())))
@@ -172,14 +207,38 @@ def read_categories(name: Hashable, cells: pd.Series) -> Column:
     return _categorical(name, np.array([code.get(c, np.nan) for c in cells], dtype=float), levels)
 
 
+def read_codes(name: Hashable, cells: pd.Series) -> Column:
+    """Categories as written, even if they are numbers."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        spelled: dict[str, str] = {}
+        code = {}
+        for cell in (cell for cell in _count(name, cells) if not is_gap(cell)):
+            refuse_error(name, cell)
+            code[cell] = spelled.setdefault(fold(_as_code(cell)), _as_code(cell))
+        cells = pd.Series([code.get(cell) for cell in cells], dtype="category")
+    return replace(read_categories(name, cells), verbatim=True)
+
+
+def _as_code(cell: Any) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+
+
 def _categorical(name: Hashable, values: np.ndarray, levels: tuple[Any, ...]) -> Column:
-    limits.refuse_above(
-        limits.CATEGORIES,
-        len(levels),
-        f"different values in column {name!r}",
-        "If it is free text or an id, leave it out of the views.",
-    )
+    _check_level_count(name, len(levels))
     return Column(name, values, levels)
+
+
+def _check_level_count(name: Hashable, count: int) -> None:
+    advice = "If it is free text or an id, leave it out of the views."
+    limits.refuse_above(limits.CATEGORIES, count, f"different values in column {name!r}", advice)
+
+
+def refuse_error(name: Hashable, cell: Any) -> None:
+    if isinstance(cell, str) and SPREADSHEET_ERROR.fullmatch(cell):
+        raise ValueError(
+            f"Column {name!r} holds {cell!r}: a formula without a usable result. Mend it and save "
+            "the file from a spreadsheet program, or empty the cell if it is a gap."
+        )
 
 
 def _count(name: Hashable, cells: pd.Series) -> Counter:
@@ -204,13 +263,28 @@ def _only_words(levels: Sequence[Any]) -> bool:
 
 
 def _check_category(name: Hashable, cell: Any) -> None:
-    if not isinstance(cell, str | Real | np.bool_):
+    if not isinstance(cell, str | Real | np.bool_ | pd.Interval):
         raise ValueError(
             f"Column {name!r} holds {cell!r}, which is not a number, a boolean or text. "
             "Convert the column, or leave it out of the views."
         )
     if isinstance(cell, Real) and np.isinf(float(cell)):
         raise ValueError(f"Column {name!r} holds infinity.")
+
+
+def _advice(cell: Any) -> str:
+    """What to do about a cell that is not a number."""
+    text = str(cell).strip()
+    if SPREADSHEET_ERROR.fullmatch(text):
+        return "That is a formula without a usable result. Mend it in a spreadsheet program."
+    if text.startswith(("<", ">", "≤", "≥")):
+        return f'Say which number stands for it in `substitutes`, as in {{"{text}": ...}}.'
+    if re.fullmatch(r"[-\d.]*,[\d.,]+", text):
+        return 'Mend the cell, or set `decimal` to "," or ".".'
+    return (
+        "Mend the cell, or say what it means in `missing` or `substitutes`. If the column holds "
+        "categories, list it in `categorical`."
+    )
 
 
 def read_numbers(name: Hashable, cells: pd.Series, transform: str | None = None) -> np.ndarray:
@@ -224,8 +298,7 @@ def read_numbers(name: Hashable, cells: pd.Series, transform: str | None = None)
             at = parsed.index(None)
             raise ValueError(
                 f"Column {name!r} holds numbers, but row {plain(cells.index[at])!r} has "
-                f"{cells.iloc[at]!r}. Mend the cell or leave it empty. If the column holds "
-                "categories, give it the category dtype (in a settings file: `categorical`)."
+                f"{cells.iloc[at]!r}. {_advice(cells.iloc[at])}"
             )
         values = np.array(parsed, dtype=float)
     if np.isinf(values).any():

@@ -1,61 +1,41 @@
-"""Numbers written with a decimal comma or with grouped thousands. Ambiguity is refused."""
+"""Numbers written with a decimal comma or with grouped thousands."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-import pandas as pd
-
+MARKS = (".", ",")
 _SIGN = r"[-+−]?"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _SPACES = " \u00a0\u202f'’"
+_OTHER = {".": ",", ",": "."}
+_DOUBTFUL = re.compile(rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}")
 
 
-def _number(decimal: str) -> re.Pattern[str]:
-    group = f"[{',' if decimal == '.' else '.'}{_SPACES}]"
-    whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
-    return re.compile(rf"{_SIGN}(?=.?\d){whole}(?:[{decimal}]\d*)?{_EXPONENT}")
+def _number(mark: str) -> re.Pattern[str]:
+    whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:[{_OTHER[mark]}{_SPACES}]\d{{3}})+)"
+    return re.compile(rf"{_SIGN}(?=.?\d){whole}(?:[{mark}]\d*)?{_EXPONENT}")
 
 
-_NUMBER = {decimal: _number(decimal) for decimal in ".,"}
+_NUMBER = {mark: _number(mark) for mark in MARKS}
+_AS_PYTHON = {mark: str.maketrans(f"{mark}−", ".-", _SPACES + _OTHER[mark]) for mark in MARKS}
 
 
-def with_decimal_points(
-    cells: pd.DataFrame, decimal: str | None, *, typed_by_hand: bool = False
-) -> pd.DataFrame:
-    """The same cells, with numbers respelled as Python reads them.
-
-    Among numbers `typed_by_hand`, one's decimal mark does not show that another's groups thousands.
-    """
-    texts = {
-        cell: name
-        for name in cells
-        for cell in cells[name].unique()
-        if isinstance(cell, str) and not cell.isdigit()
-    }
-    decimal = decimal or _find_decimal(texts, typed_by_hand)
-    dropped = str.maketrans(decimal, ".", _SPACES + ("," if decimal == "." else "."))
-    respelled = {
-        text: text.translate(dropped) for text in texts if _NUMBER[decimal].fullmatch(text)
-    }
-    for text, name in texts.items():
-        if text not in respelled and any(number.fullmatch(text) for number in _NUMBER.values()):
-            raise ValueError(
-                f"Column {name!r} holds {text!r}, though the decimal mark is {decimal!r}. Mend "
-                "the cell, or set `decimal`."
-            )
-    if all(old == new for old, new in respelled.items()):
-        return cells
-    return cells.map(lambda cell: respelled.get(cell, cell)).astype(object)
+def read_decimal(text: str, mark: str) -> float | None:
+    """The number that `text` spells with this decimal mark, if any."""
+    return float(text.translate(_AS_PYTHON[mark])) if _NUMBER[mark].fullmatch(text) else None
 
 
-def _find_decimal(texts: dict[str, Any], typed_by_hand: bool) -> str:
-    fitting = {mark: {t for t in texts if number.fullmatch(t)} for mark, number in _NUMBER.items()}
-    only_point, only_comma = fitting["."] - fitting[","], fitting[","] - fitting["."]
-    decimal, other = ".," if len(only_point) >= len(only_comma) else ",."
-    doubtful = sorted(text for text in fitting["."] & fitting[","] if other in text)
-    if doubtful and (typed_by_hand or not (only_point or only_comma)):
-        raise ValueError(
-            f"Column {texts[doubtful[0]]!r} holds {doubtful[0]!r}, where {other!r} may mark "
-            'decimals or thousands. Set `decimal` to "," or ".".'
-        )
-    return decimal
+def is_doubtful(cell: Any) -> bool:
+    """Whether its mark could stand for decimals or for thousands, as in `1,250`."""
+    return isinstance(cell, str) and bool(_DOUBTFUL.fullmatch(cell.strip()))
+
+
+def shown_marks(cells: Iterable[Any]) -> dict[str, str]:
+    """Each decimal mark that some cell must have been written with, and such a cell."""
+    shown: dict[str, str] = {}
+    for text in {cell.strip() for cell in cells if isinstance(cell, str)}:
+        fitting = [mark for mark in MARKS if _NUMBER[mark].fullmatch(text)]
+        if len(fitting) == 1:
+            shown[fitting[0]] = min(text, shown.get(fitting[0], text))
+    return shown

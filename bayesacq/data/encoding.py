@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.data.columns import Column, find_level, sort_levels
+from bayesacq.data.columns import Column, sort_levels
 from bayesacq.data.rounding import without_rounding_error
 from bayesacq.data.table import Table
 
@@ -98,7 +98,8 @@ class _Categorical:
 
     def encode(self, column: Column) -> np.ndarray:
         # A category that the fit has never seen says nothing, like a gap.
-        found = [find_level(self.levels, level) for level in column.levels or ()]
+        known = replace(column, levels=tuple(self.levels))
+        found = [known.find(level) for level in column.levels or ()]
         lookup = np.array([-1 if at is None else at for at in [*found, None]])
         points = np.vstack([self.points, np.full(self.points.shape[1], np.nan)])
         return points[lookup[np.nan_to_num(column.values, nan=-1).astype(int)]]
@@ -134,7 +135,7 @@ class Encoder:
         self.view_of = np.array(view_of)  # feature to its position in `views`
         self.column_of = np.array(column_of)  # feature to its position in `table.features`
         self._features = table.features
-        self._blank = {name: table.columns[name].blank(0) for name in table.features}
+        self._blank = {name: table.columns[name].without_rows() for name in table.features}
 
     def encode(self, columns: Mapping[Any, Column]) -> np.ndarray:
         """Shaped (row, feature)."""

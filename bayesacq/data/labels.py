@@ -17,6 +17,7 @@ from bayesacq.data.columns import (
     read_numbers,
     sort_levels,
 )
+from bayesacq.data.plausibility import check_found_classes
 
 NUMERIC_OUTCOMES = ("continuous", "positive", "count")
 OUTCOMES = ("classes", "ordinal", *NUMERIC_OUTCOMES)
@@ -31,8 +32,9 @@ def is_numeric(outcome: Any) -> bool:
 
 
 def read_labels(
-    name: Hashable, cells: pd.Series, classes: Sequence[Any] | None, outcome: Any
+    name: Hashable, cells: pd.Series, classes: Sequence[Any] | None, outcome: Any, declared: bool
 ) -> Column:
+    """`declared` says that the cells are categories, whatever they look like."""
     if is_numeric(outcome):
         if classes is not None and len(tuple(classes)):
             raise ValueError(f"With the outcome {outcome!r} labels are numbers: omit `classes`.")
@@ -43,17 +45,24 @@ def read_labels(
         limits.refuse_above(limits.CLASSES, len(distinct), f"classes in {name!r}", advice)
     if classes is None:
         classes = _find_classes(name, cells, outcome)
+        if not declared:
+            check_found_classes(name, classes, sum(not is_gap(cell) for cell in cells.dropna()))
     classes = tuple(plain(c) for c in classes)
     limits.refuse_above(limits.CLASSES, len(classes), f"classes in {name!r}", advice)
     if len(set(classes)) < max(len(classes), 2) or any(pd.isna(c) for c in classes):
         raise ValueError(f"`classes` needs two or more different values, not {list(classes)}.")
     check_classes(name, distinct, classes)
     code = {cell: find_level(classes, cell) for cell in distinct}
-    return Column(name, np.array([code.get(cell) for cell in cells], dtype=float), classes)
+    values = np.array([code.get(cell) for cell in cells], dtype=float)
+    return Column(name, values, classes, ordered=outcome == "ordinal" or _is_ordered(cells))
+
+
+def _is_ordered(cells: pd.Series) -> bool:
+    return isinstance(cells.dtype, pd.CategoricalDtype) and bool(cells.dtype.ordered)
 
 
 def _find_classes(name: Hashable, cells: pd.Series, outcome: Any) -> list[Any]:
-    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
+    if _is_ordered(cells):
         return list(cells.cat.categories)
     seen = read_categories(name, cells.astype(object)).levels or ()
     # Gaps turn a column of integers into floats; the classes stay integers.

@@ -4,6 +4,7 @@ ROWS = 1_000_000
 FEATURES = 2_000  # after encoding, where a categorical column counts once per category
 CATEGORIES = 200
 CLASSES = 50
+WEIGHTS = 10_000  # features times classes beyond the first; a fit holds matrices of its square
 
 
 def refuse_above(limit: int, count: int, what: str, advice: str) -> None:

@@ -1,14 +1,16 @@
-"""What a frame must be to become a table: its ids and its views."""
+"""What a frame must be to become a table: its ids, its views and their columns."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_type, plain, require
 from bayesacq.data import limits
-from bayesacq.data.columns import Column
+from bayesacq.data.columns import TRANSFORMS, Column, read_codes, read_column
+from bayesacq.data.labels import read_labels
+from bayesacq.data.notation import Notation
+from bayesacq.data.plausibility import check_categories
 
 
 def check_frame(df: pd.DataFrame) -> None:
@@ -25,12 +27,14 @@ def check_frame(df: pd.DataFrame) -> None:
         raise ValueError(f"Row number {missing.argmax() + 1} has no id.")
 
 
-def check_width(columns: Iterable[Column]) -> None:
+def check_width(features: int, classes: int = 2) -> None:
+    advice = "Leave columns out of the views, or merge rare categories"
+    limits.refuse_above(limits.FEATURES, features, "features, counting each category", f"{advice}.")
     limits.refuse_above(
-        limits.FEATURES,
-        sum(column.width for column in columns),
-        "features, counting each category",
-        "Leave columns out of the views, or merge rare categories.",
+        limits.WEIGHTS,
+        features * (classes - 1),
+        f"weights to fit, for {features:,} features and {classes} classes",
+        f"{advice} or classes.",
     )
 
 
@@ -44,7 +48,7 @@ def read_views(
     for name, listed in views.items():
         check_type(f"views[{name!r}]", listed, Iterable, "a list of columns")
     read = {name: (cs,) if isinstance(cs, str) else tuple(cs) for name, cs in views.items()}
-    check_width(Column(c, np.empty(0)) for columns in read.values() for c in columns)
+    check_width(sum(map(len, read.values())))
     owner: dict[Any, Any] = {}
     for name, columns in read.items():
         if not columns:
@@ -61,3 +65,45 @@ def read_views(
         if owner.get(name, name) != name:
             raise ValueError(f"View {name!r} has the name of a column in view {owner[name]!r}.")
     return read
+
+
+def read_columns(
+    df: pd.DataFrame,
+    label: Hashable,
+    views: Mapping[Any, Sequence[Any]],
+    classes: Iterable[Any] | None,
+    outcome: Any,
+    transforms: Mapping[Any, str] | None,
+    categorical: Iterable[Any] | None,
+    notations: Mapping[Any, Notation],
+) -> dict[Any, Column]:
+    """The features and the label."""
+    check_type("transforms", transforms, Mapping, "a mapping by column")
+    check_type("categorical", categorical, Iterable, "a list of columns")
+    features, transforms = [name for view in views.values() for name in view], transforms or {}
+    listed = [] if categorical is None else categorical
+    codes = [listed] if isinstance(listed, str) else list(listed)
+    for name in codes:
+        require(name, df.columns, "In `categorical`, column", "in the table")
+    for name, transform in transforms.items():
+        require(name, features, "In `transforms`, column", "a feature")
+        require(transform, TRANSFORMS, f"For {name!r}, the transform", "known")
+        if name in codes:
+            raise ValueError(f"Column {name!r} is in `categorical`, so it can have no transform.")
+
+    def is_declared(name: Hashable) -> bool:
+        return name in codes or isinstance(df[name].dtype, pd.CategoricalDtype)
+
+    columns = {}
+    for name in features:
+        cells = notations.get(name, Notation()).read(name, df[name], verbatim=name in codes)
+        columns[name] = (
+            read_codes(name, cells)
+            if name in codes
+            else read_column(name, cells, transforms.get(name))
+        )
+        if not is_declared(name):
+            check_categories(columns[name])
+    classes = None if classes is None else tuple(classes)
+    cells = notations.get(label, Notation()).read(label, df[label], classes or ())
+    return columns | {label: read_labels(label, cells, classes, outcome, is_declared(label))}

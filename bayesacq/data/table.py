@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from html import escape
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,12 +12,35 @@ import pandas as pd
 from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.compat.names import former_members
 from bayesacq.data.annotators import Annotator
-from bayesacq.data.columns import TRANSFORMS, Column, read_column
-from bayesacq.data.labels import check_classes, is_numeric, read_labels, read_measurements
+from bayesacq.data.columns import Column
+from bayesacq.data.description import describe_columns
+from bayesacq.data.labels import check_classes, is_numeric, read_measurements
+from bayesacq.data.notation import Notation, read_notations
 from bayesacq.data.prices import column_prices, read_groups, read_price
-from bayesacq.data.structure import check_frame, check_width, read_views
+from bayesacq.data.structure import check_frame, check_width, read_columns, read_views
 
 type Cell = tuple[Hashable, Hashable]  # a row's id, and a column or an annotator
+
+
+def by_column(cells: Mapping[Cell, Any]) -> dict[Any, pd.Series]:
+    """Each column's cells, by row."""
+    grouped: dict[Any, dict[Any, Any]] = {}
+    for (row, name), value in cells.items():
+        grouped.setdefault(name, {})[row] = value
+    return {
+        name: pd.Series(
+            list(own.values()), pd.Index(list(own), object, tupleize_cols=False), object
+        )
+        for name, own in grouped.items()
+    }
+
+
+def _covariates(df: pd.DataFrame, notations: Mapping[Any, Notation]) -> pd.DataFrame:
+    read = df.copy()
+    for name, cells in df.items():
+        if name in notations and (meant := notations[name].read_unused(name, cells)) is not cells:
+            read[name] = meant.infer_objects()
+    return read
 
 
 @former_members
@@ -56,6 +80,29 @@ class Table:
     fees : mapping, optional
         Name to the views or columns that share a fee, such as tests on one blood draw. The price
         of that name is added to a purchase in a row that has none of them yet.
+    categorical : sequence, optional
+        Columns of codes: categories as written, even if they look like numbers.
+    missing : sequence, optional
+        Further spellings of a gap, such as `[-999]`.
+    substitutes : mapping, optional
+        Text to what it means, such as `{"<0.01": 0.005}`.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers that are given as text.
+
+    Notes
+    -----
+    `missing`, `substitutes` and `decimal` may each be a mapping by column. They and `categorical`
+    also hold for every value that is told, added or predicted from later.
+
+    Examples
+    --------
+    >>> df = pd.DataFrame({"crp": ["<1", "12", "-999"], "name": list("ABC"), "ill": [0, 1, None]})
+    >>> ba.Table(df, label="ill", views={"crp": ["crp"]}, missing={"crp": [-999]},
+    ...          substitutes={"crp": {"<1": 0.5}}, transforms={"crp": "log"})
+    Table of 3 rows: 2 labelled, 1 targets, 1 views, 33% gaps
+      ill: label, 2 classes (0, 1)
+      crp: numbers, log; <1 is 0.5; -999 is a gap
+      name: unused
     """
 
     label: Hashable
@@ -74,6 +121,7 @@ class Table:
     outcome: Any = "classes"
     panels: ClassVar[Mapping[Any, tuple[Any, ...]]] = {}  # the defaults serve older pickles
     fees: ClassVar[Mapping[Any, tuple[Any, ...]]] = {}
+    notations: ClassVar[Mapping[Any, Notation]] = {}
 
     def __init__(
         self,
@@ -90,27 +138,27 @@ class Table:
         transforms: Mapping[Any, str] | None = None,
         panels: Mapping[Any, Sequence[Any]] | None = None,
         fees: Mapping[Any, Sequence[Any]] | None = None,
+        categorical: Iterable[Any] | None = None,
+        missing: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = None,
+        substitutes: Mapping[Any, Any] | None = None,
+        decimal: str | Mapping[Any, str] | None = None,
     ) -> None:
         check_frame(df)
         for argument, value in (
             ("prices", prices),
             ("setup_prices", setup_prices),
             ("annotators", annotators),
-            ("transforms", transforms),
         ):
             check_type(argument, value, Mapping | pd.Series, "a mapping by name")
         check_type("classes", classes, Iterable, "a list of the classes")
         check_type("targets", targets, Iterable, "a list of row ids")
         require(label, df.columns, "The label", "a column")
         views = read_views(df, label, views)
-        features = [column for view in views.values() for column in view]
-        transforms = dict({} if transforms is None else transforms)
-        for name, transform in transforms.items():
-            require(name, features, "In `transforms`, column", "a feature")
-            require(transform, TRANSFORMS, f"For {name!r}, the transform", "known")
-        columns = {c: read_column(c, df[c], transforms.get(c)) for c in features}
-        check_width(columns.values())
-        labels = columns[label] = read_labels(label, df[label], classes, outcome)
+        notations = read_notations(df.columns, missing, decimal, substitutes)
+        columns = read_columns(
+            df, label, views, classes, outcome, transforms, categorical, notations
+        )
+        labels = columns[label]
         for name, annotator in (annotators or {}).items():
             if name in df.columns or name in views:
                 raise ValueError(f"Annotator {name!r} has the name of a column or a view.")
@@ -128,15 +176,17 @@ class Table:
             views=views,
             classes=labels.levels or (),
             outcome=outcome,
+            notations=notations,
             prices={},
             setup_prices={},
             annotators=dict(annotators or {}),
             columns=columns,
-            covariates=df[[c for c in df.columns if c not in columns]].copy(),
+            covariates=_covariates(df[[c for c in df.columns if c not in columns]], notations),
             _order=tuple(df.columns),
             is_target=np.isnan(labels.values),
             default_targets=targets is None,
         )
+        self._check_width(columns)
         if targets is not None:
             vars(self)["is_target"] = np.isin(np.arange(len(df)), self.locate(targets))
         asked = {name: annotator.price for name, annotator in self.annotators.items()}
@@ -178,11 +228,21 @@ class Table:
         return self.ids[self.is_target]
 
     def __repr__(self) -> str:
+        return "\n  ".join([self.headline(), *self._readings()])
+
+    def headline(self) -> str:
+        """The table's size, in a line."""
         labelled = int((~self.gaps([self.label])).sum())
         return (
             f"Table of {len(self.ids):,} rows: {labelled:,} labelled, {len(self.targets):,} "
             f"targets, {len(self.views)} views, {self.gaps(self.features).mean():.0%} gaps"
         )
+
+    def _readings(self) -> list[str]:
+        features = [self.columns[name] for name in self.features]
+        prices = [price for price in self.prices.values() if isinstance(price, str)]
+        others = {name: "prices" if name in prices else "unused" for name in self.covariates}
+        return describe_columns(self.columns[self.label], features, others, self.notations)
 
     def _repr_html_(self) -> str:
         parts = {self.label: (self.label,), **self.views, **self.panels, **self.fees}
@@ -193,7 +253,8 @@ class Table:
             ],
             columns=["item", "columns", "rows with gaps", "price"],
         )
-        return f"<p>{self!r}</p>{summary.to_html(index=False)}"
+        readings = "".join(f"<li>{escape(line)}</li>" for line in self._readings())
+        return f"<p>{self.headline()}</p>{summary.to_html(index=False)}<ul>{readings}</ul>"
 
     # The rest is for the package's own use. A change returns a new table.
 
@@ -207,6 +268,9 @@ class Table:
             "classes": list(self.classes),
             "outcome": self.outcome,
             "transforms": self.transforms,
+            "categorical": [name for name, column in self.columns.items() if column.verbatim],
+            "notations": {name: asdict(notation) for name, notation in self.notations.items()},
+            "closed_targets": list(self.closed_targets),
             "targets": self.targets.tolist(),
             "default_targets": self.default_targets,
             "setup_prices": dict(self.setup_prices),
@@ -223,10 +287,36 @@ class Table:
         frame, views, prices, default_targets, answers = (
             rest.pop(key) for key in ("frame", "views", "prices", "default_targets", "answers")
         )
+        notations = {name: Notation(**n) for name, n in rest.pop("notations", {}).items()}
+        closed = tuple(rest.pop("closed_targets", ()))
         own = {item: price for item, price in prices.items() if item not in rest["annotators"]}
         table = cls(frame, views=dict(views), prices=own, **rest).with_prices(prices)
-        vars(table)["default_targets"] = default_targets
-        return table.with_cells(answers)
+        vars(table).update(default_targets=default_targets, closed_targets=closed)
+        return table.with_cells(answers).with_notations(notations)
+
+    def with_notations(self, notations: Mapping[Any, Notation]) -> "Table":
+        """The table that reads later cells so. Those that it holds are read already."""
+        return self._evolve(notations=dict(notations))
+
+    def notation(self, name: Hashable) -> Notation:
+        return self.notations.get(self.label if name in self.annotators else name, Notation())
+
+    def as_meant(
+        self, name: Hashable, cells: pd.Series, notation: Notation | None = None
+    ) -> pd.Series:
+        """Cells for a column, without its missing codes, substitutes and decimal marks."""
+        notation = notation or self.notation(name)
+        if (column := self.columns.get(name)) is None:
+            return notation.read_unused(name, cells)
+        return notation.read(name, cells, column.levels or (), column.verbatim)
+
+    def read_covariates(self, df: pd.DataFrame) -> pd.DataFrame:
+        """The columns in no view, of other rows. One that `df` lacks is all gaps."""
+        return _covariates(df.reindex(columns=self.covariates.columns), self.notations)
+
+    def _check_width(self, columns: Mapping[Any, Column]) -> None:
+        classes = 2 if self.outcome == "ordinal" else len(self.classes)
+        check_width(sum(columns[name].width for name in self.features), classes)
 
     def _evolve(self, **changes: Any) -> "Table":
         table = copy.copy(self)
@@ -295,7 +385,8 @@ class Table:
         for name in self.features:
             if name not in df:
                 raise ValueError(f"The new rows lack column {name!r}. It may be all gaps.")
-            columns[name] = self.columns[name].blank(0).holding(df[name])
+            cells = self.as_meant(name, df[name])
+            columns[name] = self.columns[name].without_rows().holding(cells)
         return columns
 
     def with_prices(
@@ -320,20 +411,17 @@ class Table:
 
     def with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
         """The table with these cells overwritten."""
-        by_column: dict[Any, dict[Any, Any]] = {}
-        for (row, name), value in cells.items():
-            require(name, self.columns, "Column", "the label or a feature")
-            by_column.setdefault(name, {})[row] = value
         columns = dict(self.columns)
-        for name, values in by_column.items():
-            told = pd.Series(list(values.values()), index=list(values), dtype=object)
+        for name, written in by_column(cells).items():
+            require(name, self.columns, "Column", "the label or a feature")
+            told = self.as_meant(name, written)
             is_label = name == self.label or name in self.annotators
             if is_label and is_numeric(self.outcome):
                 told = pd.Series(read_measurements(name, told, self.outcome), told.index)
             elif is_label:
                 check_classes(name, told, self.classes)
-            columns[name] = columns[name].with_cells(list(self.locate(values)), told)
-        check_width(columns[c] for c in self.features)
+            columns[name] = columns[name].with_cells(list(self.locate(told.index)), told)
+        self._check_width(columns)
         table = self._evolve(columns=columns)
         if (
             self.annotators
@@ -367,7 +455,7 @@ class Table:
                 name: replace(column, values=np.append(column.values, blank))
                 for name, column in self.columns.items()
             },
-            covariates=pd.concat([self.covariates, df.reindex(columns=self.covariates.columns)]),
+            covariates=pd.concat([self.covariates, self.read_covariates(df)]),
         ).with_cells({(r, c): v for c in df if c in self.columns for r, v in df[c].items()})
         for item in self.prices:
             table.row_prices(item)  # refuses a bad price in a column of the new rows

@@ -3,18 +3,22 @@
 import os
 import re
 import tomllib
-import warnings
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayesacq.arguments import require
+from bayesacq.criteria.risk import RiskReduction
 from bayesacq.data.annotators import Annotator
-from bayesacq.data.columns import as_number, fold, is_gap
-from bayesacq.data.decimals import with_decimal_points
+from bayesacq.data.columns import as_number, fold, is_gap, read_codes, read_numbers, refuse_error
+from bayesacq.data.notation import Notation, read_notations
+from bayesacq.data.plausibility import warn
+from bayesacq.data.structure import check_width
 from bayesacq.data.table import Table
+from bayesacq.io.marks import settle_marks
 from bayesacq.io.sheets import UNNAMED, Format, read_sheet
 
 _NUMBER = int, float
@@ -22,10 +26,16 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "label": (str,), "id": (str,), "outcome": (str,), "classes": (list,), "targets": (list,),
     "views": (dict,), "prices": (dict,), "setup_prices": (dict,), "annotators": (dict,),
     "panels": (dict,), "fees": (dict,),
-    "categorical": (list,), "missing": (list,), "transforms": (dict,),
-    "separator": (str,), "decimal": (str,), "encoding": (str,), "sheet": (str,),
+    "categorical": (list,), "missing": (list, dict), "substitutes": (dict,),
+    "transforms": (dict,),
+    "separator": (str,), "decimal": (str, dict), "encoding": (str,), "sheet": (str,),
     "loss": (*_NUMBER, dict), "population": _NUMBER, "budget": _NUMBER, "kinds": (list,),
+    "row_weights": (str,),
 }  # fmt: skip
+_AS_FOR_TABLE = (
+    "label", "classes", "outcome", "transforms", "categorical", "prices", "setup_prices", "panels",
+    "fees",
+)  # fmt: skip
 _WORDS = {str: "text in quotes", list: "a list in brackets", dict: "a [section]", int: "a number"}
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
@@ -33,6 +43,32 @@ _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "averag
 def read_table(table_path: str | os.PathLike[str], settings_path: str | os.PathLike[str]) -> Table:
     """Read a CSV, TSV, Excel or Parquet file as the TOML settings describe it."""
     return Settings.read(settings_path).table(table_path)
+
+
+def read_cases(
+    path: str | os.PathLike[str], table: Table, settings_path: str | os.PathLike[str] | None = None
+) -> pd.DataFrame:
+    """A file of other rows, read as the table's were. A feature that it lacks is all gaps.
+
+    The settings give the file's separator and encoding.
+    """
+    given = {} if settings_path is None else Settings.read(settings_path).values
+    id_name = table.ids.name if isinstance(table.ids.name, str) else "id"
+    names = {str(name): name for name in (*table.features, table.label, *table.covariates)}
+    form = replace(_format(given), sheet=None, any_name=True)
+    cells = _indexed(read_sheet(path, [*names, id_name], form), id_name, required=False)
+    cells = cells.rename(columns=names)
+    if absent := [name for name in table.features if name not in cells]:
+        for name in cells.columns.difference(list(names.values()), sort=False):
+            warn(f"Column {name!r} is not in the table and is ignored. The cases lack {absent}.")
+    prices = [price for price in table.prices.values() if isinstance(price, str)]
+    may_be_numbers = [*prices, *(n for n, column in table.columns.items() if not column.verbatim)]
+    numbers = {name: cells[name] for name in may_be_numbers if name in cells}
+    notations = settle_marks(numbers, {name: table.notation(name) for name in numbers})
+    meant = {name: table.as_meant(name, cells[name], notations.get(name)) for name in cells}
+    words = {name for name, column in table.columns.items() if column.levels is not None}
+    typed = {name: own if name in words else _typed(own) for name, own in meant.items()}
+    return pd.DataFrame(typed, cells.index).reindex(columns=[*cells, *absent])
 
 
 @dataclass(frozen=True)
@@ -57,86 +93,124 @@ class Settings:
         for section, types in {"prices": (*_NUMBER, str), "setup_prices": _NUMBER}.items():
             for item, price in values.get(section, {}).items():
                 _check_type(f"{section}.{item}", price, types)
-        if values.get("decimal", ".") not in (".", ","):
-            raise ValueError('The setting `decimal` must be "." or ",".')
         if len(values.get("separator", ",")) != 1:
             raise ValueError('The setting `separator` must be one character, such as ";" or "\\t".')
         return cls(values)
 
-    @property
-    def loss(self) -> Any:
+    def criterion(self, table: Table) -> RiskReduction:
         if "loss" not in self.values:
             raise ValueError("The settings lack `loss`: what one wrong prediction is worth.")
-        return _matrix("loss", self.values["loss"])
+        options = {}
+        if name := self.values.get("row_weights"):
+            weights = pd.Series(read_numbers(name, table.frame[name]), table.ids, name=name)
+            if len(lacking := table.targets.intersection(weights.index[weights.isna()])):
+                raise ValueError(f"Target {lacking.tolist()[0]!r} has no weight in {name!r}.")
+            options["row_weights"] = weights.dropna()
+        loss = _matrix("loss", self.values["loss"])
+        return RiskReduction(loss, self.values.get("population"), **options)
 
     def table(self, path: str | os.PathLike[str]) -> Table:
-        get, label = self.values.get, self.values["label"]
-        views = get("views")
-        features = [column for columns in (views or {}).values() for column in columns]
-        names = [label, get("id", "id"), *features, *get("categorical", []), *get("prices", {})]
-        form = Format(
-            **{f.name: self.values[f.name] for f in fields(Format) if f.name in self.values}
-        )
-        cells = self._indexed(read_sheet(path, [str(name) for name in names], form))
-        require(label, cells.columns, "The setting `label`:", "a column")
-        for column in get("categorical", []):
-            require(column, cells.columns, "The setting `categorical`:", "a column")
-
-        missing = {_gap_spelling(word) for word in get("missing", [])}
-        codes = [c for c in get("categorical", []) if c != label]
-        modelled = [c for c in cells if c in features or c == label or not views]
-        if unnamed := [c for c in modelled if c.startswith(UNNAMED)]:
+        get, label, cells = self.values.get, self.values["label"], self._cells(path)
+        views = get("views", {c: [c] for c in cells if c not in (label, *self._amounts)})
+        modelled = {label, *(column for columns in views.values() for column in columns)}
+        if unnamed := [c for c in cells if c in modelled and c.startswith(UNNAMED)]:
             raise ValueError(f"The table has an {unnamed[0]}. Name it, or list the `[views]`.")
-        texts = [c for c in modelled if cells[c].dtype == object and c not in codes]
-        cells[texts] = with_decimal_points(cells[texts], form.decimal)
-        if missing:
-            cells = cells.mask(cells.map(_gap_spelling).isin(missing))
-        df = pd.DataFrame(
-            {name: (_as_codes if name in codes else _typed)(c) for name, c in cells.items()}
-        )
+        df, notations = self._read_cells(cells, modelled | set(self._amounts))
         by_text = {str(row): row for row in df.index}
         return Table(
             df,
-            label=label,
             views=views,
-            prices=get("prices"),
-            classes=get("classes"),
-            outcome=get("outcome", "classes"),
-            transforms=get("transforms"),
             targets=get("targets") and [by_text.get(str(row), row) for row in get("targets", [])],
-            setup_prices=get("setup_prices"),
-            panels=get("panels"),
-            fees=get("fees"),
             annotators={name: _annotator(name, a) for name, a in get("annotators", {}).items()},
-        )
+            **{key: value for key, value in self.values.items() if key in _AS_FOR_TABLE},
+        ).with_notations(notations)
 
-    def _indexed(self, cells: pd.DataFrame) -> pd.DataFrame:
-        """Ids stay as written, unless all are plain whole numbers."""
-        name = self.values.get("id", "id")
-        named = "id" in self.values or name in cells
-        for line, first in cells[name if name in cells else cells.columns[0]].tail(3).items():
-            if fold(first).rstrip(":") in _SUMMARIES and (
-                named or (cells.iloc[:, 0] == first).sum() == 1
-            ):
-                raise ValueError(f"Line {line} is a summary ({first!r}), not a row. Remove it.")
-        if not named:
-            return cells.reset_index(drop=True)
-        require(name, cells.columns, "The setting `id`:", "a column")
-        ids = cells.pop(name)
-        for line, row in ids.items():
-            if pd.isna(row):
-                raise ValueError(f"Line {line} has no {name!r}. Give it one, or remove the line.")
-        if len(cells) and cells.iloc[-1].isna().all():
-            warnings.warn(f"The last row, {ids.iloc[-1]!r}, is empty. Is it a note?", stacklevel=4)
-        if ids.dtype == object:
-            whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(row)) for row in ids)
-            ids = ids.map(int) if whole else ids.infer_objects()
-        return cells.set_axis(pd.Index(ids, name=name))
+    @property
+    def _amounts(self) -> list[str]:
+        """The columns that hold prices or weights."""
+        given = self.values.get("row_weights"), *self.values.get("prices", {}).values()
+        return [name for name in given if isinstance(name, str)]
+
+    def _cells(self, path: str | os.PathLike[str]) -> pd.DataFrame:
+        get = self.values.get
+        features = [column for columns in get("views", {}).values() for column in columns]
+        check_width(len(features))
+        required = {key: [get(key)] for key in ("label", "row_weights") if key in self.values}
+        required["categorical"] = get("categorical", [])
+        names = [get("label"), get("id", "id"), *features, *self._amounts, *get("categorical", [])]
+        for key in ("prices", "transforms", "missing", "substitutes", "decimal"):
+            names += get(key, {}) if isinstance(get(key), dict) else []
+        form = replace(_format(self.values), all_modelled="views" not in self.values)
+        sheet = read_sheet(path, [str(name) for name in names], form)
+        cells = _indexed(sheet, get("id", "id"), required="id" in self.values)
+        for key, columns in required.items():
+            for column in columns:
+                require(column, cells.columns, f"The setting `{key}`:", "a column")
+        return cells
+
+    def _read_cells(
+        self, cells: pd.DataFrame, used: set[str]
+    ) -> tuple[pd.DataFrame, dict[Any, Notation]]:
+        """The cells as they are meant, and the notations for later ones."""
+        get, label = self.values.get, self.values["label"]
+        given = read_notations(cells.columns, get("missing"), get("decimal"), get("substitutes"))
+        declared = {name: given.get(name, Notation()) for name in cells}
+        codes = set(get("categorical", [])) - {label}
+        numbers = {name: own for name, own in cells.items() if name in used and name not in codes}
+        settled, columns = settle_marks(numbers, declared), {}
+        for name, own in cells.items():
+            if name in settled:
+                classes = get("classes", []) if name == label else []
+                columns[name] = _typed(settled[name].read(name, own, classes), classes)
+            elif name in codes and name in used:
+                columns[name] = read_codes(
+                    name, declared[name].read(name, own, verbatim=True)
+                ).to_array()
+            else:
+                meant = declared[name].read_unused(name, own)
+                columns[name] = meant.astype("category") if name in codes else _typed(meant)
+        # Later values may come from other hands, so a comma that was only found stays in doubt.
+        found = {
+            name: replace(notation, assumed=True)
+            for name, notation in settled.items()
+            if notation.decimal == "," and not declared[name].decimal
+        }
+        return pd.DataFrame(columns, cells.index), given | found
 
 
-def _typed(cells: pd.Series) -> pd.Series:
+def _format(settings: dict[str, Any]) -> Format:
+    return Format(**{k: settings[k] for k in ("separator", "encoding", "sheet") if k in settings})
+
+
+def _indexed(cells: pd.DataFrame, name: str, required: bool) -> pd.DataFrame:
+    """Ids stay as written, unless all are plain whole numbers."""
+    named = required or name in cells
+    for line, first in cells[name if name in cells else cells.columns[0]].tail(3).items():
+        if fold(first).rstrip(":") in _SUMMARIES and (
+            named or (cells.iloc[:, 0] == first).sum() == 1
+        ):
+            raise ValueError(f"Line {line} is a summary ({first!r}), not a row. Remove it.")
+    if not named:
+        return cells.reset_index(drop=True)
+    require(name, cells.columns, "The setting `id`:", "a column")
+    ids = cells.pop(name)
+    for line, row in ids.items():
+        refuse_error(name, row)
+        if pd.isna(row):
+            raise ValueError(f"Line {line} has no {name!r}. Give it one, or remove the line.")
+    if len(cells) and cells.iloc[-1].isna().all():
+        warn(f"The last row, {ids.iloc[-1]!r}, is empty. Is it a note?")
+    if ids.dtype == object:
+        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(row)) for row in ids)
+        ids = ids.map(int) if whole else ids.infer_objects()
+    return cells.set_axis(pd.Index(ids, name=name))
+
+
+def _typed(cells: pd.Series, classes: Sequence[Any] = ()) -> pd.Series:
     """Numbers or booleans where every cell is one. `Table` judges the rest."""
-    if cells.dtype != object:
+    if cells.dtype != object or any(isinstance(c, str) for c in classes):
+        return cells
+    if not all(map(pd.api.types.is_scalar, cells)):
         return cells
     distinct = [cell for cell in cells.dropna().unique() if not is_gap(cell)]
     if distinct and {fold(cell) for cell in distinct} <= {"true", "false"}:
@@ -145,19 +219,6 @@ def _typed(cells: pd.Series) -> pd.Series:
     if None in numbers.values() or (distinct and pd.isna(list(numbers.values())).all()):
         return cells.where(cells.isin(distinct), None)
     return cells.map(numbers).astype(float)
-
-
-def _as_codes(cells: pd.Series) -> pd.Series:
-    """Categories as written, so that `250.1` and `250.10` stay two."""
-    spelled: dict[str, str] = {}
-    texts = (None if is_gap(c) else f"{c:.15g}" if isinstance(c, float) else str(c) for c in cells)
-    codes = [text and spelled.setdefault(fold(text), text) for text in texts]
-    return pd.Series(codes, cells.index, dtype="category")
-
-
-def _gap_spelling(cell: Any) -> Any:
-    number = as_number(cell)
-    return fold(cell) if number is None or pd.isna(number) else number
 
 
 def _check_type(key: str, value: Any, types: tuple[type, ...]) -> None:
@@ -171,7 +232,7 @@ def _check_type(key: str, value: Any, types: tuple[type, ...]) -> None:
 
 
 def _matrix(key: str, value: Any) -> Any:
-    """A number, or a section with a row for each class."""
+    """A number, or a section with a row for each action or class."""
     if not isinstance(value, dict):
         _check_type(key, value, _NUMBER)
         return value
@@ -179,7 +240,11 @@ def _matrix(key: str, value: Any) -> Any:
         _check_type(f"{key}.{row}", by_column, (dict,))
         for column, number in by_column.items():
             _check_type(f"{key}.{row}.{column}", number, _NUMBER)
-    return pd.DataFrame.from_dict(value, orient="index")
+    matrix = pd.DataFrame(list(value.values()), list(value))
+    for row, by_column in value.items():
+        if lacking := [column for column in matrix if column not in by_column]:
+            raise ValueError(f"The setting `{key}.{row}` lacks a number for {lacking[0]!r}.")
+    return matrix
 
 
 def _annotator(name: str, values: Any) -> Annotator:

@@ -1,12 +1,13 @@
 """A file's cells, as people save them: the header found, blank rows and stray spaces gone."""
 
 import csv
-import io
 import os
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,11 @@ SEPARATORS = (",", ";", "\t", "|")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 END = "\x03"  # a last line, which an open quote would swallow with all the rows before it
 UNNAMED = "unnamed column"
+UNCALCULATED = "#NOT CALCULATED!"  # stands for a formula that was saved without its result
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 HEADER_WITHIN = 50  # lines
+
+type Match = tuple[int, int] | tuple[()]  # how many known names a line has, and how many cells
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,17 @@ class Format:
     """What a file may not show by itself. None is worked out, or refused if ambiguous."""
 
     separator: str | None = None
-    decimal: str | None = None
     encoding: str = "utf-8-sig"
     sheet: str | None = None
+    any_name: bool = False  # the header may be known by one name, and not only by the first
+    all_modelled: bool = False  # so that too many columns can be refused before they are read
 
 
 def read_sheet(path: str | os.PathLike[str], names: Sequence[str], form: Format) -> pd.DataFrame:
     """The rows below the header, which is the line that has `names[0]`.
 
     Columns that match `names` but for case and spaces take those names. Text files give text;
-    empty cells are None. The index is the line number.
+    empty cells are None. The index is the line number, and `attrs["header"]` the header's.
     """
     path = Path(path)
     if not path.is_file():
@@ -44,10 +50,12 @@ def read_sheet(path: str | os.PathLike[str], names: Sequence[str], form: Format)
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             frame = pd.read_parquet(path)
+            _check_column_count(frame.shape[1], form)
             frame = frame.reset_index(drop=frame.index.names == [None])
             return _named(frame, list(frame.columns), names, path)
         read = _read_workbook if path.suffix.lower() in WORKBOOKS else _read_text
-        grid = read(path, names, form)
+        with _cells_of_any_length():
+            grid = read(path, names, form)
     except ImportError as error:
         extras = "bayesacq's `excel` or `parquet` extra"
         raise ValueError(
@@ -55,12 +63,24 @@ def read_sheet(path: str | os.PathLike[str], names: Sequence[str], form: Format)
         ) from None
     except (zipfile.BadZipFile, csv.Error, KeyError) as error:
         raise ValueError(f"{path.name} is damaged, or is not what its name says: {error}") from None
-    grid = grid.map(_stripped).astype(object)
-    grid = grid.where(grid.notna(), None).dropna(how="all")
-    return _named(grid.iloc[1:], list(grid.iloc[0]), names, path)
+    stripped = {line: [_stripped(cell) for cell in cells] for line, cells in grid.items()}
+    filled = {line: cells for line, cells in stripped.items() if any(c is not None for c in cells)}
+    frame = pd.DataFrame(list(filled.values()), list(filled), dtype=object)
+    sheet = _named(frame.iloc[1:], list(frame.iloc[0]), names, path)
+    sheet.attrs["header"] = frame.index[0]
+    return sheet
 
 
-def _read_text(path: Path, names: Sequence[str], form: Format) -> pd.DataFrame:
+@contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    usual = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual)
+
+
+def _read_text(path: Path, names: Sequence[str], form: Format) -> dict[int, list[Any]]:
     try:
         text = path.read_text(form.encoding)
     except (UnicodeError, LookupError):
@@ -68,33 +88,55 @@ def _read_text(path: Path, names: Sequence[str], form: Format) -> pd.DataFrame:
     if "\0" in text:
         raise ValueError(
             f"{path.name} is not text in the encoding {form.encoding!r}. Save it as CSV UTF-8, or "
-            'set `encoding`, for example to "cp1252" or "utf-16".'
+            'set `encoding`: "cp1252" for a CSV file from Excel on Windows, or "utf-16".'
         )
     limits.refuse_above(limits.ROWS + HEADER_WITHIN, text.count("\n"), "lines", "Use a sample.")
-    lines = text.split("\n")
+    lines = [f"{line}\n" for line in text.split("\n")]
+    starts = range(min(len(lines), HEADER_WITHIN))
     found = {
-        separator: _find_header(
-            (
-                next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                for line in lines[:HEADER_WITHIN]
-            ),
-            names,
-        )
+        separator: _find_header((next(_rows(lines, at, separator)) for at in starts), names, form)
         for separator in ([form.separator] if form.separator else SEPARATORS)
     }
     separator = max(found, key=found.__getitem__)
     matches, header = found[separator]
     if not matches:
         raise _no_header(path, names, "`separator`")
-    body = "\n".join(lines[header:]) + f"\n{END}"
-    rows = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=separator != " ")
-    *numbered, (_, last) = ((header + rows.line_num, cells) for cells in rows)
-    if last != [END]:
-        line = numbered[-1][0] + 1 if numbered else header + 1
-        raise ValueError(f"Line {line} of {path.name} opens a quote that is never closed.")
-    grid = {line: cells for line, cells in numbered if any(cell.strip() for cell in cells)}
+    rows, start = _rows([*lines, END], header, separator), header
+    grid: dict[int, list[str]] = {}
+    for cells in rows:
+        end = header + rows.line_num
+        if end > len(lines) and cells != [END]:
+            raise ValueError(f"Line {start + 1} of {path.name} opens a quote that is never closed.")
+        if grid and end > start + 1 and _are_rows(lines[start:end], grid[header + 1], separator):
+            raise ValueError(
+                f"Line {start + 1} of {path.name} opens a quote that runs to line {end}, which "
+                'would join these lines into one row. Remove the quote, or write it as "" '
+                "within a quoted cell."
+            )
+        if end <= len(lines) and any(cell.strip() for cell in cells):
+            grid[start + 1] = cells
+        start = end
     _check_widths(grid, path, separator)
-    return pd.DataFrame(list(grid.values()), list(grid), dtype=object)
+    return grid
+
+
+def _rows(lines: list[str], start: int, separator: str, strict: bool = False) -> Any:
+    rest = islice(lines, start, None)
+    return csv.reader(rest, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
+
+
+def _are_rows(lines: list[str], header: list[str], separator: str) -> bool:
+    """Whether a stray quote has joined these lines, and not a cell of several lines."""
+    mark = re.escape(separator)
+    try:
+        list(_rows([re.sub(rf'" +(?={mark}|$)', '"', line) for line in lines], 0, separator, True))
+    except csv.Error:
+        return True
+    unquoted = [re.sub(rf'(?<![^{mark}])"[^"]*"(?={mark}|$)', "", line) for line in lines]
+    # In prose a space follows a comma, which tells it apart unless the cells are spaced too.
+    outside = re.sub(r'"[^"]*"', "", "".join(lines))
+    between_cells = mark if f"{separator} " in outside else rf"{mark}(?! )"
+    return sum(len(re.split(between_cells, line)) == len(header) for line in unquoted) > 1
 
 
 def _check_widths(grid: dict[int, list[str]], path: Path, separator: str) -> None:
@@ -110,37 +152,74 @@ def _check_widths(grid: dict[int, list[str]], path: Path, separator: str) -> Non
             )
 
 
-def _read_workbook(path: Path, names: Sequence[str], form: Format) -> pd.DataFrame:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    if form.sheet is not None:
-        if form.sheet not in sheets:
-            raise ValueError(f"`sheet` is {form.sheet!r}, but {path.name} has {list(sheets)}.")
-        sheets = {form.sheet: sheets[form.sheet]}
-    found = {
-        name: _find_header(grid.to_numpy()[:HEADER_WITHIN], names) for name, grid in sheets.items()
-    }
-    most = max(matches for matches, _ in found.values())
-    if not most:
-        raise _no_header(path, names, "`sheet`")
-    name, *others = (name for name in found if found[name][0] == most)
-    if others:
-        raise ValueError(f"Sheets {[name, *others]} of {path.name} all hold a table. Set `sheet`.")
-    grid = sheets[name].iloc[found[name][1] :]
-    return grid.set_axis(grid.index + 1)
+def _read_workbook(path: Path, names: Sequence[str], form: Format) -> dict[int, list[Any]]:
+    with pd.ExcelFile(path) as book:
+        sheets = book.sheet_names
+        if form.sheet is not None and form.sheet not in sheets:
+            raise ValueError(f"`sheet` is {form.sheet!r}, but {path.name} has {sheets}.")
+        found = {
+            name: _find_header(_sheet_rows(book, name, HEADER_WITHIN), names, form)
+            for name in (sheets if form.sheet is None else [form.sheet])
+        }
+        most = max(matches for matches, _ in found.values())
+        if not most:
+            raise _no_header(path, names, "`sheet`")
+        name, *others = (name for name in found if found[name][0] == most)
+        if others:
+            raise ValueError(
+                f"Sheets {[name, *others]} of {path.name} all hold a table. Set `sheet`."
+            )
+        rows = _sheet_rows(book, name)
+        if book.engine == "openpyxl":
+            _mark_uncalculated(rows, path, book.book[name])
+    return dict(islice(enumerate(rows, 1), found[name][1], None))
+
+
+def _sheet_rows(book: pd.ExcelFile, name: str, count: int | None = None) -> list[list[Any]]:
+    """Cells with errors hold their text, where pandas would leave a gap."""
+    if book.engine != "openpyxl":
+        grid = book.parse(name, header=None, dtype=object, na_filter=False, nrows=count)
+        return grid.where(grid.notna(), "#ERROR!").to_numpy().tolist()
+    book.book[name].reset_dimensions()  # some programs save wrong ones
+    return [list(row) for row in islice(book.book[name].values, count)]
+
+
+def _mark_uncalculated(rows: list[list[Any]], path: Path, results: Any) -> None:
+    import openpyxl
+
+    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+        (sheet := book[results.title]).reset_dimensions()
+        formulas = {(c.row, c.column) for row in sheet.rows for c in row if c.data_type == "f"}
+    if any(rows[row - 1][column - 1] is None for row, column in formulas):
+        for row, cells in enumerate(results.rows, 1):
+            for column, cell in enumerate(cells, 1):
+                # A formula whose result is empty text has the type "str".
+                if (row, column) in formulas and cell.value is None and cell.data_type == "n":
+                    rows[row - 1][column - 1] = UNCALCULATED
 
 
 def _find_header(
-    rows: Iterable[Collection[Any]], names: Sequence[str]
-) -> tuple[tuple[int, int] | tuple[()], int]:
-    """How well the best line matches (by known names, then by cells), and its position."""
+    rows: Iterable[Collection[Any]], names: Sequence[str], form: Format
+) -> tuple[Match, int]:
+    """How well the best line matches, and its position."""
     wanted = {fold(name) for name in names}
-    best: tuple[tuple[int, int] | tuple[()], int] = (), 0
+    best: tuple[Match, int] = (), 0
     for at, row in enumerate(rows):
-        cells = {fold(cell) for cell in row} - {""}
+        cells = {fold(cell) for cell in row if cell is not None} - {""}
         known = len(cells & wanted)
-        if (fold(names[0]) in cells or known > 1) and (known, len(cells)) > best[0]:
+        if (fold(names[0]) in cells or known > (not form.any_name)) and (known, len(cells)) > best[
+            0
+        ]:
+            _check_column_count(len(cells), form)
             best = (known, len(cells)), at
     return best
+
+
+def _check_column_count(count: int, form: Format) -> None:
+    if form.all_modelled:
+        features = count - 3  # the rest may be the ids, the label and the rows' weights
+        advice = "List the columns to use under `[views]`."
+        limits.refuse_above(limits.FEATURES, features, "or more features", advice)
 
 
 def _no_header(path: Path, names: Sequence[str], setting: str) -> ValueError:
@@ -151,6 +230,8 @@ def _no_header(path: Path, names: Sequence[str], setting: str) -> ValueError:
 
 
 def _stripped(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
+        return int(cell)  # as a spreadsheet shows it
     return (cell.strip() or None) if isinstance(cell, str) else cell
 
 
@@ -172,4 +253,8 @@ def as_text(value: Any) -> Any:
     """Text that a spreadsheet would run, or turn into a number or a date, behind an apostrophe."""
     if not isinstance(value, str) or re.fullmatch(r"0|[1-9]\d{0,10}", value):
         return value
-    return f"'{value}" if re.match(r"\s*[=+\-@'\d.]", value) else value
+    return (
+        f"'{value}"
+        if re.match(rf"(?i)\s*(?:[=+\-@'\d.]|(?:{MONTHS})[a-z]*[-/ ]?\d+$)", value)
+        else value
+    )

@@ -1,19 +1,26 @@
 """Pending purchases as a spreadsheet to fill in, and back."""
 
 import hashlib
+import io
 import json
 import os
-import warnings
+import re
+from contextlib import suppress
+from dataclasses import replace
+from math import isclose
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import pandas as pd
 
 from bayesacq.arguments import require
-from bayesacq.data.columns import as_number, find_level, fold
-from bayesacq.data.decimals import with_decimal_points
+from bayesacq.data.columns import Column, as_number, find_level, fold
+from bayesacq.data.decimals import MARKS
+from bayesacq.data.plausibility import warn
 from bayesacq.data.purchases import Purchase, cells_of
-from bayesacq.data.table import Cell
+from bayesacq.data.table import Cell, Table, by_column
+from bayesacq.io.marks import settle_marks
 from bayesacq.io.sheets import Format, as_text, read_sheet
 from bayesacq.study import answers, codec
 from bayesacq.study.study import Study
@@ -25,35 +32,37 @@ DECLINE_WORDS = ("decline", "declined")
 def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
     """Write the pending purchases to a .csv or .xlsx file, with a blank `value` for each gap.
 
-    An earlier worklist is replaced only if everything filled in it has been read.
+    An earlier worklist is replaced only if its values have been read, and nothing was added to it.
     """
-    path = Path(path)
+    path, table = Path(path), study.table
     check_writable(study, path)
+    cells = [(p.item, cell) for p in study.pending for cell in study.state.open_cells(p)]
     lines = [
-        (
-            str(row),
-            str(purchase.item),
-            str(column),
-            None,
-            _expects(study, column),
-            _key((row, column)),
-        )
-        for purchase in study.pending
-        for row, column in study.state.open_cells(purchase)
+        (*map(_printable, (row, item, name)), None, _expects(table, name), _key((row, name)))
+        for item, (row, name) in cells
     ]
     sheet = pd.DataFrame(lines, columns=HEADER, dtype=object)
     if path.suffix.lower() == ".csv":
-        sheet.map(as_text).to_csv(path, index=False, encoding="utf-8-sig")
-        return
-    with pd.ExcelWriter(path, engine="openpyxl") as writer:
+        path.write_bytes(sheet.map(as_text).to_csv(index=False).encode("utf-8-sig"))
+    else:
+        expects_text = [table.columns[name].levels is not None for _, (_, name) in cells]
+        path.write_bytes(_workbook(sheet, expects_text))
+
+
+def _workbook(sheet: pd.DataFrame, expects_text: list[bool]) -> bytes:
+    """Cells are typed as text, or "=A1" would become a formula and the category "1-2" a date."""
+    with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
         sheet.to_excel(writer, sheet_name="worklist", index=False, freeze_panes=(1, 0))
-        for name, cells in zip(HEADER, writer.sheets["worklist"].columns):
+        page = writer.sheets["worklist"]
+        for name, cells in zip(HEADER, page.columns):
             width = max(len(str(cell.value)) for cell in cells)
-            writer.sheets["worklist"].column_dimensions[cells[0].column_letter].width = (
-                min(max(width, 12), 60) + 2
-            )
-            for cell in cells if name != "value" else ():
-                cell.data_type, cell.number_format = "s", "@"  # or "=A1" becomes a formula
+            page.column_dimensions[cells[0].column_letter].width = min(max(width, 12), 60) + 2
+            for cell, is_text in zip(cells[1:], expects_text):
+                if name != "value":
+                    cell.data_type = "s"
+                if name != "value" or is_text:
+                    cell.number_format = "@"
+    return content.getvalue()
 
 
 def read_worklist(
@@ -68,17 +77,16 @@ def read_worklist(
     Blank values stay pending, and the word "decline" declines. If any value is refused, none is
     recorded. Returns the purchases that got new values.
     """
-    if decimal not in (None, ".", ","):
+    if decimal not in (None, *MARKS):
         raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')
-    values, declined = _read(study, path, Format(decimal=decimal, encoding=encoding))
-    answers.new_cells(study.table, values)  # a refusal comes before any warning
-    for (row, column), value in values.items():
-        levels = study.table.columns[column].levels
-        if levels and find_level(levels, value) is None:
-            warnings.warn(
-                f"{value!r} in row {row!r} is a new category of {column!r}. If it is a slip, "
-                "mend it with `Study.correct`.",
-                stacklevel=2,
+    values, declined = _read(study, _read_lines(path, encoding), decimal)
+    answers.unseen_cells(study.table, values)  # a refusal comes before any warning
+    for (row, name), value in values.items():
+        column = study.table.columns[name]
+        if column.levels and column.find(value) is None:
+            warn(
+                f"{value!r} in row {row!r} is a new category of {name!r}. If it is a slip, mend "
+                "it with `Study.correct`."
             )
     return study.enter(values, declined)
 
@@ -94,69 +102,132 @@ def check_writable(study: Study, path: Path) -> None:
     check_name(path)
     if not path.exists() or not path.stat().st_size:
         return
-    if all(_may_hold_news(study, path, decimal) for decimal in ".,"):
+    try:
+        sheet = _read_lines(path, "utf-8-sig")
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is left as it is, since it cannot be checked for unread values. Write to "
+            f"another file. {error}"
+        ) from None
+    if all(_may_hold_news(study, sheet, decimal) for decimal in (None, *MARKS)):
         raise ValueError(
             f"{path} holds values that this study has not been told. Read it in first, or write "
             "to another file."
         )
+    if added := _additions(sheet, path):
+        raise ValueError(
+            f"Writing {path} again would erase what was added to it: {', '.join(added)}. Write to "
+            "another file."
+        )
 
 
-def _may_hold_news(study: Study, path: Path, decimal: str) -> bool:
-    try:
-        values, declined = _read(study, path, Format(decimal=decimal))
-        return bool(answers.new_cells(study.table, values) or declined & _awaited(study))
-    except ValueError:
-        return True
+def _may_hold_news(study: Study, sheet: pd.DataFrame, decimal: str | None) -> bool:
+    with suppress(ValueError):
+        values, declined = _read(study, sheet, decimal)
+        return bool(answers.unseen_cells(study.table, values) or declined & _awaited(study))
+    return True
+
+
+def _additions(sheet: pd.DataFrame, path: Path) -> list[str]:
+    added = [f"the column {name!r}" for name in sheet if name not in HEADER]
+    added += [f"line {line}" for line in sheet.index[sheet["key"].isna()][:3]]
+    if sheet.attrs["header"] > 1:
+        added.append("lines above the header")
+    if path.suffix.lower() == ".xlsx":
+        import openpyxl
+
+        book = openpyxl.load_workbook(path)
+        if len(book.sheetnames) > 1:
+            added += [f"the sheet {name!r}" for name in book.sheetnames if name != "worklist"]
+        comments = (cell for row in book.worksheets[0].rows for cell in row if cell.comment)
+        added += [f"the comment on {cell.coordinate}" for cell in comments][:3]
+        with ZipFile(path) as parts:
+            if any(name.startswith(("xl/media/", "xl/charts/")) for name in parts.namelist()):
+                added.append("a picture or a chart")
+    return added
 
 
 def _awaited(study: Study) -> set[Cell]:
     return {cell for purchase in study.pending for cell in study.state.open_cells(purchase)}
 
 
-def _read(
-    study: Study, path: str | os.PathLike[str], form: Format
-) -> tuple[dict[Cell, Any], set[Cell]]:
-    """The filled values by cell, and the declined cells."""
-    sheet = read_sheet(path, ["key", *HEADER], form)
+def _read_lines(path: str | os.PathLike[str], encoding: str) -> pd.DataFrame:
+    sheet = read_sheet(path, ["key", *HEADER], Format(encoding=encoding))
     for name in ("key", "row", "column", "value"):
         require(name, sheet.columns, "The worklist's column", "there")
-    state = study.state
+    return sheet
+
+
+def _read(
+    study: Study, sheet: pd.DataFrame, decimal: str | None
+) -> tuple[dict[Cell, Any], set[Cell]]:
+    """The filled values by cell, and the declined cells."""
+    state, table = study.state, study.table
     purchases = [*study.pending, *state.withdrawn, *(step.pick.purchase for step in state.steps)]
     asked = {_key(cell): cell for purchase in purchases for cell in cells_of(purchase)}
+    names = {_shown(name) for cell in asked.values() for name in cell}
     values: dict[Cell, Any] = {}
     declined, superseded = set(), state.corrected - _awaited(study)
-    for line, written in sheet.iterrows():
-        if written["value"] is None:
+    for line, key, row, name, value in sheet[["key", "row", "column", "value"]].itertuples():
+        if value is None:
             continue
-        cell = asked.get(fold(written["key"]))
-        if cell is None or not (
-            _shows(written["row"], cell[0]) and _shows(written["column"], cell[1])
-        ):
+        cell = asked.get(fold(key))
+        if cell is None or not (_shows(row, cell[0], names) and _shows(name, cell[1], names)):
             raise ValueError(
-                f"Line {line} (row {written['row']!r}, {written['column']!r}) is not one that "
-                "this study asked for. Keep each line whole, with its key."
+                f"Line {line} (row {row!r}, {name!r}) is not one that this study asked for. Keep "
+                "each line whole, with its key."
             )
-        column = study.table.columns[cell[1]]
-        if column.reads_as_gap(written["value"]) or cell in superseded:
+        column = table.columns[cell[1]]
+        if cell in superseded or (column.reads_as_gap(value) and cell in values):
             continue
-        if (
-            fold(written["value"]) in DECLINE_WORDS
-            and find_level(column.levels or (), written["value"]) is None
-        ):
+        if fold(value) in DECLINE_WORDS and column.find(value) is None:
             declined.add(cell)
-        elif values.setdefault(cell, written["value"]) != written["value"]:
+            continue
+        value = _as_typed(column, value, line)
+        if cell in values and values[cell] != value and not column.reads_as_gap(values[cell]):
             raise ValueError(
                 f"Line {line} gives a second value for {cell[1]!r} of row {cell[0]!r}."
             )
-    numbers = with_decimal_points(
-        pd.DataFrame({"value": list(values.values())}, dtype=object),
-        form.decimal,
-        typed_by_hand=True,
-    )
-    for cell, number in zip(list(values), numbers["value"]):
-        if find_level(study.table.columns[cell[1]].levels or (), values[cell]) is None:
-            values[cell] = number
-    return values, declined
+        values[cell] = value
+    return _as_meant(table, values, decimal), declined
+
+
+def _as_typed(column: Column, value: Any, line: int) -> Any:
+    """A value without the apostrophe that keeps it from being reformatted."""
+    if not isinstance(value, str) or column.find(value) is not None:
+        return value
+    if value.startswith("'"):
+        return value[1:]
+    if column.verbatim and (at := find_level(column.levels or (), value)) is not None:
+        code = (column.levels or ())[at]
+        if len(value) < len(str(code)):
+            raise ValueError(
+                f"Line {line} has {value!r}, which may be what a spreadsheet made of the code "
+                f"{code!r}. Write '{code} or '{value}, with the apostrophe."
+            )
+    return value
+
+
+def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dict[Cell, Any]:
+    """The values that are not gaps, as the table reads them but with this file's decimal mark."""
+    told = by_column(values)
+    numbers = {
+        name: own[[value not in (table.columns[name].levels or ()) for value in own]]
+        for name, own in told.items()
+        if not table.columns[name].verbatim
+    }
+    notations = {name: table.notation(name) for name in numbers}
+    if decimal:
+        notations = {
+            n: replace(own, decimal=decimal, assumed=False) for n, own in notations.items()
+        }
+    notations = settle_marks(numbers, notations, typed_by_hand=not decimal)
+    return {
+        (row, name): value
+        for name, own in told.items()
+        for row, value in table.as_meant(name, own, notations.get(name)).items()
+        if not table.columns[name].reads_as_gap(value)
+    }
 
 
 def _key(cell: Cell) -> str:
@@ -164,16 +235,34 @@ def _key(cell: Cell) -> str:
     return "k" + hashlib.sha256(json.dumps(codec.encode(cell)).encode()).hexdigest()[:12]
 
 
-def _shows(written: Any, name: Any) -> bool:
-    text = fold(name).lstrip("'")
-    may_be_reformatted = as_text(text) != text and as_number(text) is None
-    written = fold(written).lstrip("'")
-    same_number = as_number(text) is not None and as_number(written) == as_number(text)
-    return written == text or same_number or may_be_reformatted
+def _printable(name: Any) -> str:
+    """Without the control characters that a workbook cannot hold, and within its cells' length."""
+    return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", str(name))[:32_000]
 
 
-def _expects(study: Study, column: Any) -> str:
-    levels = study.table.columns[column].levels
-    if levels is None:
-        return "a value" if study.table.gaps([column]).all() else "a number"
-    return "one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12)
+def _shown(name: Any) -> str:
+    return "" if name is None else fold(_printable(name)).lstrip("' ")
+
+
+def _shows(cell: Any, name: Any, names: set[str]) -> bool:
+    """Whether a cell is `name` or what a spreadsheet makes of it, and not another of `names`."""
+    written, text = _shown(cell), _shown(name)
+    if written == text:
+        return True
+    number, shown = as_number(text), as_number(written.replace(",", "."))
+    is_long = len(text) > 15  # a spreadsheet keeps no more digits
+    if number is not None and number == shown and not is_long:
+        return True
+    if written in names:
+        return False
+    if number is None:
+        return as_text(text) != text
+    precision = 5e-3 if "e" in written else 1e-14  # as in 1.23E+11
+    return shown is not None and isclose(number, shown, rel_tol=precision)
+
+
+def _expects(table: Table, name: Any) -> str:
+    levels = table.columns[name].levels
+    if not levels:
+        return "a value" if table.gaps([name]).all() else "a number"
+    return _printable("one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12))

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
+from bayesacq.data.columns import refuse_error
+from bayesacq.data.plausibility import look_like_quantities, warn, warn_if_far
 from bayesacq.data.purchases import Purchase, cells_of
-from bayesacq.data.table import Cell, Table
+from bayesacq.data.table import Cell, Table, by_column
 
 
 def row_cells(row: Any, values: Any) -> dict[Cell, Any]:
@@ -22,7 +24,7 @@ def purchased_cells(
 ) -> dict[Cell, Any]:
     """The gaps of the purchase that `values` fill; none if all were told before."""
     told, own = _as_cells(table, purchase, values), set(cells_of(purchase))
-    cells = new_cells(table, told)
+    cells = unseen_cells(table, told)
     for row, column in cells:
         if (row, column) not in own:
             raise ValueError(
@@ -34,13 +36,35 @@ def purchased_cells(
             f"No value was given for the gaps in {list(purchase.columns)} of {purchase}. If it "
             "cannot be had, use `decline`."
         )
+    _question(table, cells)
     return cells
 
 
 def _given(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
-    for _, column in cells:
-        require(column, table.columns, "Column", "the label or a feature")
-    return {c: value for c, value in cells.items() if not table.columns[c[1]].reads_as_gap(value)}
+    """The cells that are not gaps, as the table reads them."""
+    given = set()
+    for name, told in by_column(cells).items():
+        require(name, table.columns, "Column", "the label or a feature")
+        column, meant = table.columns[name], table.as_meant(name, told)
+        given |= {(row, name) for row, value in meant.items() if not column.reads_as_gap(value)}
+    return {cell: value for cell, value in cells.items() if cell in given}
+
+
+def _question(table: Table, cells: Mapping[Cell, Any]) -> None:
+    """Warn of values that look like slips. `cells` are read already."""
+    for name, told in by_column(cells).items():
+        column = table.columns[name]
+        texts = [value for value in told if isinstance(value, str) and column.find(value) is None]
+        for text in texts:
+            refuse_error(name, text)
+        if column.levels is None and not texts:
+            numbers = pd.to_numeric(told, errors="coerce").to_numpy(float)
+            warn_if_far(column, told.index.tolist(), numbers)
+        elif not column.levels and not column.verbatim and look_like_quantities(texts):
+            warn(
+                f"{texts[0]!r} makes {name!r} a column of categories. If it is a quantity, "
+                "`correct` it to None, and then give a plain number."
+            )
 
 
 def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
@@ -69,6 +93,12 @@ def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
 
 def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
     """The cells that fill a gap and those that differ from the table, as the table reads them."""
+    new, differing = _compare(table, cells)
+    _question(table, new | differing)
+    return new, differing
+
+
+def _compare(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
     after = table.with_cells(cells)
     new, differing = {}, {}
     for (_, column), at in zip(cells, table.locate(row for row, _ in cells)):
@@ -85,8 +115,23 @@ def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any]
 
 
 def new_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
+    """The `unseen_cells`, with a warning for any that looks like a slip."""
+    new = unseen_cells(table, cells)
+    _question(table, new)
+    return new
+
+
+def check_rows(table: Table, df: pd.DataFrame) -> None:
+    """Warn of any value of new rows that looks like a slip."""
+    after = table.with_rows(df)
+    added = list(enumerate(df.index, len(table.ids)))
+    modelled = [after.columns[name] for name in df.columns if name in table.columns]
+    _question(table, {(row, c.name): c.value(at) for c in modelled for at, row in added})
+
+
+def unseen_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that fill a gap. Empty ones are passed over; a conflict is refused."""
-    new, differing = sort_cells(table, _given(table, cells))
+    new, differing = _compare(table, _given(table, cells))
     for (row, column), value in differing.items():
         was = table.columns[column].value(table.locate([row])[0])
         raise ValueError(

@@ -260,6 +260,7 @@ class Study:
 
     def add_rows(self, df: pd.DataFrame, *, targets: Iterable[Any] | None = None) -> None:
         """Add rows. Unlabelled ones become targets, unless the table or this call lists them."""
+        answers.check_rows(self.table, df)
         self._commit(event="add_rows", rows=df, targets=None if targets is None else list(targets))
 
     def close(self, rows: Any) -> None:

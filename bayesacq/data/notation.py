@@ -1,0 +1,147 @@
+"""How a column's cells are written. A table keeps this, so that every later cell is read alike."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.arguments import plain, require
+from bayesacq.data.columns import as_number, find_level, fold
+from bayesacq.data.decimals import MARKS, is_doubtful, read_decimal, shown_marks
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Reading is idempotent: a cell that was read stays as it is when a journal is replayed."""
+
+    missing: list[Any] = field(default_factory=list)
+    substitutes: dict[str, Any] = field(default_factory=dict)
+    decimal: str | None = None
+    assumed: bool = False  # `decimal` was not declared, so the other mark may not mean thousands
+
+    def read(
+        self, name: Hashable, cells: pd.Series, levels: Sequence[Any] = (), verbatim: bool = False
+    ) -> pd.Series:
+        """The cells with None for missing codes, and substitutes and numbers for their texts.
+
+        Text that names one of `levels` stays, and so does a number that is a `verbatim` code.
+        """
+        if self == Notation() or pd.api.types.is_bool_dtype(cells):
+            return cells
+        if pd.api.types.is_numeric_dtype(cells):
+            codes = [code for code in self._missing_numbers if find_level(levels, code) is None]
+            is_single = cells.dtype == np.float32
+            return cells.mask(cells.isin(np.array(codes, np.float32 if is_single else float)))
+        distinct = {cell for cell in cells if _is_text_or_number(cell)}
+        if not verbatim and (doubtful := self._doubtful(distinct, levels)):
+            raise doubt(name, doubtful[0])
+        meant = {cell: self._meaning(cell, levels, verbatim) for cell in distinct}
+        if all(new is old for old, new in meant.items()):
+            return cells
+        read = [meant[cell] if _is_text_or_number(cell) else cell for cell in cells]
+        if not isinstance(cells.dtype, pd.CategoricalDtype):
+            return pd.Series(read, cells.index, object)
+        kept = pd.Series([meant.get(level, level) for level in cells.cat.categories]).dropna()
+        return pd.Series(read, cells.index, pd.CategoricalDtype(kept.unique(), cells.cat.ordered))
+
+    def read_unused(self, name: Hashable, cells: pd.Series) -> pd.Series:
+        """As `read`, but a column that is only carried along is no reason to refuse a table."""
+        return self.read(name, cells, verbatim=bool(self._doubtful(cells, ())))
+
+    def _meaning(self, cell: Any, levels: Sequence[Any], verbatim: bool) -> Any:
+        number = None
+        if isinstance(cell, str):
+            if cell in levels:
+                return cell
+            if _squeezed(cell) in self._meanings:
+                return self._meanings[_squeezed(cell)]
+            if self.decimal and not cell.isdigit():
+                number = read_decimal(cell.strip(), self.decimal)
+        value = as_number(cell) if number is None else number
+        if value in self._missing_numbers and find_level(levels, value) is None:
+            return None
+        return cell if number is None or verbatim else number
+
+    def _doubtful(self, cells: Iterable[Any], levels: Sequence[Any]) -> list[str]:
+        """The texts whose mark `decimal` does not settle."""
+        if not self.decimal:
+            return []
+        texts = {cell for cell in cells if isinstance(cell, str)}.difference(levels)
+        doubtful = sorted(t for t in filter(is_doubtful, texts) if t not in self._meanings)
+        if doubtful and shown_marks(texts).keys() <= {self.decimal}:
+            return [text for text in doubtful if self.assumed and self.decimal not in text]
+        return doubtful
+
+    @cached_property
+    def _missing_numbers(self) -> list[float]:
+        numbers = map(as_number, self.missing)
+        return [number for number in numbers if number is not None and not np.isnan(number)]
+
+    @cached_property
+    def _meanings(self) -> dict[str, Any]:
+        words = {code: None for code in self.missing if isinstance(code, str)}
+        return {_squeezed(text): meant for text, meant in (words | self.substitutes).items()}
+
+
+def doubt(name: Hashable, text: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} holds {text!r}, whose mark may stand for decimals or for thousands. Set "
+        '`decimal` to "," or ".", or write the number so that it has one reading.'
+    )
+
+
+def _squeezed(cell: Any) -> str:
+    return fold(cell).replace(" ", "")
+
+
+def _is_text_or_number(cell: Any) -> bool:
+    return isinstance(cell, str | Real) and not isinstance(cell, bool) and cell == cell
+
+
+def read_notations(
+    columns: Collection[Any], missing: Any, decimal: Any, substitutes: Any
+) -> dict[Any, Notation]:
+    """Each column's notation, from settings that are for all columns or by column."""
+    settings = {"missing": missing, "decimal": decimal, "substitutes": substitutes}
+    is_flat = isinstance(substitutes, Mapping) and not any(
+        isinstance(meant, Mapping) for meant in substitutes.values()
+    )
+    by_column = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and not (key == "substitutes" and is_flat):
+            for name in value:
+                require(name, columns, f"In `{key}`, column", "in the table")
+            by_column[key] = value
+        else:
+            by_column[key] = dict.fromkeys(columns, value)
+    given = {name: [by_column[key].get(name) for key in settings] for name in columns}
+    return {n: _checked(n, *own) for n, own in given.items() if any(v is not None for v in own)}
+
+
+def _checked(name: Hashable, missing: Any, decimal: Any, substitutes: Any) -> Notation:
+    missing, substitutes = [] if missing is None else missing, substitutes or {}
+    if not pd.api.types.is_list_like(missing) or not all(map(_is_text_or_number, missing)):
+        raise ValueError(f"`missing` must list numbers or texts, such as [-999], not {missing!r}.")
+    if decimal not in (None, *MARKS):
+        raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')
+    if not isinstance(substitutes, Mapping) or not all(
+        isinstance(text, str) and pd.isna(as_number(text)) and _is_text_or_number(meant)
+        for text, meant in substitutes.items()
+    ):
+        raise ValueError(
+            '`substitutes` maps texts that are not numbers to what they mean, as in {"<0.01": '
+            f"0.005}}, for all columns or by column. For {name!r} it has {substitutes!r}."
+        )
+    substitutes = {text: plain(meant) for text, meant in substitutes.items()}
+    notation = Notation([plain(code) for code in missing], substitutes, decimal)
+    meant = list(substitutes.values())
+    if meant and notation.read(name, pd.Series(meant, dtype=object)).tolist() != meant:
+        raise ValueError(
+            f"In `substitutes` of {name!r}, one of {meant} is itself a missing code, a text to "
+            "substitute or a number in quotes."
+        )
+    return notation

@@ -1,0 +1,50 @@
+"""Which decimal mark a file's numbers have."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayesacq.data.decimals import MARKS, is_doubtful, shown_marks
+from bayesacq.data.notation import Notation, doubt
+
+
+def settle_marks(
+    cells: Mapping[Any, pd.Series], notations: Mapping[Any, Notation], typed_by_hand: bool = False
+) -> dict[Any, Notation]:
+    """Each column's notation for this file. Numbers that disagree on the mark are refused.
+
+    Only a column's own numbers can show that the other mark groups thousands, and not if they are
+    `typed_by_hand`. Those may all differ from a declared mark, if each has but one reading.
+    """
+    settled = {}
+    for declared in (None, *MARKS):
+        names = [name for name in cells if _declared(notations[name]) == declared]
+        own = {name: shown_marks(cells[name]) for name in names}
+        shown = {mark: (name, text) for name in names for mark, text in own[name].items()}
+        if len(shown) > 1:
+            (one, point), (other, comma) = shown["."], shown[","]
+            raise ValueError(
+                f"Column {one!r} holds {point!r} and column {other!r} holds {comma!r}, with "
+                "different decimal marks. Mend the cell, or set `decimal` by column."
+            )
+        if declared and shown and declared not in shown:
+            [(name, text)] = shown.values()
+            if not typed_by_hand:
+                raise ValueError(
+                    f"Column {name!r} holds {text!r}, though the decimal mark is {declared!r}. "
+                    "Mend the cell, or set `decimal`."
+                )
+            for name in names:
+                if doubtful := next(filter(is_doubtful, cells[name]), None):
+                    raise doubt(name, doubtful)
+        for name in names:
+            mark = next(iter(shown), notations[name].decimal or ".")
+            assumed = not declared and (typed_by_hand or not own[name])
+            settled[name] = replace(notations[name], decimal=mark, assumed=assumed)
+    return settled
+
+
+def _declared(notation: Notation) -> str | None:
+    return None if notation.assumed else notation.decimal
