@@ -45,7 +45,7 @@ def read_labels(
         limits.refuse_above(limits.CLASSES, len(distinct), f"classes in {name!r}", advice)
     if classes is None:
         classes = _find_classes(name, cells, outcome)
-        if not declared:
+        if not declared and len(classes) <= limits.CLASSES:
             check_found_classes(name, classes, sum(not is_gap(cell) for cell in cells.dropna()))
     classes = tuple(plain(c) for c in classes)
     limits.refuse_above(limits.CLASSES, len(classes), f"classes in {name!r}", advice)
