@@ -1,5 +1,6 @@
 """The classifiers as a scikit-learn estimator."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,19 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         As for `Study`, with the same defaults.
     views : mapping, optional
         Name to columns: names for a DataFrame, otherwise positions.
-    random_state : int, optional
+    random_state : int or RandomState, optional
+    unlabelled : label, None or "auto"
+        The value of `y` that marks an unlabelled row, such as scikit-learn's -1. With "auto", -1
+        does so among labels that are text, and is a class among numbers.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [0.2], [2.9], [3.0], [1.0]], [0, 0, 1, 1, -1]
+    >>> BayesianClassifier(unlabelled=-1).fit(X, y).predict([[0.1], [3.1]]).tolist()
+    [0, 1]
     """
+
+    unlabelled: Any = "auto"  # for an estimator that was pickled without it
 
     def __init__(
         self,
@@ -42,13 +54,15 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         views: Any = None,
         mixture: Any = None,
         inference: Any = None,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
+        unlabelled: Any = "auto",
     ) -> None:
         self.classifier = classifier
         self.views = views
         self.mixture = mixture
         self.inference = inference
         self.random_state = random_state
+        self.unlabelled = unlabelled
 
     def fit(self, X: Any, y: Any) -> "BayesianClassifier":
         df = self._frame(X, reset=True)
@@ -58,6 +72,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             )
         y = column_or_1d(np.asarray(y, object) if hasattr(y, "cat") else y, warn=True)
         check_consistent_length(df, y)
+        y = self._without_marks(y)
         known = pd.Series(y[pd.notna(y)] if y.dtype == object else y).infer_objects().to_numpy()
         check_classification_targets(known)
         self.classes_ = np.unique(known)
@@ -71,7 +86,10 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             if (part := getattr(self, name))
         }
         table = Table(df, label=LABEL, views=self.views)
-        self.study_ = Study(table, criterion=Random(), random_seed=self.random_state, **parts)
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = int(seed.randint(2**31 - 1))
+        self.study_ = Study(table, criterion=Random(), random_seed=seed, **parts)
         _ = self.study_.fit
         return self
 
@@ -87,6 +105,25 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _without_marks(self, y: np.ndarray) -> np.ndarray:
+        """`y` with None in the unlabelled rows."""
+        if self.unlabelled is None:
+            return y
+        automatic = self.unlabelled == "auto"
+        marked = pd.Series(y).isin([-1 if automatic else self.unlabelled]).to_numpy()
+        if not marked.any():
+            return y
+        others = pd.Series(y[~marked]).dropna().infer_objects()
+        if automatic and pd.api.types.is_numeric_dtype(others):
+            if others.nunique() > 1 and others.min() >= 0:
+                warnings.warn(
+                    "-1 is taken for a class. Pass unlabelled=-1 if it marks unlabelled rows, or "
+                    "unlabelled=None if it is one.",
+                    stacklevel=3,
+                )
+            return y
+        return np.where(marked, None, y.astype(object))
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         named = isinstance(X, pd.DataFrame)

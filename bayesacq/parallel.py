@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+from uuid import uuid4
 
 import cloudpickle
 from threadpoolctl import ThreadpoolController
@@ -59,7 +60,10 @@ def map_tasks[A, B](function: Callable[[A], B], tasks: Iterable[A], executor: An
         return
     # Models and priors do not survive plain pickle.
     payload = cloudpickle.dumps(function)
-    futures = [executor.submit(_run, payload, cloudpickle.dumps(task)) for task in tasks]
+    # A name of its own, or dask would take a random task for pure, and reuse a like one's result.
+    futures = [
+        executor.submit(_run, payload, cloudpickle.dumps(task), uuid4().hex) for task in tasks
+    ]
     try:
         yield from (future.result() for future in futures)
     finally:
@@ -67,6 +71,6 @@ def map_tasks[A, B](function: Callable[[A], B], tasks: Iterable[A], executor: An
             future.cancel()
 
 
-def _run(function: bytes, task: bytes) -> Any:
+def _run(function: bytes, task: bytes, name: str) -> Any:
     with _blas().limit(limits=1):  # the executor decides how many cores are busy
         return cloudpickle.loads(function)(cloudpickle.loads(task))

@@ -4,8 +4,12 @@ import pytest
 from scipy import stats
 
 import bayesacq as ba
+from bayesacq.inference import mode
+from bayesacq.inference.checks import check_posterior, nested_r_hat
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import find_gaussian
+from bayesacq.inference.posterior import Posterior
+from tests.tables import study
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 5))
@@ -91,3 +95,52 @@ def test_advi_keeps_a_hyperparameter_apart_from_the_weights():
     draws = ba.ADVI().posterior(Density(model), np.random.default_rng(0), None).draws
     means = [draws[name].mean() for name in ("first", "level", "weights")]
     np.testing.assert_allclose(means, [5, -3, -3], atol=0.15)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_map_agrees_with_pymc_on_a_transformed_variable():
+    with pm.Model() as model:
+        pm.Poisson("count", pm.Gamma("rate", 3, 1), observed=[2])
+    draws = ba.MAP().posterior(Density(model), np.random.default_rng(0), None).draws
+    assert draws["rate"][0] == pytest.approx((3 + 2 - 1) / 2, abs=1e-3)  # 2.5 with the Jacobian
+
+
+@pytest.mark.parametrize("inference", [ba.Laplace(), ba.Laplace(warmup=0), ba.MAP()])
+@pytest.mark.parametrize("limit", ["MAX_HYPER_STEPS", "MAX_HESSIANS"])
+def test_a_search_that_is_cut_short_is_reported(monkeypatch, inference, limit):
+    monkeypatch.setattr(mode, limit, 1)
+    monkeypatch.setattr(mode, "LINE_SEARCH", np.array([0.01]))
+    run = study(inference=inference, criterion=ba.Random())
+    with pytest.warns(UserWarning, match="did not converge"):
+        assert "convergence" in ba.diagnose(run).warnings
+
+
+def short_chains(memory):
+    """Standard normal draws, of which the start of 4 chains of 8 explains the share `memory`."""
+    rng = np.random.default_rng(0)
+    start, fresh = rng.normal(size=(32, 1, 3)), rng.normal(size=(32, 32, 3))
+    draws = {"w": (memory**0.5 * start + (1 - memory) ** 0.5 * fresh).reshape(1024, 3)}
+    return Posterior(draws, acceptance=0.8, logp=rng.normal(size=(128, 8)), chains_per_start=4)
+
+
+def test_nested_r_hat_sees_chains_that_remember_their_start():
+    assert nested_r_hat(short_chains(0.5)) == pytest.approx(np.sqrt(1 + 0.5 / 0.5), rel=0.15)
+    assert [v.failed for m in (0, 0.5) for v in check_posterior(short_chains(m))] == [False, True]
+
+
+@pytest.mark.parametrize("draws", [128, 200, 1024])
+def test_a_healthy_fit_passes_its_checks(draws):
+    assert not any(
+        v.failed for v in check_posterior(study(inference=ba.Laplace(draws)).fit.posterior)
+    )
+
+
+def test_an_inference_that_wants_no_start_is_spared_the_search(monkeypatch):
+    class Given:
+        warm_start = ba.NUTS.warm_start
+
+        def posterior(self, density, rng, start):
+            return Posterior(density.constrain(rng.normal(size=(64, len(density.start)))))
+
+    monkeypatch.setattr(mode, "_find_mode", None)
+    assert len(study(inference=Given()).fit.posterior) == 64

@@ -166,3 +166,30 @@ def test_a_rare_class_is_believed_to_be_rare():
     truth = known(rows=120, strength=0).assign(y=np.resize(["yes"] + ["no"] * 29, 120))
     p = study(table(hide(truth, labelled=60))).predict()["yes"]
     assert p.mean() < 0.075  # a Beta(1, 1) prior gives 3 / 62
+
+
+def test_the_prior_does_not_jump_when_the_last_gap_is_filled():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(rng.normal(size=(30, 20))).add_prefix("x").assign(y=[0, 1] * 15)
+    gappy = df.copy()
+    gappy.iloc[0, 0] = np.nan
+    before, after = (study(ba.Table(d, label="y")).fit.mixture.principal_axes for d in (gappy, df))
+    np.testing.assert_allclose(before[0], after[0], rtol=0.1)
+
+
+def test_prior_sensitivity_is_quiet_on_a_healthy_fit_and_not_on_a_conflict():
+    healthy = study(table(hide(known(rows=400), labelled=300)))
+    conflict = healthy.variant(classifier=ba.MarginalLogistic(intercept=pz.Normal(2, 0.2).to_pymc))
+    quiet, loud = (
+        az.psense_summary(s.fit.idata, var_names=["weights", "intercept"])["diagnosis"] == "✓"
+        for s in (healthy, conflict)
+    )
+    assert quiet.all() and not loud.all()
+
+
+@pytest.mark.parametrize("classes", [["no", "yes"], ["yes", "no"]])
+def test_coefficients_say_which_class_they_favour(classes):
+    fit = study(table(hide(known(), labelled=60), classes=classes)).fit
+    weight = fit.idata.posterior["weights"].sel(feature="a1").mean()
+    assert weight["favours"] == ("yes" if weight > 0 else "no")
+    assert fit.precision.index.name == f"favours {classes[1]!r}"

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import stats
 
 from bayesacq.analysis.leave_one_out import leave_one_out
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
+from bayesacq.inference.checks import check_posterior
 from bayesacq.losses.entropy import Entropy
 from bayesacq.models.cotraining.view_terms import squared_distances
 from bayesacq.models.fit import Fit
@@ -20,11 +20,6 @@ LEADERS = 10
 
 # Where a check warns.
 SIGNIFICANCE = 0.01
-MAX_PARETO_K = 0.7
-MAX_R_HAT = 1.05
-MAX_DIVERGING = 0.005  # share of the draws
-MIN_ACCEPTANCE = 0.4
-MAX_DRIFT = 0.6  # in deviations of the log density
 SPREAD_OF_MISSES = 0.6, 1.3  # in the mixture's stated deviations
 MAX_UNEXPLAINED = 0.4
 MIN_EFFECTIVE_DRAWS = 100
@@ -40,48 +35,7 @@ class Finding:
 
 
 def approximation(study: Study) -> Iterator[Finding]:
-    fit = cast(Fit, study.fit)
-    posterior = fit.posterior
-    if not posterior.converged:
-        yield Finding(
-            "convergence",
-            "The optimiser did not converge.",
-            True,
-            "Use Laplace() with its correction, or NUTS(). ADVI may only need more `max_steps`.",
-        )
-    if posterior.log_ratios is not None:
-        k = pareto_k(posterior.log_ratios)
-        advice = (
-            "The approximation misses the posterior. Use Laplace() with its correction, or NUTS()."
-        )
-        yield Finding("approximation", f"Pareto k is {k:.2f}.", k > MAX_PARETO_K, advice)
-    elif posterior.logp is not None:
-        early, late = posterior.logp[:, 0], posterior.logp[:, -1]
-        drift = abs((late - early).mean()) / posterior.logp.std()
-        r_hat = _r_hat(fit)
-        assert posterior.acceptance is not None
-        most_r_hat = MAX_R_HAT + 50 / len(posterior)  # few draws raise it by chance
-        yield Finding(
-            "approximation",
-            f"The correction accepts {posterior.acceptance:.0%} of its moves; R-hat "
-            f"is {r_hat:.2f}; "
-            f"the log density drifts by {drift:.2f} deviations.",
-            posterior.acceptance < MIN_ACCEPTANCE or drift > MAX_DRIFT or r_hat > most_r_hat,
-            "The draws have not reached the posterior. Use Laplace(warmup=30), or NUTS().",
-        )
-    elif posterior.diverging is not None:
-        r_hat, divergences = _r_hat(fit), int(posterior.diverging.sum())
-        yield Finding(
-            "approximation",
-            f"R-hat is {r_hat:.2f}, with {divergences} divergences.",
-            r_hat > MAX_R_HAT or divergences > MAX_DIVERGING * len(posterior),
-            "Give NUTS more draws, more tuning or a higher `target_accept`.",
-        )
-    elif all(np.ptp(values, axis=0).max() == 0 for values in posterior.draws.values()):
-        text = "One point stands for the posterior, which ignores all doubt about the weights."
-        yield Finding("approximation", text, True, "Use Laplace().")
-    else:
-        yield Finding("approximation", "This inference leaves nothing to judge it by.", None)
+    return (Finding(*verdict) for verdict in check_posterior(cast(Fit, study.fit).posterior))
 
 
 def calibration(study: Study) -> Iterator[Finding]:
@@ -231,21 +185,6 @@ def missingness(study: Study) -> Iterator[Finding]:
 
 
 CHECKS = approximation, calibration, mixture, reweighting, top_pick, promises, missingness
-
-
-def pareto_k(log_ratios: np.ndarray) -> float:
-    if np.ptp(log_ratios) < 1e-4:  # exact; ArviZ cannot fit a tail to equal weights
-        return 0.0
-    return float(array_stats.psislw(-log_ratios, axis=-1)[1])  # it negates its input
-
-
-def _r_hat(fit: Fit) -> float:
-    """The largest, among variables that vary."""
-    chains = max(fit.posterior.chains, 2)
-    length = len(fit.posterior) // chains
-    flat = np.hstack([v.reshape(len(v), -1) for v in fit.posterior.draws.values()])
-    flat = flat[: chains * length, np.ptp(flat, axis=0) > 0].T.reshape(-1, chains, length)
-    return float(np.nanmax(array_stats.rhat(flat)))
 
 
 def _unexplained_structure(

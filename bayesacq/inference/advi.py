@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -32,6 +32,8 @@ class ADVI:
     full_rank: bool = False
     draws: int = 1024
     max_steps: int = 50_000
+
+    warm_start: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_count("draws", self.draws, MIN_DRAWS)

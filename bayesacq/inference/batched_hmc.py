@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesacq.inference.density import Density
-from bayesacq.inference.mode import Gaussian, curvature
+from bayesacq.inference.mode import Gaussian
 
 type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -38,7 +38,7 @@ class Whitened:
         nudge = 0.01
         gradient = density(gaussian.point[None])[1][0, hyper_count:]
         moved = [
-            curvature(density, gaussian.point + e) for e in nudge * np.eye(hyper_count, self.size)
+            density.curvature(gaussian.point + e) for e in nudge * np.eye(hyper_count, self.size)
         ]
         self._shift = np.array([(g - gradient) / nudge for g, _ in moved]) @ root.T @ root
         changes = np.array([root @ (h - gaussian.precision) @ root.T / nudge for _, h in moved])
@@ -76,9 +76,14 @@ class Whitened:
 
 
 def run_chains(
-    target: LogDensity, noise: np.ndarray, warmup: int, kept: int, rng: np.random.Generator
+    target: LogDensity,
+    noise: np.ndarray,
+    group: int,
+    warmup: int,
+    kept: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """A chain from each row of `noise`.
+    """As many chains as `noise` has rows, of which each `group` starts from the same row.
 
     Returns positions (chain, draw, entry), their log densities, and the rate of acceptance.
     """
@@ -88,7 +93,8 @@ def run_chains(
         logp, gradient = target(centre + scale * position)
         return logp, gradient * scale
 
-    state: tuple[np.ndarray, ...] = (noise, *scaled(noise))
+    starts = noise[: -(-len(noise) // group)]
+    state = tuple(part.repeat(group, 0)[: len(noise)] for part in (starts, *scaled(starts)))
     # In d dimensions, a leap that shrinks as d^(−¼) keeps its rate of acceptance.
     step, accepted, history = 1.1 * noise.shape[1] ** -0.25, [], []
     for move in range(warmup + kept):

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.compile import Mode, SharedVariable
-from pytensor.graph import clone_replace, graph_inputs
+from pytensor.graph import Constant, clone_replace, graph_inputs
 from pytensor.graph.fg import FrozenFunctionGraph
 
 # For graphs that are cheap to run, where compiling would take longer than it saves.
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
+# PyTensor's global settings that decide what a graph is compiled to.
+FLAGS = "mode", "linker", "optimizer", "optimizer_including", "optimizer_excluding", "floatX"
 
 
 class Compiled:
@@ -23,12 +26,20 @@ class Compiled:
     """
 
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], mode: Any = None) -> None:
-        self._data = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
+        leaves = list(graph_inputs(outputs))
+        self._data = [v for v in leaves if isinstance(v, SharedVariable)]
         arguments = {variable: variable.type() for variable in self._data}
+        # A constant shares its array with the user, who may change it after it became a key.
+        constants = {
+            v: v.type.make_constant(v.data.copy())
+            for v in leaves
+            if isinstance(v, Constant) and isinstance(v.data, np.ndarray)
+        }
         graph = FrozenFunctionGraph.from_io(
-            [*inputs, *arguments.values()], clone_replace(list(outputs), arguments)
+            [*inputs, *arguments.values()], clone_replace(list(outputs), arguments | constants)
         )
-        self._function, self._lock = _compile(graph, mode)
+        flags = tuple(getattr(pytensor.config, flag) for flag in FLAGS)
+        self._function, self._lock = _compile(graph, mode, flags)
 
     def __call__(self, *values: np.ndarray) -> list[np.ndarray]:
         data = [variable.get_value(borrow=True) for variable in self._data]
@@ -39,7 +50,10 @@ class Compiled:
 
 
 @lru_cache(maxsize=128)
-def _compile(graph: Any, mode: Any) -> tuple[Callable[..., list[np.ndarray]], threading.Lock]:
+def _compile(
+    graph: Any, mode: Any, flags: tuple[Any, ...]
+) -> tuple[Callable[..., list[np.ndarray]], threading.Lock]:
+    """`flags` are PyTensor's, which it reads itself. They are here as a part of the key."""
     thawed = graph.unfreeze()
     function = pm.compile(
         thawed.inputs, thawed.outputs, mode=mode, on_unused_input="ignore", trust_input=True

@@ -1,6 +1,7 @@
 """A model's log density as a function of flat, unconstrained vectors, many at a time."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from bayesacq.parallel import blocks
 
 MAX_SAMPLED_HYPERPARAMETERS = 8
 POINTS_PER_CALL = 256
+DIFFERENCE = 1e-4
 
 
 class Density:
@@ -28,29 +30,36 @@ class Density:
 
     def __init__(self, model: pm.Model, jacobian: bool = True) -> None:
         self.model = model
-        self._jacobian = jacobian
-        parents = {
-            rv: set(ancestors(rv.owner.inputs)) & set(model.free_RVs) for rv in model.free_RVs
-        }
-        hyper = [rv for rv in model.free_RVs if any(rv in p for p in parents.values())]
-        self._variables = hyper + [rv for rv in model.free_RVs if rv not in hyper]
-        self.value_variables = [model.rvs_to_values[rv] for rv in self._variables]
-        self._split = len(hyper)
+        self._jacobian = self._weight_jacobian = jacobian
 
-        start = make_initial_point_expression(
-            free_rvs=model.free_RVs,
-            rvs_to_transforms=model.rvs_to_transforms,
-            initval_strategies=model.rvs_to_initial_values,
-            return_transformed=True,
+    @cached_property
+    def value_variables(self) -> list[Any]:
+        return [self.model.rvs_to_values[rv] for rv in self._variables]
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        return np.concatenate([value.ravel() for value in self._initial_values]).astype(float)
+
+    @cached_property
+    def hyper_count(self) -> int:
+        """The hyperparameters are the first so many entries of a point."""
+        return int(self._edges[self._split])
+
+    @cached_property
+    def held(self) -> bool:
+        return self.hyper_count > MAX_SAMPLED_HYPERPARAMETERS or any(
+            parents and isinstance(rv.owner.op, pm.MvNormal)
+            for rv, parents in self._parents.items()
         )
-        values = dict(zip(model.free_RVs, Compiled([], start, INTERPRETED)()))
-        self._shapes = [values[rv].shape for rv in self._variables]
-        self._edges = np.cumsum([0, *(values[rv].size for rv in self._variables)])
-        self.start = np.concatenate([values[rv].ravel() for rv in self._variables]).astype(float)
-        self.hyper_count = int(self._edges[self._split])  # the first so many entries of a point
-        self.held = self.hyper_count > MAX_SAMPLED_HYPERPARAMETERS or any(
-            parents[rv] and isinstance(rv.owner.op, pm.MvNormal) for rv in parents
-        )
+
+    @cached_property
+    def in_own_units(self) -> "Density":
+        """The density without the Jacobian of the weights' transforms, as `pm.find_MAP` has it."""
+        if all(self.model.rvs_to_transforms[rv] is None for rv in self._variables[self._split :]):
+            return self
+        other = Density(self.model)
+        other._weight_jacobian = False
+        return other
 
     @property
     def weight_names(self) -> list[str]:
@@ -80,10 +89,35 @@ class Density:
             return self(points)[1][:, : self.hyper_count].sum(0)
         return np.concatenate([g.ravel() for g in self._held_gradient(*self._arguments(points))])
 
+    def curvature(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the negated Hessian in the weights, by central differences of gradients.
+
+        One batched call gives all of it, and no second graph has to be compiled.
+        """
+        steps = DIFFERENCE * np.eye(len(point))[self.hyper_count :]
+        gradient = self(np.vstack([point, point + steps, point - steps]))[1][:, self.hyper_count :]
+        above, below = np.split(gradient[1:], 2)
+        hessian = (below - above) / (2 * DIFFERENCE)
+        return gradient[0], (hessian + hessian.T) / 2
+
+    def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """The mean of `hyper_gradient` over weights ~ N(point, rootᵀ root).
+
+        By points one deviation out along each axis, which is exact for a Gaussian prior.
+        """
+        offsets = np.hstack([np.zeros((len(root), self.hyper_count)), root])
+        around = self.hyper_gradient(np.vstack([point + offsets, point - offsets]))
+        return around / 2 + (1 - len(root)) * self.hyper_gradient(point[None])
+
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The model's variables at these points, by name, each with a leading axis of draws."""
-        values = self._constrain(*self._unpack(points))
-        return {variable.name: value for variable, value in zip(self.reported, values)}
+        values = map(np.asarray, self._constrain(*self._unpack(points)))
+        return {  # a constant, such as a fixed precision, has no such axis yet
+            variable.name: value
+            if value.ndim > variable.ndim
+            else value[None].repeat(len(points), 0)
+            for variable, value in zip(self.reported, values)
+        }
 
     @cached_property
     def reported(self) -> list[Any]:
@@ -93,6 +127,41 @@ class Density:
             *free,
             *(d for d in self.model.deterministics if not data & set(ancestors([d], free))),
         ]
+
+    @cached_property
+    def _parents(self) -> dict[Any, set[Any]]:
+        free = self.model.free_RVs
+        return {rv: set(ancestors(rv.owner.inputs)) & set(free) for rv in free}
+
+    @cached_property
+    def _variables(self) -> list[Any]:
+        """The hyperparameters first."""
+        hyper = set().union(*self._parents.values())
+        return sorted(self.model.free_RVs, key=lambda rv: rv not in hyper)
+
+    @cached_property
+    def _split(self) -> int:
+        return len(set().union(*self._parents.values()))
+
+    @cached_property
+    def _initial_values(self) -> list[np.ndarray]:
+        model = self.model
+        start = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies=model.rvs_to_initial_values,
+            return_transformed=True,
+        )
+        values = dict(zip(model.free_RVs, Compiled([], start, INTERPRETED)()))
+        return [values[rv] for rv in self._variables]
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [value.shape for value in self._initial_values]
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.cumsum([0, *(value.size for value in self._initial_values)])
 
     def _unpack(self, points: np.ndarray) -> list[np.ndarray]:
         return [
@@ -111,7 +180,11 @@ class Density:
 
     @cached_property
     def _logp(self) -> tuple[list[Any], Any]:
-        logp = rewrite_pregrad(self.model.logp(jacobian=self._jacobian))
+        logp = self.model.logp(jacobian=self._weight_jacobian)
+        if self._split and self._jacobian != self._weight_jacobian:
+            hyper = self._variables[: self._split]
+            logp += self.model.logp(hyper) - self.model.logp(hyper, jacobian=False)
+        logp = rewrite_pregrad(logp)
         inputs, [batched] = self._vectorize([logp], self._split if self.held else 0)
         return inputs, batched
 
@@ -130,6 +203,32 @@ class Density:
     def _constrain(self) -> Compiled:
         inputs, outputs = self._vectorize(self.model.replace_rvs_by_values(self.reported), 0)
         return Compiled(inputs, outputs, INTERPRETED)
+
+
+class ClosedFormDensity(Density, ABC):
+    """A model's density written out in NumPy, so that nothing is compiled.
+
+    The PyMC model is the truth, and a test holds each subclass to it. `declare` gives that model,
+    with the same data, to an inference that asks for it. A subclass sets `start`, `hyper_count`
+    and `held`, and lays out a point as `Density` would. Its weights have no transforms.
+    """
+
+    def __init__(self, declare: Callable[[], pm.Model]) -> None:
+        self._declare = declare
+
+    @cached_property
+    def model(self) -> pm.Model:
+        return self._declare()
+
+    @property
+    def in_own_units(self) -> Density:
+        return self
+
+    @abstractmethod
+    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    @abstractmethod
+    def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]: ...
 
 
 def _gradient(logp: Any, inputs: list[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """The default inference: a Laplace approximation, corrected toward the exact posterior."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesacq.inference.mode import Gaussian, find_gaussian
 from bayesacq.inference.posterior import MIN_DRAWS, Posterior
 
 DRAWS_PER_CHAIN = 8
+CHAINS_PER_START = 4  # nested R-hat compares chains that began alike with those that did not
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Laplace:
     ) -> Posterior:
         gaussian = find_gaussian(density, start)
         if not self.warmup:
+            _warn_unless(gaussian.converged)
             noise = _antithetic(self.draws, len(gaussian.root), rng)
             points = np.tile(gaussian.point, (self.draws, 1))
             points[:, density.hyper_count :] += noise @ gaussian.root
@@ -49,17 +52,29 @@ class Laplace:
             )
         target = Whitened(density, gaussian)
         noise = _antithetic(-(-self.draws // DRAWS_PER_CHAIN), target.size, rng)
-        positions, logp, acceptance = run_chains(target, noise, self.warmup, DRAWS_PER_CHAIN, rng)
+        positions, logp, acceptance = run_chains(
+            target, noise, CHAINS_PER_START, self.warmup, DRAWS_PER_CHAIN, rng
+        )
         points = target.points(positions.reshape(-1, target.size)[: self.draws])
         # The chains need only a start, so a search that stalled at a prior's kink is no fault.
+        converged = gaussian.converged or gaussian.stalled
+        _warn_unless(converged)
         return Posterior(
-            density.constrain(points), acceptance=acceptance, logp=logp, gaussian=gaussian
+            density.constrain(points),
+            converged=converged,
+            acceptance=acceptance,
+            logp=logp,
+            gaussian=gaussian,
+            chains_per_start=CHAINS_PER_START,
         )
 
 
 @dataclass(frozen=True)
 class MAP:
     """The mode alone, with precisions learned by evidence.
+
+    The weights are those of `pm.find_MAP` at these precisions. `pm.find_MAP` maximises over the
+    precisions too, which pulls the weights toward zero.
 
     It has no doubt about the weights, so only `Refit`, `InformationGain` and the baselines can
     use it.
@@ -68,9 +83,20 @@ class MAP:
     def posterior(
         self, density: Density, rng: np.random.Generator, start: Gaussian | None
     ) -> Posterior:
-        gaussian = find_gaussian(density, start)
+        gaussian = find_gaussian(density.in_own_units, start)
+        _warn_unless(gaussian.converged)
         draws = density.constrain(np.tile(gaussian.point, (MIN_DRAWS, 1)))
-        return Posterior(draws, converged=gaussian.converged, gaussian=gaussian)
+        # Without the Jacobian, the curvature is not that of any Laplace approximation.
+        usable = gaussian if density.in_own_units is density else None
+        return Posterior(draws, converged=gaussian.converged, gaussian=usable)
+
+
+def _warn_unless(converged: bool) -> None:
+    if not converged:
+        warnings.warn(
+            "The search for the posterior's mode did not converge. See `diagnose`, or use NUTS().",
+            stacklevel=3,
+        )
 
 
 def _antithetic(count: int, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,13 +1,14 @@
 """The Laplace approximation over the weights, with hyperparameters learned by evidence."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dtrtri
 
 from bayesacq.inference.density import Density
 
-DIFFERENCE = 1e-4
 HYPER_TOLERANCE = 0.01
 LONGEST_HYPER_STEP = 1.5  # on the log scale; past that the last mode is a poor start
 MAX_HYPER_STEPS = 60
@@ -24,6 +25,7 @@ class Gaussian:
     root: np.ndarray  # rows r with Σ r rᵀ = precision⁻¹
     hyper_covariance: np.ndarray  # a rough one, from the search
     converged: bool
+    stalled: bool = False  # no step rises any more, though the gradient is not zero: a kink
 
 
 def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
@@ -38,48 +40,34 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
     for remaining in reversed(range(MAX_HYPER_STEPS)):
-        point, precision, factor, at_mode = _find_mode(density, point, factor)
-        root = solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
+        point, precision, factor, end = _find_mode(density, point, factor)
+        root = dtrtri(factor.T)[0].T
         if settled or not remaining:
             break
-        before, slope = slope, _evidence_gradient(density, point, root)
+        before, slope = slope, density.evidence_gradient(point, root)
         covariance = _bfgs_update(covariance, step, before - slope)
         step = covariance @ slope
         if settled := np.abs(step).max() < HYPER_TOLERANCE:
             break
         step /= max(1, np.abs(step).max() / LONGEST_HYPER_STEP)
         point[:hyper_count] += step
-    return Gaussian(point, precision, root, covariance, bool(settled and at_mode))
-
-
-def curvature(density: Density, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient and the negated Hessian in the weights, by central differences of gradients.
-
-    One batched call gives all of it, and no second graph has to be compiled.
-    """
-    hyper_count = density.hyper_count
-    steps = DIFFERENCE * np.eye(len(point))[hyper_count:]
-    gradient = density(np.vstack([point, point + steps, point - steps]))[1][:, hyper_count:]
-    above, below = np.split(gradient[1:], 2)
-    hessian = (below - above) / (2 * DIFFERENCE)
-    return gradient[0], (hessian + hessian.T) / 2
+    end = end if settled else "unfinished"
+    return Gaussian(point, precision, root, covariance, end == "mode", end == "kink")
 
 
 def _find_mode(
     density: Density, point: np.ndarray, factor: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Literal["mode", "kink", "unfinished"]]:
     """Newton's method in the weights, keeping a Hessian for as long as it serves."""
     hyper_count = density.hyper_count
     [logp], [gradient] = density(point[None])
     if not np.isfinite(logp):
         raise ValueError("The model's log density is not finite at its start. Check the priors.")
-    for _ in range(MAX_HESSIANS):
-        decrement = np.inf
+    for attempt in range(MAX_HESSIANS):
+        decrement, at_first = np.inf, logp
         while factor is not None:
             step = np.zeros(len(point))
-            step[hyper_count:] = cho_solve(
-                (factor, True), gradient[hyper_count:], check_finite=False
-            )
+            step[hyper_count:] = _solve(factor, gradient[hyper_count:])
             before, decrement = decrement, step @ gradient
             if decrement < 1e-8 or decrement > 0.6 * before:  # done, or the Hessian is stale
                 break
@@ -88,12 +76,18 @@ def _find_mode(
             if logps[best := logps.argmax()] <= logp:
                 break
             point, logp, gradient = trials[best], logps[best], gradients[best]
-        fresh, precision = curvature(density, point)
+        fresh, precision = density.curvature(point)
         factor = _factorise(precision)
-        if fresh @ cho_solve((factor, True), fresh, check_finite=False) < 1e-6:
-            return point, precision, factor, True
+        if fresh @ _solve(factor, fresh) < 1e-6:
+            return point, precision, factor, "mode"
+        if attempt and logp - at_first < 1e-6:
+            return point, precision, factor, "kink"
     assert factor is not None
-    return point, precision, factor, False
+    return point, precision, factor, "unfinished"
+
+
+def _solve(factor: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    return cho_solve((factor.T, False), gradient, check_finite=False)  # as LAPACK lays it out
 
 
 def _factorise(precision: np.ndarray) -> np.ndarray:
@@ -105,13 +99,6 @@ def _factorise(precision: np.ndarray) -> np.ndarray:
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(precision)
         return np.linalg.cholesky(vectors * np.maximum(np.abs(values), 0.1) @ vectors.T)
-
-
-def _evidence_gradient(density: Density, point: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """By points one deviation out along each axis: exact when the weights' prior is Gaussian."""
-    offsets = np.hstack([np.zeros((len(root), density.hyper_count)), root])
-    around = density.hyper_gradient(np.vstack([point + offsets, point - offsets]))
-    return around / 2 + (1 - len(root)) * density.hyper_gradient(point[None])
 
 
 def _bfgs_update(covariance: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """PyMC's No-U-Turn sampler: slow, and the reference for the others."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pymc as pm
+from pymc.model.transform import change_value_transforms
 
 from bayesacq.arguments import check_count
 from bayesacq.inference.density import Density
@@ -20,6 +22,8 @@ class NUTS:
     chains: int = 4
     target_accept: float = 0.9
     nuts_sampler: str = "pymc"
+
+    warm_start: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_count("chains", self.chains, 1)
@@ -40,8 +44,21 @@ class NUTS:
             random_seed=rng,
             quiet=True,
             compute_convergence_checks=False,  # `diagnose` reports them
-            model=density.model,
+            model=_for_sampling(density.model),
         )
         by_chain = {v.name: idata.posterior[v.name].values for v in density.reported}
         draws = {name: np.concatenate(values) for name, values in by_chain.items()}
         return Posterior(draws, self.chains, diverging=idata.sample_stats["diverging"].values)
+
+
+def _for_sampling(model: pm.Model) -> pm.Model:
+    """The same posterior, in the coordinates that a variable's `tag.sampling_transform` offers."""
+    transforms = {
+        rv: rv.tag.sampling_transform
+        for rv in model.free_RVs
+        if hasattr(rv.tag, "sampling_transform")
+    }
+    # PyMC cannot copy a model that has initial values of its own.
+    if not transforms or any(value is not None for value in model.rvs_to_initial_values.values()):
+        return model
+    return change_value_transforms(model, transforms)

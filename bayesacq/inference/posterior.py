@@ -26,6 +26,7 @@ class Posterior:
     logp: np.ndarray | None = None  # (short chain, draw), to see whether they still drift
     diverging: np.ndarray | None = None
     gaussian: Gaussian | None = None
+    chains_per_start: int = 1  # so many short chains in a row began at one point
 
     def __len__(self) -> int:
         return len(next(iter(self.draws.values())))
@@ -36,5 +37,12 @@ class Inference(Protocol):
     def posterior(
         self, density: Density, rng: np.random.Generator, start: Gaussian | None
     ) -> Posterior:
-        """Fit `density.model` to its current data. `start` is the fit of similar data."""
+        """Fit `density.model` to its current data. `start` is the fit of similar data.
+
+        A class that has no use for it sets `warm_start = False`, and is spared the search.
+        """
         ...
+
+
+def wants_start(inference: Inference) -> bool:
+    return getattr(inference, "warm_start", True)

@@ -1,6 +1,7 @@
 """Models that are one PyMC model of the label given the features."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import pymc as pm
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
+from bayesacq.inference.density import Density
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.fit import DeclaredFitter, Fit, Predictor
 from bayesacq.models.model import Model
@@ -31,6 +33,10 @@ class DeclaredModel(Model):
 
     @abstractmethod
     def predictor(self, fit: Fit) -> Predictor: ...
+
+    def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
+        """A way to the density of `declare`, for any rows like these, that compiles nothing."""
+        return None
 
     def coords(self, table: Table) -> dict[str, list[Any]]:
         """Coordinates beyond feature, class and view."""

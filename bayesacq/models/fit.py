@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from bayesacq.arguments import plain
 from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.compat.names import former_members, former_names
@@ -19,10 +20,11 @@ from bayesacq.features.feature_model import Points
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import Gaussian, find_gaussian
-from bayesacq.inference.posterior import Inference, Posterior
+from bayesacq.inference.posterior import Inference, Posterior, wants_start
 from bayesacq.models.model import Fitter
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import serial_blas
+from bayesacq.progress import progress
 
 __getattr__ = former_names(__name__)
 
@@ -56,6 +58,8 @@ class Declaration(Protocol):
 
     def predictor(self, fit: "Fit") -> Predictor: ...
 
+    def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None: ...
+
 
 @former_members
 class DeclaredFitter(Fitter):
@@ -78,8 +82,8 @@ class DeclaredFitter(Fitter):
         return self.classifier.declare(self.reference_rows)
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
-        rows, start = self.with_coords(rows), self._start if self._warm_start else None
-        with self.loaded(rows) as density:
+        rows, start = self.with_coords(rows), self._start if wants_start(self.inference) else None
+        with self.density(rows) as density:
             return Fit(table, rows, self.inference.posterior(density, rng, start), self)
 
     def with_coords(self, rows: EncodedTable) -> EncodedTable:
@@ -89,7 +93,7 @@ class DeclaredFitter(Fitter):
 
     def gaussian(self, rows: EncodedTable) -> Gaussian:
         start = self._start
-        with self.loaded(rows) as density:
+        with self.density(rows) as density:
             return find_gaussian(density, start)
 
     def shared[T](self, build: Callable[..., T], *settings: Any) -> T:
@@ -97,6 +101,16 @@ class DeclaredFitter(Fitter):
         if (build, settings) not in self._built:
             self._built[build, settings] = build(self.model, *settings)
         return self._built[build, settings]
+
+    @contextmanager
+    def density(self, rows: EncodedTable) -> Iterator[Density]:
+        """The log density given these rows: the model's closed form, if it has one."""
+        with serial_blas(), progress("Fitting"):
+            if self._closed_form is None:
+                with self.loaded(rows) as density:
+                    yield density
+            else:
+                yield self._closed_form(rows)
 
     @contextmanager
     def loaded(self, rows: EncodedTable) -> Iterator[Density]:
@@ -113,13 +127,13 @@ class DeclaredFitter(Fitter):
         # A copy declares its own model; its compiled functions are found again by their graphs.
         return {name: v for name, v in vars(self).items() if name != "model"} | {"_built": {}}
 
-    @property
-    def _warm_start(self) -> bool:
-        return getattr(self.inference, "warm_start", True)
+    @cached_property
+    def _closed_form(self) -> Callable[[EncodedTable], Density] | None:
+        return self.classifier.closed_form(self.reference_rows)
 
     @cached_property
     def _start(self) -> Gaussian:
-        with self.loaded(self.reference_rows) as density:
+        with self.density(self.reference_rows) as density:
             return find_gaussian(density)
 
 
@@ -153,9 +167,13 @@ class Fit(Belief):
 
     @property
     def precision(self) -> pd.DataFrame:
-        """The curvature of the log posterior in the weights, at their mode."""
+        """The curvature of the log posterior in the weights, at their mode.
+
+        With two classes, the index is named for the one that a positive weight favours.
+        """
         names = self.fitter.shared(Density).weight_names
-        return pd.DataFrame(self.gaussian.precision, names, names)
+        sign = f"favours {plain(self.table.classes[1])!r}" if self.rows.n_classes == 2 else None
+        return pd.DataFrame(self.gaussian.precision, pd.Index(names, name=sign), names)
 
     @property
     def mixture(self) -> MixtureFit:

@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.graph import vectorize_graph
+from pytensor.graph import ancestors, vectorize_graph
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.inference.compilation import INTERPRETED, Compiled
@@ -22,7 +22,8 @@ def to_datatree(
     """The posterior, and `label` in the rows where it is known: a number, or a position in `class`.
 
     The pointwise likelihood is that of the fit's one prediction for each row, so that all
-    models can be compared, whatever their graphs observe.
+    models can be compared, whatever their graphs observe. With two classes, the posterior's
+    coordinate `favours` is the class that a positive coefficient makes more likely.
     """
     rows = np.flatnonzero(fit.rows.known)
     observed = fit.rows.labels[rows].astype(int if fit.table.classes else float)
@@ -56,16 +57,25 @@ def to_datatree(
         )
         for group, values in groups.items()
     }
+    if fit.rows.n_classes == 2:
+        datasets["posterior"].coords["favours"] = _storable(fit.table.classes)[1]
     datasets["observed_data"] = xr.Dataset({"label": ("row", observed)}, {"row": coords["row"]})
     return xr.DataTree.from_dict(datasets)
 
 
 class LogPrior:
-    """Each free variable's log density given its parents, for a batch of draws."""
+    """The log density of each variable whose prior is fixed, for a batch of draws.
+
+    Power-scaling a prior that is itself learned finds a conflict in any healthy hierarchy, so
+    those are left out, as Kallioinen and others (2024) advise.
+    """
 
     def __init__(self, model: pm.Model) -> None:
-        self._names = [rv.name for rv in model.free_RVs]
-        values = {rv: rv.type() for rv in model.free_RVs}
+        free = set(model.free_RVs)
+        values = {
+            rv: rv.type() for rv in model.free_RVs if not free & set(ancestors(rv.owner.inputs))
+        }
+        self._names = [rv.name for rv in values]
         terms = pm.logprob.conditional_logp(values)
         batched = {
             v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in values.values()

@@ -1,6 +1,8 @@
 """Logistic regression with gaps integrated out (Williams, Liao and Carin)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,13 @@ import pymc as pm
 from bayesacq.arguments import Prior, check_priors
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
+from bayesacq.inference.density import Density
 from bayesacq.models.aligned_normal import aligned_normal
 from bayesacq.models.declared import DeclaredModel, label_data
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import LinearPredictor, logit_weights
+from bayesacq.models.linear_density import LinearDensity, LinearPriors, linear_priors
+from bayesacq.models.linear_likelihood import LinearLikelihood
 from bayesacq.models.priors import (
     VAGUE_PRECISION,
     alignment_prior,
@@ -21,6 +26,8 @@ from bayesacq.models.priors import (
 )
 from bayesacq.outcomes.classes import SOFTENING
 from bayesacq.outcomes.outcome import LinearOutput
+
+LABEL_INFORMATION = 0.1  # a typical p (1 − p)
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,10 @@ class MarginalLogistic(DeclaredModel):
             else:
                 ridge = VAGUE_PRECISION if self.ridge is None else self.ridge("ridge")
                 alignment = 0 if self.alignment is None else self.alignment("alignment")
-                weights = aligned_normal("weights", ridge, alignment, spectrum, axes, dims)
+                information = LABEL_INFORMATION * means.shape[0]
+                weights = aligned_normal(
+                    "weights", ridge, alignment, spectrum, axes, dims, information
+                )
             intercept = self.intercept("intercept", dims=per_class or None)
             if many:
                 weights, intercept = logit_weights(weights.T), logit_weights(intercept)
@@ -104,6 +114,28 @@ class MarginalLogistic(DeclaredModel):
             variance = (_project(roots, weights) ** 2).sum(2)[pattern]
             rows.outcome.observe(LinearOutput(mean, variance, responsibilities, self.link), data)
         return model
+
+    def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
+        if self.weights is not None or type(self).declare is not MarginalLogistic.declare:
+            return None
+        if rows.outcome.closed_form() is None:
+            return None
+        dims = ("class",) if rows.per_class else None
+        priors = linear_priors(self.ridge, self.alignment, self.intercept, rows.coords, dims)
+        return None if priors is None else partial(self._density, priors)
+
+    def _density(self, priors: LinearPriors, rows: EncodedTable) -> Density:
+        data, likelihood = self.data(rows), rows.outcome.closed_form()
+        assert likelihood is not None
+        evidence = rows.label_likelihood[rows.training]
+        return LinearDensity(
+            partial(self.declare, rows),
+            LinearLikelihood(data, likelihood(evidence, data["responsibilities"], self.link)),
+            priors,
+            data["spectrum"],
+            data["axes"],
+            rows.outcome.n_outputs,
+        )
 
     def predictor(self, fit: Fit) -> LinearPredictor:
         draws = fit.posterior.draws

@@ -18,11 +18,8 @@ import pytensor.tensor as pt
 from scipy.special import ndtr
 
 from bayesacq.data.table import Table
+from bayesacq.outcomes.class_likelihood import FLOOR, SOFTENING, ClassLikelihood
 from bayesacq.outcomes.outcome import Answers, LinearOutput, Nodes, Outcome, Predictive
-
-FLOOR = 1e-7  # of any probability, so that no label is impossible
-# Of the usual constants, 3/π² and π/8 err by up to 0.02 against quadrature; this one by 0.01.
-SOFTENING = {"logit": 0.35, "probit": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +120,11 @@ class Classes(Outcome):
                 dtype="int64",
                 observed=known,
             )
+
+    def closed_form(self) -> type[ClassLikelihood] | None:
+        return (
+            ClassLikelihood if type(self) is Classes else None
+        )  # a subclass may observe otherwise
 
     def parameters(self, eta: LinearOutput, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         logits, outputs = eta.mean, eta.mean.shape[2]

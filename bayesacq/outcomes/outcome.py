@@ -1,9 +1,9 @@
 """The seam for outcomes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,18 @@ class LinearOutput:
     responsibilities: Any  # (row, component)
     link: str = "logit"  # for outcomes that have a choice
     pattern: np.ndarray | None = None  # (row,): in NumPy, each row's place in `variance`
+
+
+class LabelLikelihood(Protocol):
+    def __call__(
+        self, mean: np.ndarray, variance: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The labels' log likelihood (row, point), and its slopes in `mean` and in `variance`.
+
+        `mean` is (row, component, output, point), and may be overwritten. `variance` is the sum
+        over outputs, (row, component, point), or None when there is no gap.
+        """
+        ...
 
 
 class Predictive(ABC):
@@ -119,6 +131,10 @@ class Outcome(ABC):
     @abstractmethod
     def observe(self, eta: LinearOutput, data: Mapping[str, np.ndarray]) -> None:
         """Add the likelihood of the labels to the current PyMC model, as the variable "label"."""
+
+    def closed_form(self) -> Callable[[np.ndarray, np.ndarray, str], LabelLikelihood] | None:
+        """`observe` in NumPy, from evidence, responsibilities and link, which spares compiling."""
+        return None
 
     @abstractmethod
     def parameters(self, eta: LinearOutput, draws: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -76,6 +76,11 @@ def run_em(
     return components
 
 
+def expected_scatter(x: np.ndarray, components: Components) -> np.ndarray:
+    """Σ_n E[x_n x_nᵀ | the row's observed cells]."""
+    return sum(components.map(lambda _, conditional: _statistics(conditional)[2].sum(0), x))
+
+
 def choose_structure(
     x: np.ndarray, view_of: np.ndarray, structure: Structure, components: bool, shrinkage: bool
 ) -> Structure:

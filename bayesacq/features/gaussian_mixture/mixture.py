@@ -1,12 +1,12 @@
 """The user's choice of mixture over the features, and its fit."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
-from scipy.optimize import minimize
 
 from bayesacq.arguments import Prior, check_count, check_priors
 from bayesacq.features.feature_model import Points
@@ -15,6 +15,7 @@ from bayesacq.features.gaussian_mixture.em import (
     SHRINKAGES,
     Structure,
     choose_structure,
+    expected_scatter,
     feature_variances,
     run_em,
 )
@@ -116,11 +117,15 @@ class MixtureFit:
 
     @cached_property
     def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The features' variances along their main axes, and those axes as columns."""
-        if np.isnan(self.x).any():
-            return np.linalg.eigh(self.components.covariance)
-        imagined = SHRINKAGES[0] * np.diag(feature_variances(self.x))
-        return np.linalg.eigh((self.x.T @ self.x + imagined) / (len(self.x) + SHRINKAGES[0]))
+        """The features' variances along their main axes, and those axes as columns.
+
+        They are those of Σ E[x xᵀ | observed cells], so one more cell moves them by one row's
+        worth, also when it fills the last gap.
+        """
+        x = self._sampled_x
+        scatter = expected_scatter(x, self.components) if np.isnan(x).any() else x.T @ x
+        imagined = SHRINKAGES[0] * np.diag(feature_variances(x))
+        return np.linalg.eigh((scatter + imagined) / (len(x) + SHRINKAGES[0]))
 
     @cached_property
     def model(self) -> pm.Model:
@@ -177,6 +182,8 @@ class MixtureFit:
 
     @staticmethod
     def _optimum(model: pm.Model) -> Components:
+        from scipy.optimize import minimize  # slow to import
+
         density = Density(model, jacobian=False)
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -185,8 +192,13 @@ class MixtureFit:
                 gradient[: density.hyper_count] = density.hyper_gradient(point[None])
             return -logp, -gradient
 
-        best = minimize(objective, density.start, jac=True, method="L-BFGS-B").x
-        return _pool(density.constrain(best[None]), 1)
+        best = minimize(objective, density.start, jac=True, method="L-BFGS-B")
+        if not best.success:
+            warnings.warn(
+                "The search for the mixture's mode did not converge. Check its priors.",
+                stacklevel=2,
+            )
+        return _pool(density.constrain(best.x[None]), 1)
 
 
 def _pool(draws: dict[str, np.ndarray], count: int) -> Components:

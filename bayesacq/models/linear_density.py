@@ -1,0 +1,175 @@
+"""The log density of `MarginalLogistic` in NumPy, with its gradient and curvature."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from bayesacq.arguments import Prior
+from bayesacq.inference.density import DIFFERENCE, ClosedFormDensity
+from bayesacq.inference.scalar_priors import ScalarPrior, recognise
+from bayesacq.models.linear_likelihood import LinearLikelihood
+from bayesacq.models.priors import VAGUE_PRECISION
+from bayesacq.parallel import blocks
+
+BLOCK = 4_000_000  # numbers in the largest array of one block of points
+MIN_COLUMNS = 128  # of a matrix product, below which it is slow
+
+
+class LinearPriors(NamedTuple):
+    """None stands for a hyperparameter that is turned off."""
+
+    ridge: ScalarPrior | None
+    alignment: ScalarPrior | None
+    intercept: ScalarPrior
+
+
+def linear_priors(
+    ridge: Prior | None,
+    alignment: Prior | None,
+    intercept: Prior,
+    coords: Mapping[str, Any],
+    intercept_dims: tuple[str, ...] | None,
+) -> LinearPriors | None:
+    """The priors in NumPy, or None if one of them needs PyMC's own density."""
+    found = {"intercept": recognise(intercept, "intercept", coords, intercept_dims)}
+    for name, prior in {"ridge": ridge, "alignment": alignment}.items():
+        if prior is not None:
+            found[name] = recognise(prior, name, coords)
+    usable = {n: p for n, p in found.items() if p is not None and p.positive == (n == "ridge")}
+    if len(usable) < len(found):
+        return None
+    return LinearPriors(usable.get("ridge"), usable.get("alignment"), usable["intercept"])
+
+
+class LinearDensity(ClosedFormDensity):
+    """A point is log ridge, alignment, the weights (output, feature) and the intercepts.
+
+    Along each of the `axes`, the weights have the precision ridge · tr Σ / spectrum^alignment.
+    """
+
+    held = False
+
+    def __init__(
+        self,
+        declare: Callable[[], pm.Model],
+        likelihood: LinearLikelihood,
+        priors: LinearPriors,
+        spectrum: np.ndarray,
+        axes: np.ndarray,
+        outputs: int,
+    ) -> None:
+        super().__init__(declare)
+        self._likelihood, self._intercept, self._outputs = likelihood, priors.intercept, outputs
+        self._axes = {np.dtype(kind): axes.astype(kind, copy=False) for kind in ("f4", "f8")}
+        self._width = len(axes)
+        # The log precisions are `_offset + hyperparameters @ _slopes`.
+        slopes = {"ridge": np.ones(len(axes)), "alignment": -np.log(spectrum)}
+        self._hyper = {name: prior for name in slopes if (prior := getattr(priors, name))}
+        self._slopes = np.reshape([slopes[name] for name in self._hyper], (-1, len(axes)))
+        self._offset = np.log(spectrum.sum() * (1 if priors.ridge else VAGUE_PRECISION))
+        self.hyper_count = len(self._hyper)
+        self.start = np.concatenate(
+            [
+                [prior.start for prior in self._hyper.values()],
+                np.zeros(outputs * len(axes)),
+                np.broadcast_to(priors.intercept.start, outputs),
+            ]
+        )
+
+    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logp, gradient = np.empty(len(points)), np.empty_like(points)
+        size = max(BLOCK // self._likelihood.size, MIN_COLUMNS) // self._outputs
+        with np.errstate(all="ignore"):  # far out, where the density is zero
+            for block in blocks(len(points), size):
+                logp[block], gradient[block] = self._evaluate(points[block])
+        return np.where(np.isfinite(logp), logp, -np.inf), gradient
+
+    def curvature(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        hyper, weights, intercept = self._split_up(point[None])
+        outputs, width = self._outputs, self._width
+        hessian = self._likelihood.hessian(self._coefficients(weights, intercept)[..., 0])
+        hessian = hessian.reshape(outputs, width + 1, outputs, width + 1)
+        negated = -centred(centred(hessian, 0), 2)
+        scaled = self._axes[point.dtype] * np.exp(0.5 * self._log_precisions(hyper))
+        prior = scaled @ scaled.T
+        above, below = (
+            self._intercept(intercept + step)[1][0] for step in (DIFFERENCE, -DIFFERENCE)
+        )
+        for at in range(outputs):
+            negated[at, :width, at, :width] += prior
+            negated[at, width, at, width] += (below[at] - above[at]) / (2 * DIFFERENCE)
+        precision = negated.reshape(outputs * (width + 1), -1)
+        if outputs > 1:  # the intercepts go last
+            order = np.argsort(np.arange(len(precision)) % (width + 1) == width, kind="stable")
+            precision = precision[order].take(order, axis=1)
+        return self(point[None])[1][0, self.hyper_count :], precision
+
+    def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
+        hyper, weights, _ = self._split_up(point[None])
+        vectors = np.vstack([weights[0], root[:, : -self._outputs].reshape(-1, self._width)])
+        along = vectors @ self._axes[point.dtype]
+        squares = np.einsum("va,va->a", along, along) * np.exp(self._log_precisions(hyper))
+        return self._prior(hyper, squares)[1][0]
+
+    def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        hyper, weights, intercept = self._split_up(points.astype(float))
+        if self._outputs == 1:
+            weights, intercept = weights[:, 0], intercept[:, 0]
+        draws = {
+            name: np.exp(values) if prior.positive else values
+            for (name, prior), values in zip(self._hyper.items(), hyper.T)
+        }
+        return draws | {"weights": weights, "intercept": intercept}
+
+    def _split_up(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        weights = points[:, self.hyper_count : -self._outputs]
+        shape = len(points), self._outputs, self._width
+        return points[:, : self.hyper_count], weights.reshape(shape), points[:, -self._outputs :]
+
+    def _coefficients(self, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        return centred(np.concatenate([weights.T, intercept.T[None]]), 1)
+
+    def _evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        hyper, weights, intercept = self._split_up(points)
+        axes = self._axes[points.dtype]
+        along = (weights.reshape(-1, self._width) @ axes).reshape(weights.shape)
+        pull = along * np.exp(self._log_precisions(hyper)).astype(points.dtype)[:, None]
+        logp, in_hyper = self._prior(hyper, np.einsum("pla,pla->pa", along, pull))
+        of_intercept, in_intercept = self._intercept(intercept)
+        of_labels, in_coefficients = self._likelihood(self._coefficients(weights, intercept))
+        in_coefficients = centred(in_coefficients, 1).T
+        in_weights = in_coefficients[..., :-1] - (pull.reshape(-1, self._width) @ axes.T).reshape(
+            weights.shape
+        )
+        parts = (
+            in_hyper,
+            in_weights.reshape(len(points), -1),
+            in_intercept + in_coefficients[..., -1],
+        )
+        return logp + of_intercept.sum(1) + of_labels, np.concatenate(parts, 1, dtype=points.dtype)
+
+    def _log_precisions(self, hyper: np.ndarray) -> np.ndarray:
+        return self._offset + hyper @ self._slopes
+
+    def _prior(self, hyper: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log prior of hyperparameters and weights, and its gradient in the former.
+
+        `squares` (point, axis) are the weights' squares times their precisions, over all outputs.
+        """
+        constants = self._outputs * (self._log_precisions(hyper) - np.log(2 * np.pi))
+        logp = 0.5 * (constants - squares).sum(1)
+        gradient = 0.5 * (self._outputs - squares) @ self._slopes.T
+        for at, prior in enumerate(self._hyper.values()):
+            own, slope = prior(hyper[:, at])
+            logp += own
+            gradient[:, at] += slope
+        return logp, gradient
+
+
+def centred(values: np.ndarray, axis: int) -> np.ndarray:
+    """As `logit_weights`, which is its own transpose, along the axis of outputs."""
+    if values.shape[axis] == 1:
+        return values
+    return (values - values.mean(axis, keepdims=True)) * 0.5**0.5

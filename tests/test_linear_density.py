@@ -1,0 +1,101 @@
+"""The NumPy density against the PyMC model that it stands in for."""
+
+from functools import partial
+
+import numpy as np
+import preliz as pz
+import pymc as pm
+import pytensor
+import pytest
+
+import bayesacq as ba
+from bayesacq.inference import compilation
+from bayesacq.inference.density import Density
+from tests.tables import hide, known, study, table
+
+
+def annotated():
+    run = study(table(annotators={"nurse": ba.Annotator(0.1, 0.2)}))
+    for row, label in known()["y"][10:30].items():
+        run.record(row, {"nurse": label})
+    return run.table
+
+
+CASES = {
+    "gaps": (table, {}),
+    "three classes": (lambda: table(hide(known(classes=3))), {}),
+    "complete": (lambda: table(hide(known(classes=3), hidden=0)), {"alignment": None}),
+    "no labels": (lambda: table(hide(known(), labelled=0), classes=["no", "yes", "?"]), {}),
+    "annotator": (annotated, {"link": "probit", "ridge": None}),
+    "other priors": (
+        table,
+        {
+            "ridge": partial(pm.LogNormal, mu=0.3, sigma=0.7),
+            "alignment": partial(pm.StudentT, nu=4, mu=0.5, sigma=0.3),
+            "intercept": pz.Normal(-1, 2).to_pymc,
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytensor.config.change_flags(mode=compilation.INTERPRETED)
+def test_the_closed_form_equals_the_declared_model(case):
+    make_table, settings = CASES[case]
+    classifier = ba.MarginalLogistic(**settings)
+    rows = study(make_table(), classifier=classifier, mixture=ba.Mixture(2)).fit.rows
+    ours, truth = classifier.closed_form(rows)(rows), Density(classifier.declare(rows))
+    assert (ours.hyper_count, ours.held) == (truth.hyper_count, truth.held)
+    np.testing.assert_allclose(ours.start, truth.start, atol=1e-6)
+
+    rng = np.random.default_rng(0)
+    points = ours.start + rng.normal(size=(5, len(ours.start)))
+    root = rng.normal(size=[len(ours.start) - ours.hyper_count] * 2)
+    close = partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-5)
+    for found, expected in zip(
+        (*ours(points), *ours.curvature(points[0])), (*truth(points), *truth.curvature(points[0]))
+    ):
+        close(found, expected)
+    close(ours.evidence_gradient(points[0], root), truth.evidence_gradient(points[0], root))
+    for single, double in zip(ours(points.astype("f4")), ours(points)):
+        close(single, double, rtol=1e-3, atol=1e-3)
+    draws, expected = ours.constrain(points), truth.constrain(points)
+    assert draws.keys() == expected.keys()
+    for name in draws:
+        close(draws[name], expected[name])
+
+
+def hierarchical(name, **kwargs):
+    return pm.Normal(name, 0, pm.HalfNormal("scale"), **kwargs)
+
+
+class Penalised(ba.MarginalLogistic):
+    def declare(self, rows):
+        with super().declare(rows) as model:
+            pm.Potential("penalty", -(model["intercept"] ** 2))
+        return model
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        ba.MarginalLogistic(ridge=pm.HalfNormal),
+        ba.MarginalLogistic(alignment=partial(pm.Gamma, alpha=2, beta=2)),
+        ba.MarginalLogistic(intercept=hierarchical),
+        ba.MarginalLogistic(intercept=lambda name, **k: 2 * pm.Normal(name, **k)),
+        ba.MarginalLogistic(weights=pm.Normal),
+        Penalised(),
+    ],
+)
+def test_anything_else_keeps_pymcs_own_density(classifier):
+    assert classifier.closed_form(study().fit.rows) is None
+
+
+def test_the_defaults_compile_nothing(monkeypatch):
+    modes, compile_graph = set(), pm.compile
+    compilation._compile.cache_clear()
+    monkeypatch.setattr(
+        pm, "compile", lambda *a, mode, **k: modes.add(mode) or compile_graph(*a, mode=mode, **k)
+    )
+    ba.Study(table()).rank()
+    assert modes == {compilation.INTERPRETED}
