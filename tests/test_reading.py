@@ -204,7 +204,10 @@ def test_a_cell_without_a_result_is_refused_unless_unused(read, cell, column):
 
 def test_saved_results_of_formulas_are_read(read, tmp_path):
     read(workbook(["v", "y"], [1, 0], [2, 1], [3, 1]))
-    with zipfile.ZipFile(tmp_path / "t.xlsx") as old, zipfile.ZipFile(tmp_path / "f.xlsx", "w") as new:
+    with (
+        zipfile.ZipFile(tmp_path / "t.xlsx") as old,
+        zipfile.ZipFile(tmp_path / "f.xlsx", "w") as new,
+    ):
         for name in old.namelist():
             text = old.read(name).replace(b'"A2" t="n"><v>1', b'"A2" t="str"><f>""</f><v>')
             new.writestr(name, text.replace(b"<v>2</v>", b"<f>1+1</f><v>2</v>"))
@@ -313,7 +316,9 @@ def test_what_is_too_large_is_refused_before_it_is_read(read):
 
 
 def asking(ids, path, **settings):
-    df = pd.DataFrame({"v": np.nan, "y": np.arange(len(ids)) % 2}, pd.Index(ids, tupleize_cols=False))
+    df = pd.DataFrame(
+        {"v": np.nan, "y": np.arange(len(ids)) % 2}, pd.Index(ids, tupleize_cols=False)
+    )
     table = ba.Table(df, label="y", prices={"v": 1}, **settings)
     study = ba.Study(table, criterion=ba.Random(), random_seed=0)
     study.ask_batch(len(ids))
@@ -384,7 +389,10 @@ def test_a_worklist_in_a_windows_encoding_names_the_cause(tmp_path):
         (lambda book: book.active.cell(2, 9, "haemolysed"), "unnamed column"),
         (lambda book: book.active.cell(7, 1, "Checked on Monday"), "line 7"),
         (lambda book: book.active.insert_rows(1) or book.active.cell(1, 1, "Week 3"), "above"),
-        (lambda book: setattr(book.active["D2"], "comment", openpyxl.comments.Comment("?", "")), "D2"),
+        (
+            lambda book: setattr(book.active["D2"], "comment", openpyxl.comments.Comment("?", "")),
+            "D2",
+        ),
     ],
 )
 def test_what_a_lab_added_to_a_worklist_is_never_erased(tmp_path, add, named):

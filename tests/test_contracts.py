@@ -1,0 +1,229 @@
+"""What every implementation of each seam must satisfy. Add a new one to its list."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import bayesacq as ba
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.beliefs.fantasy import Fantasy
+from bayesacq.data.candidates import as_candidates
+from bayesacq.inference.compilation import INTERPRETED
+from bayesacq.losses.entropy import Entropy
+from bayesacq.losses.reading import read_loss
+from bayesacq.outcomes.outcome import LinearOutput
+from tests.tables import hide, known, study, table
+
+NURSE = {"nurse": ba.Annotator(0.1, 0.2)}
+
+
+def own_model(inputs):
+    with pm.Model(coords=inputs.coords) as model:
+        weights = pm.Normal("w", dims="feature")
+        pm.Deterministic("p", pm.math.sigmoid(pm.Data("x", inputs.x) @ weights))
+    return model
+
+
+# By outcome, a table of that outcome.
+TABLES = {
+    "two classes": lambda: table(annotators=NURSE),
+    "three classes": lambda: table(hide(known(classes=3)), annotators=NURSE),
+}
+# By name: the outcome, and what a user passes as the loss.
+LOSSES = {
+    "mistakes": ("two classes", 10),
+    "lopsided": ("three classes", [[0, 30, 8], [10, 0, 12], [5, 20, 0]]),
+    "actions": ("two classes", pd.DataFrame({"no": [8, 3, -1], "yes": [0, 3, 12]}, list("abc"))),
+    "entropy": ("three classes", Entropy()),
+}
+# By name: the outcome, and the model.
+MODELS = {
+    "linear": ("two classes", ba.MarginalLogistic()),
+    "linear, three classes": ("three classes", ba.MarginalLogistic()),
+    "co-training": ("two classes", ba.CoTraining()),
+    "own": ("two classes", own_model),
+}
+# By name, from encoded rows.
+FEATURE_MODELS = {
+    "Gaussian mixture": lambda: EncodedTable.of(table(), ba.Mixture(components=2)).mixture,
+}
+
+
+@cache
+def fitted(outcome, model=None):
+    model = ba.MarginalLogistic() if model is None else MODELS[model][1]
+    return study(TABLES[outcome](), classifier=model, inference=ba.Laplace(256))
+
+
+def fantasy(run):
+    [purchase] = run.rank().query("item == 'nurse'")["purchase"].head(1)
+    answered = Fantasy.of(run.fit).after(
+        as_candidates(run.table, [purchase]), 0, 0.3, np.random.default_rng(0)
+    )
+    return answered.belief
+
+
+BELIEFS = {name: lambda name=name: fitted(MODELS[name][0], name).fit for name in MODELS}
+BELIEFS["after an imagined answer"] = lambda: fantasy(fitted("two classes"))
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_outcome(name):
+    fit = fitted(name).fit
+    outcome, rows, rng = fit.rows.outcome, fit.rows.training, np.random.default_rng(0)
+    evidence = fit.rows.label_likelihood[rows]
+    assert outcome.labelled(evidence).all()
+    assert outcome.describe(outcome.labels(evidence)) == fit.table.frame["y"].iloc[rows].tolist()
+
+    # The graph's likelihood is the predictive's.
+    many = outcome.n_outputs > 1
+    mean = rng.normal(size=(len(rows), 2, outcome.n_outputs))
+    variance, weights = rng.random(mean.shape), rng.dirichlet([1, 1], len(rows))
+    with pm.Model(coords=fit.rows.coords) as model:
+        moments = (pm.math.constant(m if many else m[..., 0]) for m in (mean, variance))
+        outcome.observe(LinearOutput(*moments, weights), outcome.label_data(evidence))
+    own = {name: fit.posterior.draws[name][:1] for name in outcome.own_parameters}
+    fixed = pm.do(model, {name: values[0] for name, values in own.items()}) if own else model
+    eta = LinearOutput(
+        mean[..., None], variance.sum(-1)[..., None], weights, pattern=np.arange(len(rows))
+    )
+    predictive = outcome.predictive(outcome.parameters(eta, own))
+    logp = fixed.logp(fixed["label"]).eval(mode=INTERPRETED)
+    assert logp == pytest.approx(np.log(predictive.likelihood(evidence)).sum(), rel=1e-4)
+
+    # Nodes are a distribution, and the mean over a source's answers of the posterior is the prior.
+    values, chances = predictive.nodes()
+    np.testing.assert_allclose(chances.sum(1), 1, atol=1e-4)
+    error, nothing = fit.table.confusion("nurse"), fit.rows.label_likelihood[fit.targets[:1]]
+    first = predictive[:1]
+    answers = first.answers(error)
+    chance = (answers.confusion.mT @ chances[:1])[0, :, 0]
+    after = [
+        first.given(outcome.with_answers(nothing, answer[None], error)).nodes()
+        for answer in answers.values[0]
+    ]
+    means = [nodes.values[0] @ nodes.chances[0, :, 0] for nodes in after]
+    assert chance @ means == pytest.approx(values[0] @ chances[0, :, 0], rel=0.02, abs=0.01)
+    assert np.ptp(means) > 0
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_loss(name):
+    outcome, given = LOSSES[name]
+    fit, rng = fitted(outcome).fit, np.random.default_rng(0)
+    loss = read_loss(given, fit.table)
+    predictive = fit.predictive(fit.targets[:20])
+    statistics = loss.statistics(predictive).astype(float)
+    now = statistics.mean(-1)
+
+    # The risk is what the decisions lose on average, and no other decision loses less.
+    values, chances = predictive.nodes()
+    incurred = np.column_stack([loss.incurred(now, labels, fit.table) for labels in values.T])
+    scale = np.abs(loss.risk(now)).mean()
+    close = {"rtol": 0.02, "atol": 0.02 * scale}
+    np.testing.assert_allclose((incurred * chances.mean(-1)).sum(1), loss.risk(now), **close)
+    assert ((loss.penalties(now[::-1]) * now).sum(1) >= loss.risk(now) - 1e-6 * scale).all()
+    assert len(loss.describe(loss.decide(now), fit.table)) == len(now)
+
+    # Regret, summed over the outcomes of any experiment, is the fall in risk.
+    ranks = statistics[0, 1].argsort().argsort()
+    likelihood = 0.9 * (ranks * 3 // fit.n_draws == np.arange(3)[:, None]) + 0.1 / 3
+    joint = np.einsum("os,nks->nok", likelihood, statistics) / fit.n_draws
+    chance = likelihood.mean(1)
+    fall = loss.risk(now) - sum(p * loss.risk(j / p) for p, j in zip(chance, joint.swapaxes(0, 1)))
+    regret = loss.regret(now, joint[..., None]).sum((1, 2))
+    np.testing.assert_allclose(regret, fall, atol=1e-4 * scale)
+    assert fall.sum() > 0
+    assert (regret <= loss.avoidable_risk(now) + 1e-4 * scale).all()
+
+    # The fast sum over targets is the same.
+    differences = loss.loss_differences(statistics.astype("f4"))
+    assert not regret[~loss.can_change_decision(differences)].any()
+    product = np.einsum("os,tks->okt", likelihood / fit.n_draws, differences)[None]
+    weights = rng.random((1, len(now))).astype("f4")
+    skip = np.full(3, -1, "i4"), np.arange(len(now), dtype="i4")
+    by_group, by_set = loss.total_regret(np.ascontiguousarray(product, "f4"), now, weights, skip)
+    np.testing.assert_allclose([by_group.sum(), by_set.sum()], weights[0] @ regret, rtol=0.01)
+    assert (loss.regret_by_draw(differences).mean(-1) >= regret - 1e-3 * scale).all()
+
+
+@pytest.mark.parametrize("name", FEATURE_MODELS)
+def test_feature_model(name):
+    features, x = FEATURE_MODELS[name](), np.full((2, 4), np.nan)
+    x[:, 0] = -1.5, 1.5
+    wanted = np.tile([False, True, True, False], (2, 1))
+    points = features.complete(x, wanted, (8, 32), slice(8), np.random.default_rng(0))
+    assert not np.isnan(points.x[..., 1:3]).any()
+    np.testing.assert_array_equal(points.x[:, 0, [0, 3]], x[:, [0, 3]])
+
+    def mean(points):
+        weights = np.ones((*points.x.shape[:2], 1)) if points.weights is None else points.weights
+        weights = (weights / weights.sum(1, keepdims=True)).mean(-1)
+        return np.einsum("nv,nvf->nf", weights, points.x[..., 1:3])
+
+    assert mean(points)[1].sum() > mean(points)[0].sum() + 0.3  # the features are correlated
+    fixed = features.complete(x, wanted, (1, 64), slice(8), None)
+    np.testing.assert_allclose(mean(fixed), mean(points), atol=0.15)
+    alone = features.complete(x[1:], wanted[1:], (1, 64), slice(8), None)
+    np.testing.assert_allclose(mean(alone), mean(fixed)[1:], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_model(name):
+    run = fitted(MODELS[name][0], name)
+    assert run.fit.model_weights.sum() == pytest.approx(1)
+    assert list(run.fit.model_weights.index) == list(run.fit.members)
+    assert {"posterior", "log_likelihood"} <= set(run.fit.idata.children)
+    assert run.rank().groupby("item")["gain"].max().gt(0).all()
+
+    # A fit depends on the table and the seed, and not on which fits came before it.
+    [label] = run.rank().query("item == 'y'")["purchase"].head(1)
+    fitted_first, told_first = run.variant(), run.variant()
+    _ = fitted_first.fit
+    for each in (fitted_first, told_first):
+        each.tell(label, run.table.frame["y"].iloc[0])
+    pd.testing.assert_frame_equal(fitted_first.predict(), told_first.predict())
+    assert not told_first.predict().equals(run.predict())
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(run)).predict(), run.predict())
+
+
+@pytest.mark.parametrize("name", BELIEFS)
+def test_belief(name):
+    belief, rng = BELIEFS[name](), np.random.default_rng(0)
+    table, every = belief.table, np.arange(len(belief.table.ids))
+
+    # Cases need no table, and a case's prediction does not depend on its company.
+    summary = belief.summary(belief.cases(every))
+    some = belief.summary(belief.read(table.frame.iloc[20:26]))
+    np.testing.assert_allclose(some, summary[20:26], rtol=1e-4, atol=1e-5)
+
+    loss = read_loss(1, table)
+    index, cases = np.arange(belief.n_draws)[::-2], belief.cases(every[:9])
+    np.testing.assert_allclose(
+        belief.resampled(index).mean_statistics(loss, cases),
+        belief.mean_statistics(loss, cases, draws=index),
+        rtol=1e-4,
+        atol=1e-5,
+    )
+
+    # Over a purchase's outcomes, what will be believed averages to what is believed now.
+    rows = belief.targets[np.isnan(belief.rows.x[belief.targets]).any(1)][:8]
+    gaps, draws = table.gaps(table.features)[rows], slice(None, None, 4)
+    now = belief.mean_statistics(
+        loss, belief.cases(rows), belief.rows.label_likelihood[rows], draws
+    )
+    for bought, error in ((gaps, None), (gaps & False, table.confusion("nurse"))):
+        experiment = belief.experiment(rows, bought, error, draws, (4, 32), rng)
+        likelihood = experiment.likelihood
+        np.testing.assert_allclose(likelihood.sum(1), 1, atol=1e-3)
+        mean = np.full((likelihood.shape[-1], 1), 1 / likelihood.shape[-1], "f4")
+        np.testing.assert_allclose(experiment.statistics(loss, mean).sum((1, 3)), now, 0.05, 0.05)
+
+    after = experiment.apply(belief.rows, experiment.sample(0, rng))
+    assert after.labelled[rows].all()
+    assert belief.with_rows(after).informs_weights(rows).all()
+    assert belief.refitted(after, rng).n_draws == belief.n_draws
