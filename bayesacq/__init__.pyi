@@ -41,4 +41,7 @@ from .models.marginal_logistic import MarginalLogistic as MarginalLogistic
 from .models.model import Model as Model
 from .outcomes.numeric import NumericOutcome as NumericOutcome
 from .outcomes.outcome import Outcome as Outcome
+from .planning.policy.novelty import UnfamiliarCaseWarning as UnfamiliarCaseWarning
+from .planning.policy.pathway import Pathway as Pathway
+from .planning.policy.policy import Policy as Policy
 from .study.study import Study as Study

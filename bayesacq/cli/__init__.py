@@ -17,6 +17,7 @@ COMMANDS = (
     "rank",
     "ask",
     "tell",
+    "advise",
 )
 
 

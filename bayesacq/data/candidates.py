@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.data.prices import Fees, column_masks
+from bayesacq.data.fees import Fees
+from bayesacq.data.prices import column_masks
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Cell, Table
 
@@ -120,7 +121,7 @@ def list_candidates(
         for source in (table.label, *table.annotators):
             offer = Offer("label", source, table.confusion(source))
             listing.add(offer, table.row_prices(source), is_open[:, at[source]] & unsettled)
-    in_panel = dict(zip(table.panels, column_masks(table, table.panels.values())))
+    in_panel = dict(zip(table.panels, column_masks(table.features, table.panels.values())))
     in_cell = {column: listing.mask([at[column]]) for column in table.features}
     groups = {"view": in_view | in_panel, "cell": in_cell}
     for kind in (kind for kind in groups if kind in kinds):

@@ -1,17 +1,13 @@
-"""Prices as labs set them: by row, for panels, and fees that several purchases share."""
+"""Prices as labs set them: by row, in a column, and for groups of tests."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.data.columns import read_numbers
-
-if TYPE_CHECKING:
-    from bayesacq.data.table import Cell, Table
 
 
 def read_groups(
@@ -34,21 +30,20 @@ def read_groups(
     return read
 
 
-def read_price(item: Hashable, price: Any, table: "Table") -> Any:
-    """A number, NaN for no price, a Series by row, or the name of a column that holds prices."""
+def read_price(item: Hashable, price: Any, covariates: pd.DataFrame) -> Any:
+    """A number, NaN for no price, a Series by row, or the name of one of the `covariates`."""
     what = f"The price of {item!r}"
     if isinstance(price, str):
-        if price not in table.covariates:
+        if price not in covariates:
             raise ValueError(
                 f"{what} must be a finite number, zero or more, or the name of a column that is "
                 f"in no view, not {price!r}."
             )
-        column_prices(table.covariates, price)
+        column_prices(covariates, price)
         return price
     if not isinstance(price, pd.Series | Mapping):
         return np.nan if pd.isna(price) is True else read_amount(price, what)
     given = pd.Series(price).dropna()
-    table.locate(given.index)
     if given.index.has_duplicates:
         raise ValueError(f"{what} names a row twice.")
     for value in given.unique():
@@ -67,44 +62,7 @@ def column_prices(rows: pd.DataFrame, name: str) -> np.ndarray:
     return prices
 
 
-def column_masks(table: "Table", groups: Iterable[Collection[Any]]) -> np.ndarray:
-    """Which of `table.features` each group of columns holds: (group, column)."""
-    features = table.features
+def column_masks(features: Sequence[Any], groups: Iterable[Collection[Any]]) -> np.ndarray:
+    """Which of the `features` each group of columns holds: (group, column)."""
     masks = [[column in group for column in features] for group in map(set, groups)]
     return np.array(masks, dtype=bool).reshape(-1, len(features))
-
-
-@dataclass(frozen=True, eq=False)
-class Fees:
-    """What is still to pay once, with whichever purchase needs it first.
-
-    A shared fee is due in a row until one of its columns has a value there, or is paid for. A
-    set-up price for labels is due until the study has bought a label from that source.
-    """
-
-    covers: np.ndarray  # (fee, column)
-    due: np.ndarray  # (row, fee)
-    setups: Mapping[Any, float]
-
-    @classmethod
-    def of(
-        cls, table: "Table", owed: Collection["Cell"] = (), set_up: Collection[Any] = ()
-    ) -> Self:
-        due = np.zeros((len(table.ids), len(table.fees)))
-        for at, (name, columns) in enumerate(table.fees.items()):
-            due[:, at] = np.nan_to_num(table.row_prices(name)) * table.gaps(columns).all(1)
-            due[table.locate(row for row, column in owed if column in columns), at] = 0
-        sources = {table.label, *table.annotators}.difference(set_up)
-        setups = {item: price for item, price in table.setup_prices.items() if item in sources}
-        return cls(column_masks(table, table.fees.values()), due, setups)
-
-    def for_gaps(self, rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """The fees that buying `gaps` (row, column) brings in each of these rows."""
-        return (self.due[rows] * (gaps @ self.covers.T)).sum(1)
-
-    def after(self, rows: np.ndarray, gaps: np.ndarray, source: Any = None) -> Self:
-        """Once these gaps, and a label from `source` if there is one, are bought."""
-        due = self.due.copy()
-        due[rows] *= ~(gaps @ self.covers.T)
-        setups = {item: price for item, price in self.setups.items() if item != source}
-        return replace(self, due=due, setups=setups)

@@ -6,7 +6,8 @@ from typing import Any
 
 from bayesacq.arguments import require
 from bayesacq.compat.names import former_names
-from bayesacq.data.prices import Fees, column_masks
+from bayesacq.data.fees import Fees
+from bayesacq.data.prices import column_masks
 from bayesacq.data.table import Cell, Table
 
 __getattr__ = former_names(__name__)
@@ -61,7 +62,7 @@ def prices_in_turn(table: Table, fees: Fees, purchases: Iterable[Purchase]) -> l
     prices = []
     for purchase in purchases:
         rows = table.locate(purchase.rows)
-        gaps = column_masks(table, [purchase.columns])
+        gaps = column_masks(table.features, [purchase.columns])
         source = purchase.item if purchase.kind == "label" else None
         fee = float(fees.for_gaps(rows, gaps).sum() + fees.setups.get(source, 0))
         prices.append(purchase.price + (fee - purchase.fee))

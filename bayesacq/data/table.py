@@ -396,7 +396,9 @@ class Table:
         items = [*self.columns, *self.views, *self.panels, *self.fees]
         for item, price in prices.items():
             require(item, items, "The price of", "the label or a feature")
-            merged[item] = read_price(item, price, self)
+            merged[item] = read_price(item, price, self.covariates)
+            if isinstance(merged[item], pd.Series):
+                self.locate(merged[item].index)
         for item in (*self.panels, *self.fees):
             if item not in merged:
                 raise ValueError(f"The panel or fee {item!r} needs its price in `prices`.")

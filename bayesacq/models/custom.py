@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.inference.compilation import Compiled
 from bayesacq.models.declared import DeclaredModel, label_data, observe
 from bayesacq.models.fit import Fit
+from bayesacq.models.new_groups import WithNewGroups
 from bayesacq.outcomes.classes import FLOOR
 from bayesacq.parallel import blocks
 
@@ -129,10 +130,12 @@ class Custom(DeclaredModel):
             observe((p * (shares if p.ndim == 2 else shares[..., None])).sum(1), rows, data)
         return model
 
-    def predictor(self, fit: Fit) -> "CustomPredictor":
+    def predictor(self, fit: Fit) -> WithNewGroups:
         probabilities = fit.fitter.shared(_Probabilities, tuple(fit.rows.covariates.columns))
         _check_rows_apart(probabilities, fit)
-        return CustomPredictor(probabilities, fit.posterior.draws)
+        model, predictor = fit.fitter.model, partial(CustomPredictor, probabilities)
+        columns = _columns(model, fit.rows.covariates)
+        return WithNewGroups(predictor, fit.posterior.draws, model, columns)
 
 
 class _Probabilities:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesacq.compat.names import former_members
-from bayesacq.data.prices import Fees
+from bayesacq.data.fees import Fees
 from bayesacq.data.purchases import Purchase, cells_of, prices_in_turn
 from bayesacq.data.table import Cell, Table
 from bayesacq.planning.selection import Pick

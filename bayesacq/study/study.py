@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.arguments import check_count, read_amount
+from bayesacq.arguments import check_count, check_type, read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
@@ -24,6 +24,7 @@ from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.model import Fitter, Model
+from bayesacq.planning.policy.policy import Policy
 from bayesacq.planning.ranking import Ranking, rank
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.study import answers, records
@@ -315,6 +316,27 @@ class Study:
         decisions = risk.loss.describe(risk.loss.decide(mean), self.table)
         losses = self.criterion.weights_of(ids) * risk.loss.risk(mean)
         return pd.DataFrame({"decision": decisions, "risk": losses}, ids)
+
+    def policy(
+        self, budget: float | None = None, *, prices: Mapping[Any, Any] | None = None
+    ) -> Policy:
+        """A frozen rule for new cases, by this study's posterior, criterion and prices.
+
+        Parameters
+        ----------
+        budget : float, optional
+            The most to spend on each case. The study's own budget plays no part.
+        prices : mapping, optional
+            Prices for cases, where they differ from the table's. None takes an item off sale.
+
+        Examples
+        --------
+        >>> study.policy(budget=10).advise({"age": 60})["item"].tolist()
+        ['blood']
+        """
+        check_type("prices", prices, Mapping, "a mapping by name")
+        table, budget = self.table.with_prices(prices or {}), _read_budget(budget)
+        return Policy.of(self.fit, self.criterion, table, self._parts.kinds, budget)
 
     def __repr__(self) -> str:
         limit = "" if self.budget is None else f" of {self.budget:,.6g}"

@@ -1,0 +1,126 @@
+"""A table's prices, as they apply to cases that are not in it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.arguments import check_type, plain, require
+from bayesacq.beliefs.belief import Cases
+from bayesacq.data.prices import column_masks, column_prices
+from bayesacq.data.table import Table
+from bayesacq.planning.policy.states import Menu, States
+
+
+@dataclass(frozen=True, eq=False)
+class PriceList:
+    """Each price is a number, or the name of a column of the cases."""
+
+    table: Table
+    items: tuple[Any, ...]
+    gaps: np.ndarray  # (item, column)
+    column_of: np.ndarray  # (feature,)
+    covers: np.ndarray  # (fee, column)
+    prices: Mapping[Any, float | str]  # of items and fees
+
+    @classmethod
+    def of(cls, table: Table, kinds: Collection[str], column_of: np.ndarray) -> "PriceList":
+        cells = {column: (column,) for column in table.features} if "cell" in kinds else {}
+        views = {**table.views, **table.panels} if "view" in kinds or not cells else {}
+        prices = {name: _one_price(table, name) for name in (*views, *cells, *table.fees)}
+        groups = {name: cs for name, cs in (cells | views).items() if not pd.isna(prices[name])}
+        if not groups:
+            raise ValueError(
+                "No view has a price, so a policy has nothing to advise. Give prices in the "
+                'table, or to `policy(prices=)`. A column is sold alone if `kinds` has "cell".'
+            )
+        gaps, covers = (column_masks(table.features, of.values()) for of in (groups, table.fees))
+        return cls(table, tuple(groups), gaps, column_of, covers, prices)
+
+    @property
+    def given_columns(self) -> np.ndarray:
+        """Which columns no item holds, so that a case brings them along or goes without."""
+        return ~self.gaps.any(0)
+
+    def columns_of(self, argument: str, names: Any) -> np.ndarray:
+        """A mask of the columns in these views, panels or columns."""
+        table = self.table
+        check_type(argument, names, Iterable, "a list of views")
+        groups = {**{column: (column,) for column in table.features}, **table.views, **table.panels}
+        names = [names] if isinstance(names, str) else list(names)
+        for name in names:
+            require(name, groups, f"In `{argument}`,", "a view, a panel or a feature")
+        return column_masks(table.features, (groups[name] for name in names)).any(0)
+
+    def states(
+        self,
+        cases: Cases,
+        known: np.ndarray,
+        money: np.ndarray,
+        unavailable: Any = None,
+        lacking: np.ndarray | None = None,
+    ) -> States:
+        """`known` and `lacking` (case, column) are what each has, and what it cannot obtain."""
+        df = cases.covariates
+        prices, fees = self._by_case(df, self.items), self._by_case(df, self.table.fees)
+        prices[np.isnan(prices)] = np.inf
+        is_open = ~known if lacking is None else ~known & ~lacking
+        for rows, names in _by_rows(unavailable, df.index):
+            # Without a panel, its tests can still be had alone.
+            panels = [name for name in names if name in self.table.panels]
+            prices[np.ix_(rows, [item in panels for item in self.items])] = np.inf
+            tests = self.columns_of("unavailable", (name for name in names if name not in panels))
+            is_open[rows] &= ~tests
+        due = np.nan_to_num(fees) * ~(known @ self.covers.T)
+        group = self._groups(df, prices, fees)
+        menu = Menu(self.gaps, self.column_of, self.gaps @ self.covers.T, prices, group)
+        return States(menu, cases, is_open, due, money)
+
+    def _by_case(self, df: pd.DataFrame, names: Collection[Any]) -> np.ndarray:
+        prices = np.empty((len(df), len(names)))
+        for at, name in enumerate(names):
+            price = self.prices[name]
+            prices[:, at] = column_prices(df, price) if isinstance(price, str) else price
+        return prices
+
+    def _groups(self, df: pd.DataFrame, prices: np.ndarray, fees: np.ndarray) -> np.ndarray:
+        if len(df) < 2:
+            return np.zeros(len(df), int)
+        covariates = [pd.factorize(df[c].map(repr))[0] for c in self.table.covariates if c in df]
+        described = np.column_stack([prices, np.nan_to_num(fees), *covariates])
+        return np.unique(described, axis=0, return_inverse=True)[1]
+
+
+def _one_price(table: Table, name: Any) -> float | str:
+    price = table.prices.get(name, np.nan)
+    if not isinstance(price, pd.Series):
+        return price
+    if price.nunique() > 1:
+        raise ValueError(
+            f"The price of {name!r} differs by row, so a new case's is not known. Pass "
+            f"`policy(prices={{{name!r}: ...}})` with a number, or with the name of a column."
+        )
+    return float(price.max())
+
+
+def _by_rows(unavailable: Any, ids: pd.Index) -> list[tuple[np.ndarray, list[Any]]]:
+    """Positions of cases, with the names that they cannot have."""
+    check_type("unavailable", unavailable, Iterable, "a list of views, or a list for each case")
+    if unavailable is None:
+        return []
+    if not isinstance(unavailable, Mapping | pd.Series):
+        return [(np.arange(len(ids)), _listed(unavailable))]
+    cases: dict[tuple[Any, ...], list[Any]] = {}
+    for case, names in unavailable.items():
+        if case not in ids:
+            raise ValueError(f"`unavailable` names {plain(case)!r}, which is not one of the cases.")
+        cases.setdefault(tuple(_listed(names)), []).append(case)
+    return [(np.flatnonzero(ids.isin(own)), list(names)) for names, own in cases.items()]
+
+
+def _listed(names: Any) -> list[Any]:
+    if pd.api.types.is_list_like(names):
+        return list(names)
+    return [] if pd.isna(names) else [names]

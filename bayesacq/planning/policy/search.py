@@ -1,0 +1,239 @@
+"""The search for a case's next test.
+
+With V(state) the most that further tests can save, net of their prices,
+
+    V(state) = max(0, max over items of saving − price + E V(state after the item)).
+
+The tree grows a level at a time while the level fits a fixed amount of work, so a small discrete
+problem is solved exactly. When not even the second level fits, it is grown only behind pointers:
+tests that say which other test to run. A case's advice never depends on the other cases.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesacq.beliefs.belief import Cases
+from bayesacq.parallel import blocks
+from bayesacq.planning.policy.outlook import Level, Means, Outlook
+from bayesacq.planning.policy.pointers import Pointers
+from bayesacq.planning.policy.states import States
+from bayesacq.progress import progress
+
+STOP = -1
+# Values that stand for a continuous outcome: of the first test, of later ones, and of a close call.
+FIRST_POINTS, LATER_POINTS, FINE_POINTS = 16, 8, 64
+# The most outcomes for one case in the second level, and in each deeper one.
+SECOND_LEVEL, DEEPER_LEVEL = 3000, 1200
+BUNDLE_SIZES = (2, 3, 4, 6, 8, 12)
+REFINED = 3
+CLOSE_CALL = 0.5  # a net gain below this share of the price
+TIE = 1e-5
+BLOCK = 4_000_000  # numbers in the largest level of the trees that are grown together
+
+
+class Choice(NamedTuple):
+    """By state. The gain is net of the prices of later tests, but not of this one's."""
+
+    item: np.ndarray
+    gain: np.ndarray
+    price: np.ndarray
+    net: np.ndarray  # (state, item): of the best plan found that starts with each
+
+
+class Paths(NamedTuple):
+    bought: list[tuple[int, ...]]
+    spent: np.ndarray
+    end: Cases
+
+
+class _Tree(NamedTuple):
+    levels: list[Level]
+    broad: np.ndarray  # (root,): the whole second level was grown
+    whole: np.ndarray  # (root,): every level was
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """`threshold` is what a test must gain in nats, or None if gains are money."""
+
+    outlook: Outlook
+    threshold: float | None
+    pointers: Pointers
+
+    def choose(self, states: States) -> Choice:
+        """Equal states are searched once, and the rest in blocks of bounded memory."""
+        first, which = states.distinct()
+        size = BLOCK // (SECOND_LEVEL * (states.cases.x.shape[1] + len(states.menu.gaps) + 20))
+        parts = [_stopping(states[:0])]
+        with progress("Looking ahead", len(first), len(first) > size) as update:
+            for block in blocks(len(first), size):
+                parts.append(self._choose(states[first[block]]))
+                update(block.stop)
+        return Choice(*(np.concatenate(column)[which] for column in zip(*parts)))
+
+    def follow(
+        self, states: States, truth: np.ndarray, report: Callable[[int], None] = lambda _: None
+    ) -> Paths:
+        """Buys for each state until it stops. `report` is told how many have stopped."""
+        bought: list[tuple[int, ...]] = [()] * len(states)
+        spent, end = np.zeros(len(states)), replace(states.cases, x=states.cases.x.copy())
+        going = np.arange(len(states))
+        while len(going):
+            choice = self.choose(states)
+            buys = choice.item != STOP
+            going, item, price = going[buys], choice.item[buys], choice.price[buys]
+            states = states[buys].obtaining(item, price, truth[going])
+            end.x[going] = states.cases.x
+            spent[going] += price
+            for case, one in zip(going, item.tolist()):
+                bought[case] += (one,)
+            report(len(spent) - len(going))
+        return Paths(bought, spent, end)
+
+    def _choose(self, states: States) -> Choice:
+        count, items = len(states), len(states.menu.gaps)
+        means = self.outlook.means(states.cases)
+        tree = self._grow(states, means)
+        if not tree.levels:
+            return _stopping(states)
+        top = tree.levels[0]
+
+        def by_item(values: np.ndarray, otherwise: float) -> np.ndarray:
+            spread = np.full((count, items), otherwise)
+            spread[top.state, top.item] = values
+            return spread
+
+        price = by_item(top.price, np.inf)
+        net = by_item(self._net(tree.levels), -np.inf)
+        yields = by_item(top.branches.information / _positive(top.price), -np.inf)
+        is_exact = tree.whole & all(level.branches.exact for level in tree.levels)
+        bar = self._bar(price[np.arange(count), net.argmax(1)])
+        close = np.flatnonzero(~is_exact & (net.max(1) < CLOSE_CALL * bar) & (bar > 0))
+        close = close[np.isfinite(price[close]).any(1)]
+        if len(close):
+            saving = by_item(top.branches.saving, 0.0)[close]
+            now = means.of(close)
+            net[close] = self._refined(states[close], now, net[close], saving, yields[close])
+
+        by_value = tree.whole & np.isfinite(states.money) if self._in_nats else tree.broad
+        best = net.max(1, keepdims=True)
+        # A test never does harm but by its price: the best plan can still follow it.
+        room = states.money - price[np.arange(count), net.argmax(1)].clip(max=np.finfo(float).max)
+        can_follow = ~by_value[:, None] & (price <= room[:, None]) & np.isfinite(price)
+        net = np.where(can_follow, np.maximum(net, best - 2 * self._bar(price)), net)
+        pays = (net > 0) | (np.isfinite(price) & (self._bar(price) == 0))
+        is_best = net >= best - TIE * np.abs(best)
+        eligible = pays & (is_best | ~by_value[:, None] | (price == 0))
+
+        # The best yield of one test prices the information; a plan of several may then beat it.
+        rate = np.where(eligible, yields, 0).max(1).clip(0)
+        merit = _back_up(
+            tree.levels,
+            [lv.branches.information - rate[lv.root] * _positive(lv.price) for lv in tree.levels],
+        )
+        item = np.where(eligible, by_item(merit, 0.0), -np.inf).argmax(1)
+        buys, at = eligible.any(1), (np.arange(count), item)
+        paid = np.where(buys, price[at], 0.0)
+        gain = np.where(buys, net[at].clip(0) + self._bar(paid), 0.0)
+        return Choice(np.where(buys, item, STOP), gain, paid, net)
+
+    @property
+    def _in_nats(self) -> bool:
+        return self.threshold is not None
+
+    def _bar(self, price: np.ndarray) -> np.ndarray:
+        """What a test must gain."""
+        return price if self.threshold is None else np.full(price.shape, self.threshold)
+
+    def _net(self, levels: list[Level]) -> np.ndarray:
+        return _back_up(levels, [lv.branches.saving - self._bar(lv.price) for lv in levels])
+
+    def _grow(self, states: States, means: Means) -> _Tree:
+        count, items = len(states), len(states.menu.gaps)
+        root, whole, broad = np.arange(count), np.ones(count, bool), np.ones(count, bool)
+        levels: list[Level] = []
+        while True:
+            price = states.quotes()
+            # No test can save more than the risk that knowing the label would remove.
+            most = self.outlook.loss.avoidable_risk(means.loss).clip(0)
+            wanted = np.isfinite(price) & (self._bar(price) <= most[:, None])
+            if levels:
+                if len(levels) == 1:
+                    outcomes = _later_outcomes(levels[0], count, items)
+                work = np.bincount(root, (wanted * outcomes[root]).sum(1), count)
+                whole &= work <= (SECOND_LEVEL if len(levels) == 1 else DEEPER_LEVEL)
+                allowed = whole[root, None]
+                if len(levels) == 1 and not (broad := whole.copy()).all():
+                    first = levels[0].item[levels[0].branches.origin]
+                    allowed = allowed | self.pointers.partners[first]
+                wanted &= allowed
+            if not wanted.any():
+                return _Tree(levels, broad, whole)
+            points = LATER_POINTS if levels else FIRST_POINTS
+            levels.append(self.outlook.order(states, means, wanted, root, points))
+            branches = levels[-1].branches
+            states, means = branches.children, branches.means
+            root = levels[-1].root[branches.origin]
+
+    def _refined(
+        self, states: States, means: Means, net: np.ndarray, saving: np.ndarray, yields: np.ndarray
+    ) -> np.ndarray:
+        """Net gains (state, item) of close calls, on more points and with bundles of tests.
+
+        A few points miss the rare outcome that changes a decision, and a shallow tree misses tests
+        that pay only together. Either would favour stopping.
+        """
+        rows, price = np.arange(len(states)), states.quotes()
+        ranked = np.argsort(-yields, axis=1, kind="stable")
+        leaders = np.zeros(net.shape, bool)
+        leaders[rows[:, None], ranked[:, :REFINED]] = leaders[rows, net.argmax(1)] = True
+        state, item = np.nonzero(leaders & np.isfinite(net))
+        orders = [(state, states.menu.gaps[item] & states.open[state], price[state, item])]
+        ordered, spent = states, np.zeros(len(states))
+        for size, next_item in enumerate(ranked.T[: BUNDLE_SIZES[-1]], 1):
+            quote = np.where(np.isfinite(net[rows, next_item]), 0, np.inf)
+            quote += ordered.quotes()[rows, next_item]
+            ordered = ordered.paying(next_item, quote)
+            spent = spent + np.where(np.isfinite(quote), self._bar(quote), 0)
+            if size in BUNDLE_SIZES or 1 < size == net.shape[1]:
+                at = np.flatnonzero(spent < self.outlook.loss.avoidable_risk(means.loss))
+                orders.append((at, (states.open & ~ordered.open)[at], spent[at]))
+        owner, gaps, bar = map(np.concatenate, zip(*orders))
+        fine = self.outlook.branch(states[owner], gaps, means.of(owner), owner, FINE_POINTS).saving
+        net = net.copy()
+        net[state, item] += fine[: len(state)] - saving[state, item]
+        bundled = owner[len(state) :]
+        np.maximum.at(net, (bundled, ranked[bundled, 0]), (fine - bar)[len(state) :])
+        return net
+
+
+def _stopping(states: States) -> Choice:
+    nothing, shape = np.zeros(len(states)), (len(states), len(states.menu.gaps))
+    return Choice(np.full(len(states), STOP), nothing, nothing, np.full(shape, -np.inf))
+
+
+def _back_up(levels: list[Level], rewards: list[np.ndarray]) -> np.ndarray:
+    """For each order of the top level: its reward, and what the best later orders add."""
+    total = rewards[-1]
+    for above, below, reward in reversed(list(zip(levels, levels[1:], rewards))):
+        value = np.zeros(len(above.branches.children))
+        np.maximum.at(value, below.state, total)
+        total = reward + above.branches.expected(value)
+    return total
+
+
+def _later_outcomes(top: Level, count: int, items: int) -> np.ndarray:
+    """About how many outcomes each item will have deeper in the tree: (root, item)."""
+    seen = np.bincount(top.branches.origin, minlength=len(top.item))
+    outcomes = np.full((count, items), float(LATER_POINTS))
+    sampled = seen * LATER_POINTS / FIRST_POINTS
+    outcomes[top.state, top.item] = np.where(seen < FIRST_POINTS, seen.clip(2), sampled)
+    return outcomes
+
+
+def _positive(price: np.ndarray) -> np.ndarray:
+    """So that free tests come first, in the order of their information."""
+    return np.maximum(price, 1e-30)
