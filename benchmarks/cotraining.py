@@ -1,22 +1,36 @@
-"""What agreement and the graph add to separate classifiers, and co-training's peer."""
+"""Co-training against its released form and its peers, and what each term of its prior adds."""
 
 import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
+from sklearn.semi_supervised import LabelSpreading
 
 import bayesacq as ba
-from benchmarks.harness import play
+from benchmarks.harness import interval
+from benchmarks.released import map_released
 from benchmarks.tables import Known
 
+# The defaults were chosen on the first five, with other seeds.
 TASKS = {
     "fou+kar, 0-4 : 5-9": (("fou", "kar"), range(5), range(5, 10)),
     "fou+kar, 3 5 : 8 9": (("fou", "kar"), (3, 5), (8, 9)),
     "zer+kar, 2 3 : 5 8": (("zer", "kar"), (2, 3), (5, 8)),
+    "fou+zer, 1 3 5 7 : 0 2 4 8": (("fou", "zer"), (1, 3, 5, 7), (0, 2, 4, 8)),
+    "fac+fou, 1 7 : 4 9": (("fac", "fou"), (1, 7), (4, 9)),
+    "fou+pix, 2 4 6 : 3 5 7": (("fou", "pix"), (2, 4, 6), (3, 5, 7)),
+    "zer+kar, even : odd": (("zer", "kar"), range(0, 10, 2), range(1, 10, 2)),
+    "kar+mor, 1 2 3 : 4 5 7": (("kar", "mor"), (1, 2, 3), (4, 5, 7)),
 }
-MODELS = {
-    "separate": ba.CoTraining(agreement=None, graph=None),
-    "agreement": ba.CoTraining(graph=None),
-    "agreement + graph": ba.CoTraining(),
+NARROW = ("breast cancer", "heart", "australian", "saheart", "wine", "german")
+ABLATIONS = {
+    "no agreement": ba.CoTraining(agreement=None),
+    "no graph term": ba.CoTraining(graph=None),
+    "no ridge": ba.CoTraining(ridge=None),
+    "linear basis": ba.CoTraining(basis="linear"),
 }
-ROWS, LABELS = 500, 16
+ROWS, LABELS, LACKING = 500, 16, (0, 0.5)
 
 
 def digits_task(bench, views, ones, others):
@@ -29,66 +43,112 @@ def digits_task(bench, views, ones, others):
     )
 
 
-def lacking_views(known, seed, rows, labels, lacking, **settings):
-    """A table in which this share of the rows lacks one view."""
-    rng = np.random.default_rng(seed)
+def load(bench, task):
+    return digits_task(bench, *TASKS[task]) if task in TASKS else bench.load(task)
+
+
+def lacking_views(known, seed, rows=ROWS, labels=LABELS, lacking=0):
+    """The arguments of a table in which this share of the rows lacks one view."""
+    rng, rows = np.random.default_rng(seed), min(rows, len(known.truth))
     df = known.truth.sample(rows, random_state=seed)
     lacks = np.where(rng.random(rows) < lacking, rng.integers(len(known.views), size=rows), -1)
     for at, columns in enumerate(known.views.values()):
-        df.loc[lacks == at, columns] = np.nan
+        df[columns] = df[columns].mask(pd.Series(lacks == at, df.index), axis=0)
     df[known.label] = df[known.label].where(np.arange(rows) < labels)
     classes = sorted(known.truth[known.label].unique())
-    return ba.Table(df, label=known.label, views=known.views, classes=classes, **settings)
+    return {"df": df, "label": known.label, "views": known.views, "classes": classes}
 
 
-def mvlearn_error(known, table, seed):
+def judge(known, predicted):
+    """Of probabilities for the unlabelled rows."""
+    truth = known.truth.loc[predicted.index, known.label]
+    return {
+        "error": (predicted.idxmax(axis=1) != truth).mean(),
+        "log loss": log_loss(truth, predicted, labels=predicted.columns),
+    }
+
+
+def ours(bench, task, lacking, seed, model):
+    models = {"CoTraining": ba.CoTraining(), "MarginalLogistic": ba.MarginalLogistic(), **ABLATIONS}
+    known = load(bench, task)
+    table = ba.Table(**lacking_views(known, seed, lacking=lacking))
+    predicted = ba.Study(table, models[model], random_seed=seed).predict()
+    return judge(known, predicted.loc[table.targets])
+
+
+def released(bench, points):
+    def predict(settings):
+        table = ba.Table(**settings)
+        return ba.Study(table, ba.CoTraining(), random_seed=0).predict().loc[table.targets]
+
+    known = {task: load(bench, task) for task, _, _ in points}
+    tables = (lacking_views(known[task], seed, lacking=lacking) for task, lacking, seed in points)
+    return [
+        {"task": task, "lacking": lacking, "seed": seed, "model": "released"}
+        | judge(known[task], predicted)
+        for (task, lacking, seed), predicted in zip(points, map_released(predict, tables))
+    ]
+
+
+def peers(bench, task, lacking, seed):
+    """Gaps are filled by means. mvlearn takes complete views only."""
     from mvlearn.semi_supervised import CTClassifier
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import scale
 
-    views = [scale(table.frame[columns]) for columns in known.views.values()]
-    y = table.frame["y"].astype(float).to_numpy()
-    truth, errors = known.truth.loc[table.targets, "y"], []
-    for base in (lambda: None, LogisticRegression):  # its default is naive Bayes
-        peer = CTClassifier(base(), base(), p=1, n=1, random_state=seed).fit(views, y.copy())
-        errors.append((peer.predict([view[LABELS:] for view in views]) != truth).mean())
-    return dict(zip(("mvlearn, naive Bayes", "mvlearn, logistic"), errors))
+    known = load(bench, task)
+    df = lacking_views(known, seed, lacking=lacking)["df"]
+    views = [np.nan_to_num(scale(df[columns])) for columns in known.views.values()]
+    y, truth = df["y"].astype(float).to_numpy(), known.truth.loc[df.index, "y"].to_numpy()
+    spreading = LabelSpreading("knn").fit(np.hstack(views), np.nan_to_num(y, nan=-1))
+    predicted = {"LabelSpreading": spreading.transduction_}
+    if not lacking:
+        peer = CTClassifier(LogisticRegression(), LogisticRegression(), p=1, n=1, random_state=seed)
+        predicted["mvlearn"] = peer.fit(views, y.copy()).predict(views)
+    return [{"model": name, "error": (p != truth)[LABELS:].mean()} for name, p in predicted.items()]
 
 
-def run(bench, task, seed):
-    if task in TASKS:
-        known = digits_task(bench, *TASKS[task])
-    else:
-        known = bench.load(task)
-        columns = list(known.truth.columns)
-        views = {
-            name: columns[10 * at : 10 * at + 10]
-            for at, name in enumerate(("mean", "error", "worst"))
-        }
-        known = Known(known.truth, known.label, views)
+def against_ours(runs, value="error"):
+    """By task, the mean for `CoTraining` and each other model's excess over it."""
 
-    def measure(table, classifier):
-        return play(table, known.truth, ba.Random(), seed, classifier=classifier).iloc[0]
+    def summarise(group):
+        wide = group.pivot(index="seed", columns="model", values=value).dropna(axis=1)
+        others = [name for name in group["model"].unique() if name in wide]
+        own = wide["CoTraining"]
+        excess = {name: interval(wide[name] - own, 3) for name in others}
+        return pd.Series(excess | {"CoTraining": f"{own.mean():.3f}"})
 
-    result, table = {}, lacking_views(known, seed, ROWS, LABELS, 0.3)
-    for name in list(MODELS)[-1:] if bench.quick else MODELS:
-        measured = measure(table, MODELS[name])
-        result |= {
-            name: measured["errors"] / len(table.targets),
-            f"log loss, {name}": measured["log_loss"],
-        }
-    if task in TASKS:
-        complete = lacking_views(known, seed, ROWS, LABELS, 0)
-        result["complete views"] = measure(complete, ba.CoTraining())["errors"] / len(
-            complete.targets
-        )
-        result |= mvlearn_error(known, complete, seed)
-    return result
+    return pd.DataFrame({task: summarise(g) for task, g in runs.groupby("task", sort=False)}).T
+
+
+def over_tasks(runs):
+    """Means over tasks and seeds."""
+    means = runs.groupby(["model", "lacking"], sort=False)[["error", "log loss"]].mean().unstack()
+    means.columns = [f"{value}, {lacking:.0%} lacking" for value, lacking in means.columns]
+    return means.round(3)
 
 
 def errors(bench):
-    tasks = [*(TASKS if bench.data and not bench.quick else ()), "breast cancer"]
-    means = bench.grid(run, task=tasks, seed=bench.seed_range(10)).drop(columns="seed")
-    means = means.groupby("task", sort=False).mean().round(3)
-    log_loss = means.filter(like="log loss")
-    return {"Error rate": means.drop(columns=log_loss.columns), "Log loss": log_loss}
+    axes = {"lacking": LACKING, "seed": bench.seed_range(10)}
+    models = ["CoTraining", "MarginalLogistic"]
+    narrow = bench.grid(ours, task=bench.available(*NARROW), **axes, model=models)
+    parts = {"Narrow views": narrow}
+    if bench.data and not bench.quick:
+        points = pd.MultiIndex.from_product([TASKS, *axes.values()])
+        parts["Digits"] = pd.concat(
+            [
+                bench.grid(ours, task=TASKS, **axes, model=models[:1]),
+                pd.DataFrame(released(bench, points)),
+                bench.grid(peers, task=TASKS, **axes),
+            ]
+        )
+    tables = {}
+    for name, runs in parts.items():
+        for lacking, group in runs.groupby("lacking"):
+            tables[f"{name}, {lacking:.0%} lacking"] = against_ours(group).rename_axis("task")
+        tables[f"{name}, over tasks"] = over_tasks(runs)
+    return tables
+
+
+def ablation(bench):
+    tasks = TASKS if bench.data and not bench.quick else ["breast cancer"]
+    axes = {"task": tasks, "lacking": LACKING, "seed": bench.seed_range(4)}
+    return {"Over tasks": over_tasks(bench.grid(ours, **axes, model=["CoTraining", *ABLATIONS]))}

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import pandas as pd
 
-from bayesacq.models.priors import Distribution
+from bayesacq.inference.distribution import Distribution
 from bayesacq.study import object_codec
 
 

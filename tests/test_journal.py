@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import bayesacq as ba
 from bayesacq.data.purchases import KINDS, cells_of
+from bayesacq.inference.distribution import Distribution
 from bayesacq.models.fit import Fitter
-from bayesacq.models.priors import Distribution
 from bayesacq.study.migration import UNSTATED
 from tests.journalling import assert_same, change_defaults
 from tests.tables import PRICES, answer, hide, known, study, table

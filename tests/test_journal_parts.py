@@ -14,8 +14,8 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.criteria.criterion import Criterion, Gains
+from bayesacq.inference.distribution import Distribution
 from bayesacq.losses.loss import Loss
-from bayesacq.models.priors import Distribution
 from bayesacq.outcomes.classes import Classes
 from bayesacq.study.journal import Journal
 from bayesacq.study.migration import UNSTATED

@@ -1,7 +1,7 @@
 """The seam for beliefs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,13 +13,14 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.experiment import Experiment
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
+from bayesacq.inference.checks import Verdict
 from bayesacq.losses.loss import Loss
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import blocks, map_blocks, serial_blas
 
 EVERY_DRAW = slice(None)
 BLOCK = 2_000_000  # numbers in the predictive of one block of rows
-NODES = 32  # a guess at those of a numeric outcome, to size blocks by
+NODES = 24  # a guess at those of a numeric outcome, to size blocks by
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,35 @@ class Belief(ABC):
         """The weight of each member. They sum to one."""
         return pd.Series(1.0, list(self.members), name="weight")
 
+    @property
+    def weighted_members(self) -> dict[str, "Belief"]:
+        """The `members` that carry weight."""
+        return self.members
+
+    @property
+    def first_member(self) -> "Belief":
+        return self
+
+    def for_cases(self) -> "Belief":
+        """The belief for new cases, of which any part may be known."""
+        return self
+
+    def check_inference(self) -> Iterator[Verdict]:
+        """Whether the draws can be trusted."""
+        yield Verdict("approximation", "This inference leaves nothing to judge it by.", None)
+
+    def held_out(self, positions: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """p(label | x) for each of these labelled rows, had its label not been fitted.
+
+        By truncated importance sampling (Ionides, 2008). `x` may have more gaps than the rows.
+        """
+        distinct, index = np.unique(positions, return_inverse=True)
+        evidence, draws = self.rows.label_likelihood, slice(None, None, -(-self.n_draws // 256))
+        weights = 1 / self.predict(self.cases(distinct), draws).likelihood(evidence[distinct])
+        weights = weights.clip(max=weights.mean(1, keepdims=True) * weights.shape[1] ** 0.5)
+        hidden = self.predict(replace(self.cases(positions), x=x), draws)
+        return np.average(hidden.likelihood(evidence[positions]), 1, weights[index].astype(float))
+
     def informs_weights(self, positions: np.ndarray) -> np.ndarray:
         """Whether new features of each of these rows would move the posterior."""
         return self.rows.labelled[positions]
@@ -107,7 +137,8 @@ class Belief(ABC):
 
     def read(self, df: pd.DataFrame) -> Cases:
         """New rows in the user's units, read and encoded as the table's are."""
-        return Cases(self.rows.encoder.encode(self.table.read_features(df)), df, np.arange(len(df)))
+        x = self.rows.encoder.encode(self.table.read_features(df))
+        return Cases(x, self.table.read_covariates(df), np.arange(len(df)))
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -174,7 +205,8 @@ class Belief(ABC):
             weights = weights * predictive.likelihood(evidence).reshape(count, values, -1)
             predictive = predictive.given(evidence)
         weights = (weights / weights.sum(1, keepdims=True)).astype("f4", copy=False)
-        return Experiment(positions, points.x, weights, predictive, error, points.exact)
+        exact = np.broadcast_to(points.exact, count)
+        return Experiment(positions, points.x, weights, predictive, error, exact)
 
     # The same as plain arrays, for classes.
 

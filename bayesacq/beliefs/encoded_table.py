@@ -53,7 +53,7 @@ class EncodedTable:
     @property
     def view_of(self) -> np.ndarray:
         """Each feature's position among the views."""
-        return self.encoder.view_of
+        return self.mixture.view_of
 
     @property
     def n_classes(self) -> int:

@@ -60,7 +60,7 @@ def effective_draws(
     """How many draws keep their weight, on average over one candidate's outcomes."""
     confusion = candidates.offers[candidates.offer[at]].confusion
     experiment = belief.experiment(*candidates.extent(at), confusion, EVERY_DRAW, SIZES, rng)
-    likelihood = experiment.likelihood[0].astype(float) + 1e-30
+    likelihood = experiment.update[0].astype(float) + 1e-30
     return float(belief.n_draws * likelihood.mean(1) @ effective_share(likelihood))
 
 
@@ -93,7 +93,7 @@ class Fantasy:
             return Fantasy.of(next(fantasize(self.belief, rows, gaps, 1, rng)))
         confusion = candidates.offers[candidates.offer[at]].confusion
         experiment = self.base.experiment(rows, gaps, confusion, EVERY_DRAW, SIZES, rng)
-        likelihood = experiment.likelihood[0]
+        likelihood = experiment.update[0]
         outcome = np.searchsorted((likelihood @ self.weights).cumsum()[:-1], quantile)
         after = experiment.apply(self.base.rows, np.array([outcome]))
         weights = self.weights * likelihood[outcome]

@@ -83,3 +83,11 @@ class Criterion(ABC):
     def by_reweighting(self) -> "Criterion | None":
         """A criterion with the same gains, found by reweighting draws; None if there is none."""
         return None
+
+
+def refuse_numbers(criterion: Criterion, table: Table) -> None:
+    if not table.classes:
+        raise ValueError(
+            f"{type(criterion).__name__} is for classes, and {table.label!r} holds numbers. Use "
+            "RiskReduction(), whose default is the squared error."
+        )

@@ -8,12 +8,13 @@ import numpy as np
 
 from bayesacq.arguments import read_amount
 from bayesacq.beliefs.belief import Belief
-from bayesacq.criteria.criterion import Criterion, Gains
+from bayesacq.criteria.criterion import Criterion, Gains, refuse_numbers
 from bayesacq.criteria.precision_updates import CoTrainingUpdates, Update, marginal_label_update
 from bayesacq.data.candidates import Candidates
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.cotraining.model import CoTraining
+from bayesacq.models.declared import DeclaredModel
 from bayesacq.models.fit import Fit
 from bayesacq.models.model import Model
 from bayesacq.parallel import blocks, serial_blas
@@ -26,7 +27,8 @@ class InformationGain(Criterion):
     """Half the rise in the log determinant of the posterior precision, in nats.
 
     It learns weights, not predictions, and is not reliably better than random at the latter.
-    Features score under `CoTraining` only; under other classifiers their gain is zero.
+    Features score under `CoTraining` only; under other classifiers their gain is zero. Of an
+    `Average`, it reads the first member.
 
     Parameters
     ----------
@@ -48,14 +50,20 @@ class InformationGain(Criterion):
     def check(
         self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
     ) -> None:
-        if "label" not in kinds and not isinstance(classifier, CoTraining):
+        refuse_numbers(self, table)
+        if not isinstance(classifier.first_member, DeclaredModel):
+            raise ValueError(
+                "InformationGain needs a model with weights, such as MarginalLogistic(). For "
+                f"{classifier.name}, use PredictiveInformation()."
+            )
+        if "label" not in kinds and not isinstance(classifier.first_member, CoTraining):
             raise ValueError(
                 "InformationGain values features only under CoTraining(). Use that classifier, "
                 "or PredictiveInformation()."
             )
 
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        fit = cast(Fit, fit)
+        fit = cast(Fit, fit.first_member)
         classifier, gain = fit.fitter.classifier, np.zeros(len(candidates))
         with serial_blas():
             size = BLOCK // len(fit.gaussian.root)

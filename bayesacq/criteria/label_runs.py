@@ -29,8 +29,8 @@ def label_run(
     pool = rng.permutation(len(rows))[:MAX_CANDIDATES]
     no_gaps = np.zeros((len(pool), len(fit.table.features)), bool)
     experiment = fit.experiment(rows[pool], no_gaps, confusion, draws, (1, 1), rng)
-    strength = np.sqrt(fit.rows.inlier_probability[rows[pool], None, None])
-    signals = (strength * _signals(experiment.likelihood)).astype("f4")  # (label, axis, draw)
+    strength = np.sqrt(fit.rows.inlier_probability[rows[pool], None, None] / count)
+    signals = (strength * experiment.signals()).astype("f4")  # (label, axis, draw)
     joint = experiment.statistics(loss, np.full((count, 1), 1 / count, "f4"))
     own = risk.own_weights[rows[pool]] * loss.regret(joint.sum((1, 3)), joint).sum((1, 2))
 
@@ -66,13 +66,3 @@ def label_run(
         saved = unbought @ loss.regret_by_draw(mean + rho * spread)
         parts.append(saved.reshape(GROUPS, -1).mean(1) + own[order].sum())
     return pool[order], Gains(np.mean(parts, 1), np.std(parts, 1, ddof=1) / np.sqrt(GROUPS))
-
-
-def _signals(answers: np.ndarray) -> np.ndarray:
-    """P(answer | draw), centred and in units of the answer's own noise."""
-    answers = answers.astype(float)
-    mean, count = answers.mean(-1, keepdims=True), answers.shape[-1]
-    noise = mean * np.eye(answers.shape[1]) - answers @ answers.mT / count
-    values, vectors = np.linalg.eigh(noise)  # the first is zero, since the chances sum to one
-    whiten = (vectors / np.sqrt(values.clip(1e-9))[:, None])[..., 1:]
-    return whiten.mT @ (answers - mean) / np.sqrt(count)

@@ -6,9 +6,13 @@ from typing import ClassVar
 from bayesacq.arguments import read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.by_reweighting import ByReweighting
+from bayesacq.criteria.criterion import refuse_numbers
 from bayesacq.criteria.risk import check_population
 from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.data.table import Table
+from bayesacq.inference.posterior import Inference
 from bayesacq.losses.entropy import Entropy
+from bayesacq.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,12 @@ class PredictiveInformation(ByReweighting):
     def __post_init__(self) -> None:
         read_amount(self.threshold, "`threshold`")
         check_population(self.population)
+
+    def check(
+        self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
+    ) -> None:
+        refuse_numbers(self, table)
+        super().check(table, classifier, inference, kinds)
 
     def target_risk(self, fit: Belief) -> TargetRisk:
         return TargetRisk(fit, Entropy(), self.population)

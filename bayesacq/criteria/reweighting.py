@@ -119,11 +119,12 @@ class Reweighting:
         variance = np.zeros(len(regret))
         if informing and len(self._evaluation.positions):
             by_group, by_set = self._others_regret(experiment)
-            regret += by_group
+            regret[:, : by_group.shape[1]] += by_group
             variance += _variance_of_sum(by_set.sum(1))
         variance += _variance_of_sum(regret.sum(1))
-        if not experiment.exact:
-            variance += _variance_of_sum(regret.reshape(len(regret), sizes.values[0], -1).sum(2))
+        if not experiment.exact.all():
+            by_replicate = regret.reshape(len(regret), sizes.values[0], -1).sum(2)
+            variance += ~experiment.exact * _variance_of_sum(by_replicate)
         return np.array([regret.sum((1, 2)), variance])
 
     def _own_regret(self, experiment: Experiment, sizes: SampleSizes) -> np.ndarray:
@@ -139,20 +140,23 @@ class Reweighting:
 
         # Near a decision's boundary, these draws' error in today's belief would pass for a gain.
         # All draws know that belief better, so only their smaller error is left in the groups.
-        if experiment.exact:
-            before = joint.sum(1)
-        else:
-            distinct, index = np.unique(rows, return_inverse=True)
-            before = (loss.statistics(fit.predictive(distinct, sizes.index)) @ in_group)[index]
+        before, sampled = joint.sum(1), ~experiment.exact[mine]
+        if sampled.any():
+            distinct, index = np.unique(rows[sampled], return_inverse=True)
+            statistics = loss.statistics(fit.predictive(distinct, sizes.index))
+            before[sampled] = (statistics @ in_group)[index]
         error = (before - before.mean(-1, keepdims=True)) * np.sqrt(len(draws) / fit.n_draws)
         joint = loss.recentred(joint, before, now[..., None] / sizes.groups + error)
-        regret[mine] = self._risk.own_weights[rows, None, None] * loss.regret(now, joint)
+        own = loss.regret(now, joint)
+        if loss.numeric and experiment.error == 0:  # the label itself, not just its nearest node
+            own *= (loss.avoidable_risk(now).clip(0) / (own.sum((1, 2)) + 1e-30))[:, None, None]
+        regret[mine] = self._risk.own_weights[rows, None, None] * own
         return regret
 
     def _others_regret(self, experiment: Experiment) -> tuple[np.ndarray, np.ndarray]:
         """In the decisions about all other rows, by group of draws and by set of rows."""
         targets, weights, now, differences = self._evaluation
-        likelihood = experiment.likelihood
+        likelihood = self._risk.loss.factors(experiment.update, experiment.scores)
         count, outcomes, _ = likelihood.shape
         groups = len(differences)
         likelihood = likelihood.reshape(count * outcomes, groups, -1).transpose(1, 0, 2)

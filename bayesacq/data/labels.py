@@ -23,19 +23,23 @@ NUMERIC_OUTCOMES = ("continuous", "positive", "count")
 OUTCOMES = ("classes", "ordinal", *NUMERIC_OUTCOMES)
 
 
+def support_of(outcome: Any) -> str:
+    """The name of an outcome, or of the one whose labels an `Outcome` shares."""
+    require(
+        support := getattr(outcome, "support", outcome), OUTCOMES, "The outcome", "a kind of label"
+    )
+    return support
+
+
 def is_numeric(outcome: Any) -> bool:
-    """Whether labels are numbers. An outcome of the user's says so itself."""
-    if hasattr(outcome, "numeric"):
-        return bool(outcome.numeric)
-    require(outcome, OUTCOMES, "The outcome", "a kind of label")
-    return outcome in NUMERIC_OUTCOMES
+    return support_of(outcome) in NUMERIC_OUTCOMES
 
 
 def read_labels(
     name: Hashable, cells: pd.Series, classes: Sequence[Any] | None, outcome: Any, declared: bool
 ) -> Column:
     """`declared` says that the cells are categories, whatever they look like."""
-    if is_numeric(outcome):
+    if is_numeric(outcome := support_of(outcome)):
         if classes is not None and len(tuple(classes)):
             raise ValueError(f"With the outcome {outcome!r} labels are numbers: omit `classes`.")
         return Column(name, read_measurements(name, cells, outcome))
@@ -93,7 +97,7 @@ def check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> N
 
 def read_measurements(name: Hashable, cells: pd.Series, outcome: Any) -> np.ndarray:
     """Numeric labels, each within what the outcome allows."""
-    values = read_numbers(name, cells)
+    values, outcome = read_numbers(name, cells), support_of(outcome)
     if outcome == "positive":
         wrong, allowed = values <= 0, "above zero"
     elif outcome == "count":

@@ -14,7 +14,7 @@ from bayesacq.compat.names import former_members
 from bayesacq.data.annotators import Annotator
 from bayesacq.data.columns import Column
 from bayesacq.data.description import describe_columns
-from bayesacq.data.labels import check_classes, is_numeric, read_measurements
+from bayesacq.data.labels import check_classes, is_numeric, read_measurements, support_of
 from bayesacq.data.notation import Notation, read_notations
 from bayesacq.data.prices import column_prices, read_groups, read_price
 from bayesacq.data.structure import check_frame, check_width, read_columns, read_views
@@ -315,7 +315,7 @@ class Table:
         return _covariates(df.reindex(columns=self.covariates.columns), self.notations)
 
     def _check_width(self, columns: Mapping[Any, Column]) -> None:
-        classes = 2 if self.outcome == "ordinal" else len(self.classes)
+        classes = 2 if support_of(self.outcome) == "ordinal" else len(self.classes)
         check_width(sum(columns[name].width for name in self.features), classes)
 
     def _evolve(self, **changes: Any) -> "Table":

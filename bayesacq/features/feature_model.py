@@ -11,7 +11,8 @@ class Points(NamedTuple):
     x: np.ndarray  # (row, value, feature); other gaps stay NaN
     # Proportional to P(value | observed cells, draw): (row, value, draw or 1). None: all equal.
     weights: np.ndarray | None = None
-    exact: bool = False  # the values are all that can occur, so they bring no Monte Carlo error
+    # For all rows or for each: the values are all that can occur, and bring no Monte Carlo error.
+    exact: bool | np.ndarray = False
 
 
 class FeatureFit(Protocol):

@@ -26,7 +26,11 @@ class Density:
 
     Hyperparameters are `held` at one value for a whole batch of points when they are many, or
     when each value would need its own matrix factorisation.
+    A likelihood's own parameters, such as its noise, are marked as hyperparameters too.
     """
+
+    # Whether a warm start's hyperparameters are learned again. Not, where that is slow.
+    relearns = True
 
     def __init__(self, model: pm.Model, jacobian: bool = True) -> None:
         self.model = model
@@ -136,12 +140,16 @@ class Density:
     @cached_property
     def _variables(self) -> list[Any]:
         """The hyperparameters first."""
-        hyper = set().union(*self._parents.values())
-        return sorted(self.model.free_RVs, key=lambda rv: rv not in hyper)
+        return sorted(self.model.free_RVs, key=lambda rv: rv not in self._hyperparameters)
+
+    @cached_property
+    def _hyperparameters(self) -> set[Any]:
+        marked = {rv for rv in self.model.free_RVs if hasattr(rv.tag, "is_hyperparameter")}
+        return marked.union(*self._parents.values())
 
     @cached_property
     def _split(self) -> int:
-        return len(set().union(*self._parents.values()))
+        return len(self._hyperparameters)
 
     @cached_property
     def _initial_values(self) -> list[np.ndarray]:

@@ -39,6 +39,7 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
+    settled |= start is not None and not density.relearns
     for remaining in reversed(range(MAX_HYPER_STEPS)):
         point, precision, factor, end = _find_mode(density, point, factor)
         root = dtrtri(factor.T)[0].T

@@ -30,11 +30,11 @@ class ScalarPrior(ABC):
 
 
 def recognise(
-    prior: Prior, name: str, coords: Mapping[str, Any], dims: tuple[str, ...] | None = None
+    prior: Prior, name: str, coords: Mapping[str, Any], **shape: Any
 ) -> ScalarPrior | None:
     """The prior, if it declares a lone variable of a family below, with constant parameters."""
     with pm.Model(coords=coords, model=None) as model:
-        variable = prior(name) if dims is None else prior(name, dims=dims)
+        variable = prior(name, **{key: v for key, v in shape.items() if v is not None})
     if model.free_RVs != [variable] or len(model.named_vars) > 1:
         return None
     op = variable.owner.op

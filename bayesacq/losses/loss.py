@@ -112,6 +112,10 @@ class Loss(ABC):
         """The linear functions of (target, statistic, draw) that `total_regret` depends on."""
         return statistics
 
+    def factors(self, update: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
+        """What multiplies the differences, from an `Experiment`'s `update` and `scores`."""
+        return update
+
     def can_change_decision(self, differences: np.ndarray) -> np.ndarray:
         """The targets for which some reweighting of the draws has regret."""
         return np.ones(len(differences), bool)
@@ -178,3 +182,9 @@ class NumericLoss(Loss):
     def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         share = joint[:, :, :1] / before[:, None, :1]
         return joint + share * (wanted - before)[:, None]
+
+
+def seen_labels(table: Table) -> np.ndarray:
+    """Every number that was told of a label, by any source."""
+    told = np.concatenate([table.columns[s].values for s in (table.label, *table.annotators)])
+    return told[~np.isnan(told)]

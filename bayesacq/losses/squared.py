@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesacq.data.table import Table
-from bayesacq.losses.loss import Loss, NumericLoss
+from bayesacq.losses.loss import TINY, Loss, NumericLoss, seen_labels
+from bayesacq.outcomes.outcome import Predictive
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,16 @@ class SquaredError(NumericLoss):
 
     def for_table(self, table: Table) -> Loss:
         super().for_table(table)
-        labels = table.columns[table.label].values
-        if not len(seen := labels[~np.isnan(labels)]):
+        if not len(seen := seen_labels(table)):
             return self
         return replace(self, centre=float(seen.mean()), scale=float(seen.std()) or 1.0)
+
+    def statistics(self, predictive: Predictive) -> np.ndarray:
+        mean, variance = predictive.moments()
+        statistics = np.ones((len(mean), 3, mean.shape[1]), "f4")
+        statistics[:, 1] = (mean - self.centre) / self.scale
+        statistics[:, 2] = statistics[:, 1] ** 2 + variance / self.scale**2
+        return statistics
 
     def basis(self, labels: np.ndarray) -> np.ndarray:
         return ((labels - self.centre) / self.scale)[..., None] ** np.arange(3)
@@ -35,3 +42,36 @@ class SquaredError(NumericLoss):
 
     def decide(self, mean: np.ndarray) -> np.ndarray:
         return self.centre + self.scale * mean[..., 1]
+
+    def loss_differences(self, statistics: np.ndarray) -> np.ndarray:
+        """Each draw's mean less today's estimate, scaled so that its square is the regret."""
+        z = statistics[:, 1:2]
+        return (z - z.mean(-1, keepdims=True)) * np.float32(self.scale * self.per_unit**0.5)
+
+    def regret_by_draw(self, differences: np.ndarray) -> np.ndarray:
+        return differences[:, 0] ** 2
+
+    def factors(self, update: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
+        """Scaled so that the regret is the sum of the squared products.
+
+        That sum is the same in any orthonormal functions of the outcome. A few smooth ones hold
+        nearly all of it; in a Gaussian model the first does, and this is the linear Bayes update.
+        """
+        chance = update.mean(-1, keepdims=True)
+        centred = update - chance
+        return centred / np.sqrt(chance + TINY) if scores is None else scores @ centred
+
+    def total_regret(
+        self,
+        product: np.ndarray,
+        now: np.ndarray,
+        weights: np.ndarray,
+        skip: tuple[np.ndarray, np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each group is multiplied by the others, so that the draws' noise is not squared."""
+        parts, groups = product[:, :, 0], len(product)
+        regret = parts * (parts.sum(0) - parts)
+        regret *= (skip[0][:, None] != skip[1]) * np.float32(groups / (groups - 1))
+        by_group = (regret @ weights.sum(0)).T
+        # A group stands on both sides of the product, so it moves the sum by twice its part.
+        return 2 * by_group - by_group.mean(1, keepdims=True), regret.sum(0) @ weights.T

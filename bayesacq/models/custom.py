@@ -1,8 +1,9 @@
 """The user's own PyMC model as a classifier.
 
 The contract: a function takes `Inputs` and returns a `pm.Model` that has the features as
-`pm.Data("x")` and the class probabilities as `pm.Deterministic("p")`. The likelihood is added
-here, with each row's gaps integrated out over fixed points from the mixture.
+`pm.Data("x")` and the class probabilities as `pm.Deterministic("p")`, or a numeric label's centre as
+"mu". The likelihood is added here, with each row's gaps integrated out over fixed points from
+the mixture.
 """
 
 import re
@@ -26,8 +27,11 @@ from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.inference.compilation import Compiled
 from bayesacq.models.declared import DeclaredModel, label_data, observe
 from bayesacq.models.fit import Fit
+from bayesacq.models.model import Model
 from bayesacq.models.new_groups import WithNewGroups
 from bayesacq.outcomes.classes import FLOOR
+from bayesacq.outcomes.numeric import OUTPUT_SCALE
+from bayesacq.outcomes.outcome import LinearOutput
 from bayesacq.parallel import blocks
 
 POINTS = 32  # for each component, in a row with gaps
@@ -45,6 +49,8 @@ class Inputs:
         Encoded features (row, feature): centred, of unit scale, and without gaps.
     coords : dict
         "feature", "class" and "view", and the categories of each column that is in no view.
+    label_centre, label_scale : float
+        Of numeric labels, on the scale of "mu": the log scale for positive ones and counts.
 
     `inputs["site"]` is such a column: numbers, or positions in `coords["site"]`. Wrap it in a
     `pm.Data` named "site_idx", or for numbers, named as the column.
@@ -54,6 +60,10 @@ class Inputs:
         self.x, self._categories = x, rows.coords
         self.coords = {name: v for name, v in rows.coords.items() if name not in RESERVED}
         self._covariates, self._positions = rows.covariates, positions
+        self.label_centre, self.label_scale = (
+            rows.outcome.units[0],
+            rows.outcome.units[1] / OUTPUT_SCALE,
+        )
 
     def __getitem__(self, name: Any) -> np.ndarray:
         require(name, self._covariates.columns, "The model's column", "a column outside the views")
@@ -124,6 +134,11 @@ class Custom(DeclaredModel):
         p, data = _check_contract(model, rows), self.data(rows)
         with model:
             shares = pm.Data("point_shares", data["point_shares"])
+            if rows.outcome.numeric:
+                centre, scale = rows.outcome.units
+                output = (p.reshape(shares.shape) - centre) / scale
+                rows.outcome.observe(LinearOutput(output, 0, shares), data)
+                return model
             if p.ndim == 2 and rows.n_classes == 2:
                 p = p[:, 1]
             p = p.reshape((*tuple(shares.shape), *tuple(p.shape)[1:]))
@@ -131,7 +146,9 @@ class Custom(DeclaredModel):
         return model
 
     def predictor(self, fit: Fit) -> WithNewGroups:
-        probabilities = fit.fitter.shared(_Probabilities, tuple(fit.rows.covariates.columns))
+        probabilities = fit.fitter.shared(
+            _Probabilities, tuple(fit.rows.covariates.columns), _output_name(fit.rows)
+        )
         _check_rows_apart(probabilities, fit)
         model, predictor = fit.fitter.model, partial(CustomPredictor, probabilities)
         columns = _columns(model, fit.rows.covariates)
@@ -139,25 +156,29 @@ class Custom(DeclaredModel):
 
 
 class _Probabilities:
-    """The model's "p" as a function of its data and of a batch of draws."""
+    """The model's "p" or "mu" as a function of its data and of a batch of draws."""
 
-    def __init__(self, model: pm.Model, covariates: Collection[Any]) -> None:
-        self._columns = _columns(model, covariates)
-        above = set(ancestors([model["p"]], model.free_RVs))
+    def __init__(self, model: pm.Model, covariates: Collection[Any], name: str) -> None:
+        self._columns, self._name = _columns(model, covariates), name
+        above = set(ancestors([model[name]], model.free_RVs))
         variables = [rv for rv in model.free_RVs if rv in above]
         self._names = [rv.name for rv in variables]
         self._data = [v for v in model.data_vars if v in above]
         batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in variables}
         inputs = {variable: variable.type() for variable in self._data} | batched
-        self._compiled = Compiled(list(inputs.values()), [vectorize_graph(model["p"], inputs)])
+        self._compiled = Compiled(list(inputs.values()), [vectorize_graph(model[name], inputs)])
 
     def __call__(self, inputs: Inputs, draws: dict[str, np.ndarray]) -> np.ndarray:
-        """Shaped (row, class, draw)."""
+        """Shaped (row, class, draw), or for a number (row, 1, draw)."""
         by_row = {"x": inputs.x} | {name: inputs[column] for name, column in self._columns.items()}
         data = [
             np.asarray(by_row.get(v.name, v.get_value(borrow=True)), v.dtype) for v in self._data
         ]
         [p] = self._compiled(*data, *(draws[name] for name in self._names))
+        if self._name == "mu":
+            if p.shape[1:] != (len(inputs.x),) or not np.isfinite(p).all():
+                raise ValueError('The model\'s "mu" must be a finite number for each row of "x".')
+            return p.T[:, None]
         p = np.stack([1 - p.T, p.T], axis=1) if p.ndim == 2 else p.transpose(1, 2, 0)
         if p.shape[:2] != (len(inputs.x), len(inputs.coords["class"])):
             raise ValueError(
@@ -183,14 +204,20 @@ class CustomPredictor:
     ) -> np.ndarray:
         chosen = {name: values[draws] for name, values in self.draws.items()}
         count = len(next(iter(chosen.values())))
-        result = np.empty((len(x), rows.n_classes, count), "f4")
+        outcome, (centre, scale) = rows.outcome, rows.outcome.units
+        own = {name: chosen[name] for name in outcome.own_parameters} if outcome.numeric else {}
+        result = np.empty((len(x), rows.n_classes or 2 + len(own), count), "f4")
 
         def average(at: np.ndarray, points: np.ndarray, shares: np.ndarray) -> None:
             for block in blocks(len(at), BLOCK // (count * shares.shape[1])):
                 flat = points[block].reshape(-1, x.shape[1])
                 inputs = Inputs(rows, flat, positions[at[block]].repeat(shares.shape[1]))
                 p = self.probabilities(inputs, chosen).reshape(*shares[block].shape, -1, count)
-                result[at[block]] = np.einsum("nq,nqcs->ncs", shares[block], p)
+                if outcome.numeric:
+                    output = LinearOutput((p - centre) / scale, None, shares[block])
+                    result[at[block]] = outcome.parameters(output, own)
+                else:
+                    result[at[block]] = np.einsum("nq,nqcs->ncs", shares[block], p).clip(FLOOR)
 
         has_gaps = np.isnan(x).any(1)
         whole, partial = np.flatnonzero(~has_gaps), np.flatnonzero(has_gaps)
@@ -201,7 +228,11 @@ class CustomPredictor:
                 x[partial],
                 POINTS * x.shape[1],
             )
-        return np.maximum(result, FLOOR, out=result)
+        return result
+
+
+def _output_name(rows: EncodedTable) -> str:
+    return "mu" if rows.outcome.numeric else "p"
 
 
 def _training_inputs(rows: EncodedTable) -> tuple[Inputs, np.ndarray]:
@@ -252,7 +283,7 @@ def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
     )
     if not np.allclose(alone[0], together[0], atol=1e-6):
         raise ValueError(
-            'A row\'s "p" must depend on that row of "x" alone. Do not centre or scale "x" in '
+            'A row\'s result must depend on that row of "x" alone. Do not centre or scale "x" in '
             "the model: it comes centred and scaled."
         )
 
@@ -267,18 +298,31 @@ def _check_contract(model: Any, rows: EncodedTable) -> Any:
         raise refuse(
             'must hold the features as pm.Data("x", inputs.x), so that they can be swapped.'
         )
-    if "p" not in [variable.name for variable in model.deterministics]:
-        raise refuse('must name the class probabilities: pm.Deterministic("p", ...).')
+    if (name := _output_name(rows)) not in [variable.name for variable in model.deterministics]:
+        what = "the label's centre" if rows.outcome.numeric else "the class probabilities"
+        raise refuse(f'must name {what}: pm.Deterministic("{name}", ...).')
     if model.observed_RVs or "label" in model.named_vars:
         raise refuse('must have no observed variable and none named "label": that one is added.')
-    above = set(ancestors([model["p"]], model.free_RVs))
+    above = set(ancestors([model[name]], model.free_RVs))
     if model["x"] not in above or above.isdisjoint(model.free_RVs):
-        raise refuse('must compute "p" from the pm.Data "x" and from random variables.')
+        raise refuse(f'must compute "{name}" from the pm.Data "x" and from random variables.')
     if discrete := model.discrete_value_vars:
         raise refuse(f"has the discrete variable {discrete[0].name!r}; sum it out.")
     by_row = {model["x"], *(model[name] for name in _columns(model, rows.covariates))}
     if by_row & set(ancestors(model.free_RVs)):
         raise refuse("must not let a prior, or its shape, depend on the rows.")
-    if model["p"].ndim not in ((1, 2) if rows.n_classes == 2 else (2,)):
+    if rows.outcome.numeric and model[name].ndim != 1:
+        raise refuse('must shape "mu" as (row,).')
+    if rows.n_classes and model[name].ndim not in ((1, 2) if rows.n_classes == 2 else (2,)):
         raise refuse('must shape "p" as (row, class), or as (row,) for the second of two classes.')
-    return model["p"]
+    return model[name]
+
+
+def as_model(given: Any, what: str = "`classifier`") -> Model:
+    """A model as it is, or a user's function as one."""
+    if isinstance(given, Model):
+        return given
+    if isinstance(given, type) or not callable(given):
+        kind = f"the class {given.__name__}" if callable(given) else f"a {type(given).__name__}"
+        raise ValueError(f"{what} must be something like MarginalLogistic(), not {kind}.")
+    return Custom(given)

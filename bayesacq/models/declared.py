@@ -15,6 +15,8 @@ from bayesacq.inference.posterior import Inference
 from bayesacq.models.fit import DeclaredFitter, Fit, Predictor
 from bayesacq.models.model import Model
 from bayesacq.outcomes.classes import Classes
+from bayesacq.outcomes.names import outcome_of
+from bayesacq.outcomes.numeric import NumericOutcome
 
 
 class DeclaredModel(Model):
@@ -46,6 +48,17 @@ class DeclaredModel(Model):
         if coords := self.coords(table):
             rows = replace(rows, coords=coords | rows.coords)
         return DeclaredFitter(table, rows, self, inference)
+
+
+def check_label_scale(table: Table) -> None:
+    """For a model whose priors are in units of a numeric label's spread."""
+    outcome = outcome_of(table)
+    if isinstance(outcome, NumericOutcome) and None in (outcome.centre, outcome.scale):
+        raise ValueError(
+            f"The priors take their units from the labels in {table.label!r}, which do not yet "
+            "show two different values. Give some, or state the units, as in "
+            "`Table(outcome=ba.Continuous(centre=50, scale=10))`."
+        )
 
 
 def label_data(rows: EncodedTable, observations: np.ndarray) -> dict[str, np.ndarray]:

@@ -18,6 +18,7 @@ from bayesacq.data.encoding import Encoder
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+from bayesacq.inference.checks import Verdict, check_posterior
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import Gaussian, find_gaussian
 from bayesacq.inference.posterior import Inference, Posterior, wants_start
@@ -76,15 +77,23 @@ class DeclaredFitter(Fitter):
     def encoder(self) -> Encoder:
         return self.reference_rows.encoder
 
-    @cached_property
+    @property
     def model(self) -> pm.Model:
         """The one model of all fits. It holds the right data only inside `loaded`."""
-        return self.classifier.declare(self.reference_rows)
+        if "model" not in self._built:
+            self._built["model"] = self.classifier.declare(self.reference_rows)
+        return self._built["model"]
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
         rows, start = self.with_coords(rows), self._start if wants_start(self.inference) else None
         with self.density(rows) as density:
             return Fit(table, rows, self.inference.posterior(density, rng, start), self)
+
+    def using(self, inference: Inference) -> "DeclaredFitter":
+        _ = self._start
+        other = object.__new__(DeclaredFitter)
+        vars(other).update(vars(self), inference=inference)
+        return other
 
     def with_coords(self, rows: EncodedTable) -> EncodedTable:
         """Rows that other models share, with this model's coordinates."""
@@ -125,7 +134,7 @@ class DeclaredFitter(Fitter):
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy declares its own model; its compiled functions are found again by their graphs.
-        return {name: v for name, v in vars(self).items() if name != "model"} | {"_built": {}}
+        return vars(self) | {"_built": {}}
 
     @cached_property
     def _closed_form(self) -> Callable[[EncodedTable], Density] | None:
@@ -216,6 +225,9 @@ class Fit(Belief):
             return points
         log_weights = coupling(cases.completed(points.x).x, draws).reshape(*points.x.shape[:2], -1)
         return Points(points.x, np.exp((log_weights - log_weights.max(1, keepdims=True)).clip(-30)))
+
+    def check_inference(self) -> Iterator[Verdict]:
+        return check_posterior(self.posterior)
 
     def informs_weights(self, positions: np.ndarray) -> np.ndarray:
         return self.rows.labelled[positions] | (self.predictor.coupling is not None)

@@ -1,14 +1,16 @@
 """The log density of `MarginalLogistic` in NumPy, with its gradient and curvature."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 
 from bayesacq.arguments import Prior
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.inference.density import DIFFERENCE, ClosedFormDensity
 from bayesacq.inference.scalar_priors import ScalarPrior, recognise
+from bayesacq.models.hyperparameters import LogParameters
 from bayesacq.models.linear_likelihood import LinearLikelihood
 from bayesacq.models.priors import VAGUE_PRECISION
 from bayesacq.parallel import blocks
@@ -23,28 +25,29 @@ class LinearPriors(NamedTuple):
     ridge: ScalarPrior | None
     alignment: ScalarPrior | None
     intercept: ScalarPrior
+    own: LogParameters
 
 
 def linear_priors(
     ridge: Prior | None,
     alignment: Prior | None,
     intercept: Prior,
-    coords: Mapping[str, Any],
-    intercept_dims: tuple[str, ...] | None,
+    rows: EncodedTable,
 ) -> LinearPriors | None:
     """The priors in NumPy, or None if one of them needs PyMC's own density."""
-    found = {"intercept": recognise(intercept, "intercept", coords, intercept_dims)}
+    coords, dims = rows.coords, ("class",) if rows.per_class else None
+    found = {"intercept": recognise(intercept, "intercept", coords, dims=dims)}
     for name, prior in {"ridge": ridge, "alignment": alignment}.items():
         if prior is not None:
             found[name] = recognise(prior, name, coords)
     usable = {n: p for n, p in found.items() if p is not None and p.positive == (n == "ridge")}
-    if len(usable) < len(found):
+    if len(usable) < len(found) or (own := LogParameters.recognised({}, rows)) is None:
         return None
-    return LinearPriors(usable.get("ridge"), usable.get("alignment"), usable["intercept"])
+    return LinearPriors(usable.get("ridge"), usable.get("alignment"), usable["intercept"], own)
 
 
 class LinearDensity(ClosedFormDensity):
-    """A point is log ridge, alignment, the weights (output, feature) and the intercepts.
+    """A point is log ridge, alignment, the outcome's own, weights (output, feature), intercepts.
 
     Along each of the `axes`, the weights have the precision ridge · tr Σ / spectrum^alignment.
     """
@@ -69,10 +72,12 @@ class LinearDensity(ClosedFormDensity):
         self._hyper = {name: prior for name in slopes if (prior := getattr(priors, name))}
         self._slopes = np.reshape([slopes[name] for name in self._hyper], (-1, len(axes)))
         self._offset = np.log(spectrum.sum() * (1 if priors.ridge else VAGUE_PRECISION))
-        self.hyper_count = len(self._hyper)
+        self._own = priors.own
+        self.hyper_count = len(self._hyper) + len(priors.own)
         self.start = np.concatenate(
             [
                 [prior.start for prior in self._hyper.values()],
+                priors.own.start,
                 np.zeros(outputs * len(axes)),
                 np.broadcast_to(priors.intercept.start, outputs),
             ]
@@ -89,7 +94,8 @@ class LinearDensity(ClosedFormDensity):
     def curvature(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         hyper, weights, intercept = self._split_up(point[None])
         outputs, width = self._outputs, self._width
-        hessian = self._likelihood.hessian(self._coefficients(weights, intercept)[..., 0])
+        coefficients = self._coefficients(weights, intercept)[..., 0]
+        hessian = self._likelihood.hessian(coefficients, self._own_logs(point[None]).T)
         hessian = hessian.reshape(outputs, width + 1, outputs, width + 1)
         negated = -centred(centred(hessian, 0), 2)
         scaled = self._axes[point.dtype] * np.exp(0.5 * self._log_precisions(hyper))
@@ -107,6 +113,8 @@ class LinearDensity(ClosedFormDensity):
         return self(point[None])[1][0, self.hyper_count :], precision
 
     def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
+        if len(self._own):
+            return super().evidence_gradient(point, root)
         hyper, weights, _ = self._split_up(point[None])
         vectors = np.vstack([weights[0], root[:, : -self._outputs].reshape(-1, self._width)])
         along = vectors @ self._axes[point.dtype]
@@ -121,12 +129,16 @@ class LinearDensity(ClosedFormDensity):
             name: np.exp(values) if prior.positive else values
             for (name, prior), values in zip(self._hyper.items(), hyper.T)
         }
+        draws |= self._own.constrain(self._own_logs(points))
         return draws | {"weights": weights, "intercept": intercept}
 
     def _split_up(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights = points[:, self.hyper_count : -self._outputs]
         shape = len(points), self._outputs, self._width
-        return points[:, : self.hyper_count], weights.reshape(shape), points[:, -self._outputs :]
+        return points[:, : len(self._hyper)], weights.reshape(shape), points[:, -self._outputs :]
+
+    def _own_logs(self, points: np.ndarray) -> np.ndarray:
+        return points[:, len(self._hyper) : self.hyper_count]
 
     def _coefficients(self, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         return centred(np.concatenate([weights.T, intercept.T[None]]), 1)
@@ -138,17 +150,21 @@ class LinearDensity(ClosedFormDensity):
         pull = along * np.exp(self._log_precisions(hyper)).astype(points.dtype)[:, None]
         logp, in_hyper = self._prior(hyper, np.einsum("pla,pla->pa", along, pull))
         of_intercept, in_intercept = self._intercept(intercept)
-        of_labels, in_coefficients = self._likelihood(self._coefficients(weights, intercept))
+        own, coefficients = self._own_logs(points), self._coefficients(weights, intercept)
+        of_own, in_own = self._own.log_prior(own)
+        of_labels, in_coefficients, labels_in_own = self._likelihood(coefficients, own.T)
         in_coefficients = centred(in_coefficients, 1).T
         in_weights = in_coefficients[..., :-1] - (pull.reshape(-1, self._width) @ axes.T).reshape(
             weights.shape
         )
         parts = (
             in_hyper,
+            in_own + labels_in_own.T,
             in_weights.reshape(len(points), -1),
             in_intercept + in_coefficients[..., -1],
         )
-        return logp + of_intercept.sum(1) + of_labels, np.concatenate(parts, 1, dtype=points.dtype)
+        logp += of_intercept.sum(1) + of_own + of_labels
+        return logp, np.concatenate(parts, 1, dtype=points.dtype)
 
     def _log_precisions(self, hyper: np.ndarray) -> np.ndarray:
         return self._offset + hyper @ self._slopes

@@ -45,18 +45,19 @@ class LinearLikelihood:
         self._sum_rows, self._root_group = _summing(self._group, len(by_group)), group
         self.size = max(self._design.shape)  # numbers for each output and point
 
-    def __call__(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log likelihood (point), and its gradient in the coefficients."""
+    def __call__(self, coefficients: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The log likelihood (point), and its gradients in the coefficients and in `own`."""
         design = self._single if coefficients.dtype == np.float32 else self._design
         products = (design @ _flat(coefficients)).reshape(-1, *coefficients.shape[1:])
         mean, spread = products[: len(self._means)], products[len(self._means) :]
-        logp, in_mean, in_variance = self._labels(*self._moments(mean, spread))
+        logp, in_mean, in_variance, in_own = self._labels(*self._moments(mean, spread), own)
         mean[:] = in_mean.reshape(mean.shape)
         if in_variance is not None:
             spread *= 2 * self._by_root(in_variance)[:, None]
-        return logp.sum(0), (design.T @ _flat(products)).reshape(coefficients.shape)
+        gradient = (design.T @ _flat(products)).reshape(coefficients.shape)
+        return logp.sum(0), gradient, np.zeros((0, len(logp.T))) if in_own is None else in_own
 
-    def hessian(self, coefficients: np.ndarray) -> np.ndarray:
+    def hessian(self, coefficients: np.ndarray, own: np.ndarray) -> np.ndarray:
         """At one point, as (output, feature + 1) by the same.
 
         By the chain rule through each row's few means and variances, in which the slopes of
@@ -65,8 +66,8 @@ class LinearLikelihood:
         (rows, components), (width, outputs) = self._shape, coefficients.shape
         spread = self._roots @ coefficients
         mean, variance = self._moments((self._means @ coefficients)[..., None], spread[..., None])
-        in_variance = self._labels(mean.copy(), variance)[2]
-        second = self._second_derivatives(mean, variance)
+        in_variance = self._labels(mean.copy(), variance, own).variance
+        second = self._second_derivatives(mean, variance, own)
         means = self._means.reshape(rows, components, width)
         hessian = np.empty((outputs, width, outputs, width))
         for a in range(outputs):
@@ -87,14 +88,16 @@ class LinearLikelihood:
         half = of_variance.reshape(-1, len(square)).T @ pulled.reshape(-1, len(square))
         return square + half + half.T
 
-    def _second_derivatives(self, mean: np.ndarray, variance: np.ndarray | None) -> np.ndarray:
+    def _second_derivatives(
+        self, mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray
+    ) -> np.ndarray:
         """Shaped (row, component, moment, component, moment): the means, then any variance."""
         moments = mean if variance is None else np.concatenate([mean, variance[:, :, None]], 2)
         shape, outputs = moments.shape[1:3], mean.shape[2]
         steps = DIFFERENCE * np.eye(shape[0] * shape[1]).reshape(*shape, -1)
         moved = moments + np.concatenate([steps, -steps], axis=-1)
-        _, slopes, in_variance = self._labels(
-            moved[:, :, :outputs], None if variance is None else moved[:, :, outputs]
+        _, slopes, in_variance, _ = self._labels(
+            moved[:, :, :outputs], None if variance is None else moved[:, :, outputs], own
         )
         if in_variance is not None:
             slopes = np.concatenate([slopes, in_variance[:, :, None]], 2)
@@ -112,7 +115,7 @@ class LinearLikelihood:
 
     def _by_root(self, in_variance: np.ndarray) -> np.ndarray:
         """The slope in each root's own square."""
-        return (self._sum_rows @ in_variance.reshape(len(self._group), -1))[self._root_group]
+        return (self._sum_rows @ in_variance.reshape(-1, in_variance.shape[-1]))[self._root_group]
 
 
 def _summing(group: np.ndarray, groups: int) -> sparse.csr_array:
@@ -121,4 +124,4 @@ def _summing(group: np.ndarray, groups: int) -> sparse.csr_array:
 
 
 def _flat(values: np.ndarray) -> np.ndarray:
-    return values.reshape(len(values), -1)
+    return values.reshape(len(values), values.shape[1] * values.shape[2])

@@ -10,10 +10,11 @@ import pymc as pm
 
 from bayesacq.arguments import Prior, check_priors
 from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
 from bayesacq.inference.density import Density
 from bayesacq.models.aligned_normal import aligned_normal
-from bayesacq.models.declared import DeclaredModel, label_data
+from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import LinearPredictor, logit_weights
 from bayesacq.models.linear_density import LinearDensity, LinearPriors, linear_priors
@@ -82,7 +83,11 @@ class MarginalLogistic(DeclaredModel):
         }
 
     def check(self, table: Table) -> None:
-        if self.link == "probit" and len(table.classes) > 2:
+        check_label_scale(table)
+        if self.link == "probit" and (len(table.classes), support_of(table.outcome)) != (
+            2,
+            "classes",
+        ):
             raise ValueError('The probit link takes two classes. Use link="logit".')
 
     def declare(self, rows: EncodedTable) -> pm.Model:
@@ -118,10 +123,7 @@ class MarginalLogistic(DeclaredModel):
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
         if self.weights is not None or type(self).declare is not MarginalLogistic.declare:
             return None
-        if rows.outcome.closed_form() is None:
-            return None
-        dims = ("class",) if rows.per_class else None
-        priors = linear_priors(self.ridge, self.alignment, self.intercept, rows.coords, dims)
+        priors = linear_priors(self.ridge, self.alignment, self.intercept, rows)
         return None if priors is None else partial(self._density, priors)
 
     def _density(self, priors: LinearPriors, rows: EncodedTable) -> Density:

@@ -1,6 +1,7 @@
 """The seam for models."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,10 @@ class Fitter(ABC):
     def fit(self, table: Table, rng: np.random.Generator) -> Belief:
         return self.fit_rows(table, self.reference_rows.updated(table), rng)
 
+    def using(self, inference: Inference) -> "Fitter":
+        """The fitter with another inference, and with the warm starts of this one."""
+        return self
+
     @abstractmethod
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> Belief:
         """The posterior given `rows`, which are `table` encoded."""
@@ -34,6 +39,16 @@ class Model(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def first_member(self) -> "Model":
+        """Of an average; of any other model, itself."""
+        return self
+
+    @property
+    def linear_columns(self) -> frozenset[Any]:
+        """Columns that must enter linearly, unless the table gives them a transform."""
+        return frozenset()
 
     def check(self, table: Table) -> None:
         """Raise a `ValueError`, which names a model that would do, if this one is unfit."""

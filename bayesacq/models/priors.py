@@ -1,43 +1,10 @@
 """The default priors. docs/methods.md says how they were chosen."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
-import pymc as pm
-
-from bayesacq.arguments import require
-
-PYMC_FAMILIES = {
-    name: family
-    for name, family in vars(pm.distributions).items()
-    if isinstance(family, type) and issubclass(family, pm.Distribution)
-}
+from bayesacq.inference.distribution import Distribution
 
 # With the ridge turned off, separable classes would still need weights to be finite.
 VAGUE_PRECISION = 1e-3
 VIEW_INTERCEPT_SCALE = 0.75
-
-
-@dataclass(frozen=True, init=False, repr=False)
-class Distribution:
-    """A prior as a value, which can be compared, printed and stored in a journal.
-
-    `Distribution("Gamma", alpha=2, beta=4)` acts as `partial(pm.Gamma, alpha=2, beta=4)`.
-    """
-
-    family: str
-    parameters: dict[str, Any] = field(hash=False)
-
-    def __init__(self, family: str, **parameters: Any) -> None:
-        require(family, PYMC_FAMILIES, "The prior", "a distribution of PyMC")
-        vars(self).update(family=family, parameters=parameters)
-
-    def __call__(self, name: str, **kwargs: Any) -> Any:
-        return PYMC_FAMILIES[self.family](name, **self.parameters | kwargs)
-
-    def __repr__(self) -> str:
-        return f"{self.family}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
-
 
 # MarginalLogistic
 ridge_prior = Distribution("Gamma", alpha=2, beta=4)  # logits with a deviation of about 1 to 3
@@ -51,3 +18,14 @@ view_ridge_prior = Distribution("Gamma", alpha=1, beta=50)  # weak: agreement sh
 # With 70 features a view, logits that differ by about a half.
 agreement_prior = Distribution("Gamma", alpha=3, beta=3000)
 graph_prior = Distribution("Gamma", alpha=1, beta=1000)  # slight, unless the labels ask for more
+
+# JointMixture. Each is wide, so that a column that tells nothing apart can drop out.
+class_strength_prior = Distribution("LogNormal", mu=2, sigma=2)
+component_strength_prior = Distribution("LogNormal", mu=1.5, sigma=2)
+shape_strength_prior = Distribution("LogNormal", mu=2.5, sigma=1)
+residual_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
+
+# GaussianProcess
+amplitude_prior = Distribution("LogNormal", mu=1, sigma=0.7)
+length_scale_prior = Distribution("LogNormal", mu=0, sigma=0.5)
+relevance_prior = Distribution("LogNormal", mu=0, sigma=1)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import ndtr
 
+from bayesacq.outcomes.outcome import Slopes
+
 FLOOR = 1e-7  # of any probability, so that no label is impossible
 # Of the usual constants, 3/π² and π/8 err by up to 0.02 against quadrature; this one by 0.01.
 SOFTENING = {"logit": 0.35, "probit": 1.0}
@@ -19,9 +21,7 @@ class ClassLikelihood:
         self._base = FLOOR * evidence.sum(1, keepdims=True)
         self._evidence = (1 - evidence.shape[1] * FLOOR) * evidence[:, None, :, None]
 
-    def __call__(
-        self, mean: np.ndarray, variance: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def __call__(self, mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray) -> Slopes:
         logits, outputs = mean, mean.shape[2]
         if variance is not None:
             scale = SOFTENING[self._link] * (2 / (outputs - 1) if outputs > 1 else 1)
@@ -32,10 +32,10 @@ class ClassLikelihood:
         chance = self._base + (responsibilities * chance).sum((1, 2))
         weight = responsibilities / chance.astype(mean.dtype, copy=False)[:, None, None]
         if variance is None:
-            return np.log(chance), np.multiply(slope, weight, out=slope), None
+            return Slopes(np.log(chance), np.multiply(slope, weight, out=slope), None)
         slope *= weight * softening
         in_variance = -0.5 * scale * softening[:, :, 0] * np.einsum("nklp,nklp->nkp", slope, logits)
-        return np.log(chance), slope, in_variance
+        return Slopes(np.log(chance), slope, in_variance)
 
     def _softmax(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         evidence = self._evidence.astype(logits.dtype, copy=False)

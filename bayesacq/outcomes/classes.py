@@ -7,7 +7,7 @@ Given a component of the feature model, a logit is Gaussian with mean m and vari
 The evidence is the likelihood of what was said given each class, shaped (row, class).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -19,7 +19,14 @@ from scipy.special import ndtr
 
 from bayesacq.data.table import Table
 from bayesacq.outcomes.class_likelihood import FLOOR, SOFTENING, ClassLikelihood
-from bayesacq.outcomes.outcome import Answers, LinearOutput, Nodes, Outcome, Predictive
+from bayesacq.outcomes.outcome import (
+    Answers,
+    LabelLikelihood,
+    LinearOutput,
+    Nodes,
+    Outcome,
+    Predictive,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,10 +128,8 @@ class Classes(Outcome):
                 observed=known,
             )
 
-    def closed_form(self) -> type[ClassLikelihood] | None:
-        return (
-            ClassLikelihood if type(self) is Classes else None
-        )  # a subclass may observe otherwise
+    def closed_form(self) -> Callable[[np.ndarray, np.ndarray, str], LabelLikelihood] | None:
+        return ClassLikelihood if type(self).observe is Classes.observe else None
 
     def parameters(self, eta: LinearOutput, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         logits, outputs = eta.mean, eta.mean.shape[2]

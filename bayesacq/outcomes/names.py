@@ -2,9 +2,18 @@
 
 from bayesacq.data.table import Table
 from bayesacq.outcomes.classes import Classes
+from bayesacq.outcomes.continuous import Continuous, Positive
+from bayesacq.outcomes.count import Count
+from bayesacq.outcomes.ordinal import Ordinal
 from bayesacq.outcomes.outcome import Outcome
 
-OUTCOMES: dict[str, Outcome] = {"classes": Classes(), "ordinal": Classes()}
+OUTCOMES: dict[str, Outcome] = {
+    "classes": Classes(),
+    "ordinal": Ordinal(),
+    "continuous": Continuous(),
+    "positive": Positive(),
+    "count": Count(),
+}
 
 
 def outcome_of(table: Table) -> Outcome:

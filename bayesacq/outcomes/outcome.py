@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from bayesacq.arguments import Prior
 from bayesacq.data.table import Table
 
 
@@ -41,16 +42,30 @@ class LinearOutput:
     pattern: np.ndarray | None = None  # (row,): in NumPy, each row's place in `variance`
 
 
-class LabelLikelihood(Protocol):
-    def __call__(
-        self, mean: np.ndarray, variance: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The labels' log likelihood (row, point), and its slopes in `mean` and in `variance`.
+class Slopes(NamedTuple):
+    """The labels' log likelihood (row, point), and its slope in each argument."""
 
-        `mean` is (row, component, output, point), and may be overwritten. `variance` is the sum
-        over outputs, (row, component, point), or None when there is no gap.
+    logp: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray | None
+    own: np.ndarray | None = None  # summed over rows
+
+
+class LabelLikelihood(Protocol):
+    def __call__(self, mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray) -> Slopes:
+        """`mean` is (row, component, output, point), and may be overwritten.
+
+        `variance` is the sum over outputs, (row, component, point), or None when there is no gap.
+        `own` (entry, point or 1) holds the logarithms of the outcome's own parameters.
         """
         ...
+
+
+class OwnParameter(NamedTuple):
+    """A positive parameter of the likelihood, such as the scale of the noise."""
+
+    prior: Prior
+    size: int | None = None  # of a vector
 
 
 class Predictive(ABC):
@@ -80,6 +95,13 @@ class Predictive(ABC):
     def summary(self) -> np.ndarray:
         """What `Study.predict` shows, pooled over draws: (row, `Outcome.summary_columns`)."""
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of a number, each shaped (row, draw)."""
+        values, chances = self.nodes()
+        centred = values - (middle := np.median(values, 1, keepdims=True))
+        first, second = ((centred[:, None] ** power @ chances)[:, 0] for power in (1, 2))
+        return middle + first, (second - first**2).clip(0)
+
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         """A label for each row and draw, as the table stores it: (row, draw)."""
         values, chances = self.nodes()
@@ -95,8 +117,25 @@ class Outcome(ABC):
     """
 
     numeric: ClassVar[bool]
-    # Scalar variables that `observe` declares, such as the scale of the noise.
-    own_parameters: ClassVar[tuple[str, ...]] = ()
+    # How the table reads a label: one of the names that `Table(outcome=)` takes.
+    support: ClassVar[str] = "classes"
+
+    @property
+    def own_parameters(self) -> Mapping[str, OwnParameter]:
+        return {}
+
+    @property
+    def units(self) -> tuple[float, float]:
+        """η = first + second · a model's output."""
+        return 0.0, 1.0
+
+    def declare_own(self) -> list[Any]:
+        """The `own_parameters`, in the current model. Inference learns them by evidence."""
+        variables = []
+        for name, (prior, size) in self.own_parameters.items():
+            variables.append(prior(name) if size is None else prior(name, shape=size))
+            variables[-1].tag.is_hyperparameter = True
+        return variables
 
     @abstractmethod
     def for_table(self, table: Table) -> Self:

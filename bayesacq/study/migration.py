@@ -7,7 +7,7 @@ results, list the value that gives the earlier behaviour. Never change a value t
 
 from typing import Any
 
-from bayesacq.models.priors import Distribution
+from bayesacq.inference.distribution import Distribution
 
 UNSTATED: dict[str, dict[str, Any]] = {
     "MarginalLogistic": {

@@ -16,7 +16,7 @@ from typing import Any
 
 import bayesacq
 from bayesacq.arguments import plain
-from bayesacq.models.priors import PYMC_FAMILIES, Distribution
+from bayesacq.inference.distribution import PYMC_FAMILIES, Distribution
 from bayesacq.planning.selection import Pick
 from bayesacq.study import codec
 from bayesacq.study.codec import Stored

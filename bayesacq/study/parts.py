@@ -12,7 +12,8 @@ from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.custom import Custom
+from bayesacq.models.custom import as_model
+from bayesacq.models.default import default_model
 from bayesacq.models.model import Model
 
 
@@ -27,7 +28,7 @@ class Parts:
 
     @property
     def as_classifier(self) -> Model:
-        return self.classifier if isinstance(self.classifier, Model) else Custom(self.classifier)
+        return as_model(self.classifier)
 
     @classmethod
     def checked(
@@ -42,12 +43,6 @@ class Parts:
     ) -> "Parts":
         for name, part, fits, example in (
             ("table", table, isinstance(table, Table), "Table(df, label=...)"),
-            (
-                "classifier",
-                classifier,
-                isinstance(classifier, Model) or callable(classifier),
-                "MarginalLogistic()",
-            ),
             ("criterion", criterion, isinstance(criterion, Criterion), "RiskReduction()"),
             ("mixture", mixture, isinstance(mixture, Mixture), "Mixture()"),
             ("inference", inference, isinstance(inference, Inference), "Laplace()"),
@@ -59,6 +54,7 @@ class Parts:
                     else f"a {type(part).__name__}"
                 )
                 raise ValueError(f"`{name}` must be something like {example}, not {given}.")
+        classifier = default_model(table) if classifier is None else classifier
         kinds = (kinds,) if isinstance(kinds, str) else tuple(kinds)
         for kind in kinds:
             require(kind, KINDS, "Kind", "a kind of purchase")

@@ -22,7 +22,6 @@ from bayesacq.data.table import Cell, Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
-from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.model import Fitter, Model
 from bayesacq.planning.policy.policy import Policy
 from bayesacq.planning.ranking import Ranking, rank
@@ -45,7 +44,8 @@ class Study:
     Parameters
     ----------
     table : Table
-    classifier : MarginalLogistic, CoTraining, or a function that builds a `pm.Model`
+    classifier : Model, or a function that builds a `pm.Model`, optional
+        By default an `Average` that suits the table, of which `MarginalLogistic` is the first.
     criterion : RiskReduction, Refit, PredictiveInformation, InformationGain, Uncertainty, Random
     mixture : Mixture
     inference : Laplace, ADVI, NUTS or MAP
@@ -60,7 +60,7 @@ class Study:
     def __init__(
         self,
         table: Table,
-        classifier: Model | Callable[..., Any] = MarginalLogistic(),
+        classifier: Model | Callable[..., Any] | None = None,
         criterion: Criterion = RiskReduction(),
         *,
         mixture: Mixture = Mixture(),

@@ -1,6 +1,7 @@
 """The user's choice of mixture over the features, and its fit."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -149,6 +150,18 @@ class MixtureFit:
     ) -> Points:
         """See `FeatureFit`. The values are equally likely, under every draw."""
         return Points(sample_gaps(self.components, x, wanted, sizes, rng))
+
+    def derived[T](self, build: Callable[..., T], *settings: Any) -> T:
+        """`build(fit, *settings)` for the first of the fits that this one follows, made once."""
+        if self.start is not None:
+            return self.start.derived(build, *settings)
+        if (build, settings) not in self._derived:
+            self._derived[build, settings] = build(self, *settings)
+        return self._derived[build, settings]
+
+    @cached_property
+    def _derived(self) -> dict[Any, Any]:
+        return {}
 
     def __repr__(self) -> str:
         return (

@@ -18,13 +18,7 @@ def sample_gaps(
     rng: np.random.Generator | None,
 ) -> np.ndarray:
     """`x` with the `wanted` gaps filled, shaped (row, replicate by point, feature)."""
-    replicates, points = sizes
-    axes = wanted.sum(1).max()
-    if rng is None:
-        noise = _fixed_noise(replicates, points, axes)
-        uniform, normal = (np.broadcast_to(part, (len(x), *part.shape)) for part in noise)
-    else:
-        uniform, normal = _random_noise(len(x), replicates, points, axes, rng)
+    uniform, normal = even_noise(len(x), sizes, wanted.sum(1).max(), rng)
     completed = np.empty((*uniform.shape, x.shape[1]))
 
     def fill(block: np.ndarray, conditional: Conditional) -> None:
@@ -35,10 +29,19 @@ def sample_gaps(
     return completed
 
 
+def even_noise(
+    rows: int, sizes: tuple[int, int], axes: int, rng: np.random.Generator | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Uniform (row, value) to choose a component, and standard normal (row, value, axis)."""
+    if rng is not None:
+        return _random_noise(rows, *sizes, axes, rng)
+    uniform, normal = (np.broadcast_to(v, (rows, *v.shape)) for v in _fixed_noise(*sizes, axes))
+    return uniform, normal
+
+
 def _random_noise(
     rows: int, replicates: int, points: int, axes: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Uniform (row, value) to choose a component, and standard normal (row, value, axis)."""
     even = min(axes, QUASI_RANDOM_AXES)
     uniform = (_sobol(points, even + 1) + rng.random((rows, replicates, 1, even + 1))) % 1
     uniform = uniform.reshape(rows, -1, even + 1).clip(1e-9)

@@ -125,7 +125,8 @@ class Outlook:
             return np.bincount(order, chance * (change * then[child]).sum(1), len(gaps))
 
         savings = map(saving, (self.loss, self.guide), before, after)
-        return Branches(*savings, order, child, chance, children, after, order[first], values.exact)
+        exact = bool(np.all(values.exact))
+        return Branches(*savings, order, child, chance, children, after, order[first], exact)
 
     def on_levels(self, x: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Moves the `new` cells of discrete columns, in place, to values that can occur."""

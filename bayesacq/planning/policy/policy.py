@@ -82,7 +82,7 @@ class Policy:
                 "`study.variant(criterion=ba.RiskReduction(loss)).policy()`, or "
                 "PredictiveInformation."
             )
-        prices = PriceList.of(priced, kinds, fit.rows.encoder.column_of)
+        prices, fit = PriceList.of(priced, kinds, fit.rows.encoder.column_of), fit.for_cases()
         loss, in_money = criterion.decision_loss(fit.table), criterion.unit == "money"
         with serial_blas():
             outlook = Outlook.of(fit, loss if in_money or loss.numeric else Entropy())
@@ -253,21 +253,18 @@ class Policy:
 
     def _read(self, df: pd.DataFrame) -> _Read:
         table = self._fit.table
-        columns = {
-            name: table.columns[name].blank(0).holding(df[name])
-            if name in df
-            else table.columns[name].blank(len(df))
-            for name in table.features
-        }
+        columns = table.read_features(df.reindex(columns=list(table.features)))
         known = ~np.isnan([column.values for column in columns.values()]).T
-        cases = Cases(self._fit.rows.encoder.encode(columns), df, np.arange(len(df)))
+        x, covariates = self._fit.rows.encoder.encode(columns), table.read_covariates(df)
+        cases = Cases(x, covariates, np.arange(len(df)))
         return _Read(cases, known, columns)
 
     def _labels(self, df: pd.DataFrame) -> np.ndarray:
         table = self._fit.table
         if table.label not in df:
             return np.full(len(df), np.nan)
-        return read_labels(table.label, df[table.label], table.classes, table.outcome).values
+        told = table.as_meant(table.label, df[table.label])
+        return read_labels(table.label, told, table.classes, table.outcome, True).values
 
     def _money(self, df: pd.DataFrame, spent: Any) -> np.ndarray:
         if isinstance(spent, pd.Series | Mapping):

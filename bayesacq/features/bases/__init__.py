@@ -1,0 +1,1 @@
+"""Functions of the features on which a model is linear."""

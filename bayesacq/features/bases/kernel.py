@@ -1,0 +1,96 @@
+"""The basis of a Gaussian process on inducing points Z, with gaps integrated out.
+
+For k(x, z) = exp(−½ Σ_d (x_d − z_d)² / ℓ_d²) and independent x_d ~ N(m_d, v_d),
+
+    E k(x, z) = Π_d (1 + v_d / ℓ_d²)^(−½) exp(−½ (m_d − z_d)² / (ℓ_d² + v_d)).
+
+A constant c is added to the kernel, in place of an intercept. With k(Z, Z) = LLᵀ the terms are
+φ = L⁻¹ E k(Z, x). They leave 1 + c − |φ|² of the process's variance unexplained: that of the gaps,
+and of lying far from every inducing point.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayesacq.features.bases.basis import Basis, Terms, squared_distances
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+
+CONSTANT = 0.25
+JITTER = 1e-4
+LLOYD_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class KernelBasis(Basis):
+    features: MixtureFit
+    inducing: np.ndarray  # (point, feature)
+    length_scales: np.ndarray  # (feature,)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"inducing point {at + 1}" for at in range(len(self.inducing))]
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """L⁻¹, which also turns the process's values at Z into weights of the terms."""
+        factor = np.linalg.cholesky(inducing_kernel(self.inducing, self.length_scales))
+        return solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
+
+    def expand(self, x: np.ndarray) -> Terms:
+        return self.expand_moments(*cell_moments(x, self.features))
+
+    def expand_moments(self, mean: np.ndarray, variance: np.ndarray) -> Terms:
+        kernel = expected_kernel(mean, variance, self.inducing, self.length_scales)
+        terms = kernel @ self.whitening.T
+        return Terms(terms, 1 + CONSTANT - np.einsum("nm,nm->n", terms, terms))
+
+
+def expected_kernel(mean: Any, variance: Any, inducing: Any, scales: Any, math: Any = np) -> Any:
+    """E k(x, z), shaped (row, inducing point). `math` is NumPy or `pytensor.tensor`."""
+    precision = 1 / (scales**2 + variance)
+    own = (mean**2 * precision - math.log(scales**2 * precision)).sum(1)
+    exponent = (mean * precision) @ inducing.T - 0.5 * precision @ (inducing**2).T
+    return math.exp(exponent - 0.5 * own[:, None]) + CONSTANT
+
+
+def inducing_kernel(inducing: Any, scales: Any, math: Any = np) -> Any:
+    """k(Z, Z), with enough jitter to be factorised."""
+    scaled = inducing / scales
+    half = 0.5 * (scaled**2).sum(1)
+    kernel = math.exp(scaled @ scaled.T - half[:, None] - half)
+    return kernel + CONSTANT + JITTER * math.eye(inducing.shape[0])
+
+
+def length_scale_gradient(
+    pull: np.ndarray, mean: np.ndarray, variance: Any, inducing: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """Of a function of E k(x, z), in log ℓ. `pull` is its gradient in E k, times E k − c."""
+    precision, total = 1 / (scales**2 + variance), pull.sum(1, keepdims=True)
+    squares = total * mean**2 - 2 * mean * (pull @ inducing) + pull @ inducing**2
+    return (precision * (total * variance + scales**2 * precision * squares)).sum(0)
+
+
+def cell_moments(x: np.ndarray, features: MixtureFit) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean and variance. Complete rows need no mixture."""
+    return features.components.moments(x) if np.isnan(x).any() else (x, np.zeros(x.shape))
+
+
+def inducing_points(features: MixtureFit, count: int) -> np.ndarray:
+    """The centres of k-means, seeded as in k-means++; or every distinct row, if they are few."""
+    rows = np.unique(cell_moments(features.x[features.sample], features)[0].round(9), axis=0)
+    if len(rows) <= count:
+        return rows
+    rng, squares, chosen = np.random.default_rng(0), np.full(len(rows), 1e9), []
+    for _ in range(count):
+        chosen.append(rng.choice(len(rows), p=squares / squares.sum()))
+        squares = np.minimum(squares, ((rows - rows[chosen[-1]]) ** 2).sum(1))
+    centres = rows[chosen]
+    for _ in range(LLOYD_ROUNDS):
+        members = squared_distances(rows, centres).argmin(1) == np.arange(count)[:, None]
+        used = members.any(1)
+        centres[used] = members[used] @ rows / members[used].sum(1, keepdims=True)
+    return centres

@@ -1,0 +1,1 @@
+"""Latent classes: a mixture of label and features together, with a family for each column."""

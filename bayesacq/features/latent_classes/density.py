@@ -1,0 +1,58 @@
+"""The joint density of a row's component and its observed cells."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesacq.features.latent_classes.smooth import Factors, NormalDensity, Normals, product
+
+MIN_LOG = -60  # below it, single precision turns subnormal and slow
+
+
+class Cells(NamedTuple):
+    """Rows as the two families read them."""
+
+    indicators: sparse.csr_array  # (row, bin)
+    powers: np.ndarray  # (row, 3, smooth column)
+
+
+class Parameters(NamedTuple):
+    """All with trailing axes (component, draw)."""
+
+    weights: np.ndarray
+    bins: np.ndarray  # (bin, …)
+    coefficients: np.ndarray  # (1 + factor, smooth column, …)
+    variance: np.ndarray  # (smooth column, …)
+
+    def take(self, components: Any = slice(None), draws: Any = slice(None)) -> "Parameters":
+        return Parameters(*(np.ascontiguousarray(v[..., components, :][..., draws]) for v in self))
+
+
+class JointDensity:
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self._log_weights, self._log_bins = np.log(parameters.weights), np.log(parameters.bins)
+        self._normal = NormalDensity(Normals(parameters.coefficients, parameters.variance))
+
+    def __call__(self, cells: Cells) -> tuple[np.ndarray, Factors]:
+        """log p(component, cells | draw) as (row, component, draw), and the factors' posterior."""
+        total, factors = self._normal(cells.powers)
+        if cells.indicators.nnz:
+            total += product(cells.indicators, self._log_bins)
+        total += self._log_weights
+        return total, factors
+
+
+def relative(log_joint: np.ndarray) -> np.ndarray:
+    """exp, scaled so that the largest component has 1. It overwrites its argument."""
+    log_joint -= log_joint.max(1, keepdims=True)
+    return np.exp(np.maximum(log_joint, MIN_LOG, out=log_joint), out=log_joint)
+
+
+def class_probabilities(log_joint: np.ndarray, class_of: np.ndarray) -> np.ndarray:
+    """(row, class, draw). It overwrites its argument."""
+    membership = (np.arange(class_of[-1] + 1)[:, None] == class_of).astype("f4")
+    p = membership @ relative(log_joint)
+    p /= p.sum(1, keepdims=True)
+    return p

@@ -1,0 +1,61 @@
+"""Positive parameters, one for each column, that say how far the columns are pooled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from bayesacq.arguments import Prior
+from bayesacq.inference.compilation import INTERPRETED
+
+LOG_GRID = np.linspace(-12, 12, 2401)
+
+
+@dataclass(frozen=True, eq=False)
+class TabulatedPrior:
+    """The density of a parameter's logarithm on `LOG_GRID`, so that any prior costs a look-up."""
+
+    log_density: np.ndarray
+
+    @property
+    def median(self) -> float:
+        mass = np.exp(self.log_density - self.log_density.max()).cumsum()
+        return float(np.exp(LOG_GRID[np.searchsorted(mass, mass[-1] / 2)]))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.interp(np.log(values), LOG_GRID, self.log_density, -np.inf, -np.inf)
+
+
+class Priors[T](NamedTuple):
+    class_strength: T
+    component_strength: T
+    shape_strength: T
+    residual: T
+
+
+@lru_cache(maxsize=32)
+def tabulate(prior: Prior, name: str) -> TabulatedPrior:
+    with pm.Model(model=None) as model:
+        variable = prior(name)
+    if model.free_RVs != [variable]:
+        raise ValueError(f"The prior on `{name}` must be one distribution, with fixed parameters.")
+    log_density = pm.logp(variable, np.exp(LOG_GRID)).eval(mode=INTERPRETED) + LOG_GRID
+    if not np.isfinite(log_density).any():
+        raise ValueError(f"The prior on `{name}` must allow a range of positive values.")
+    return TabulatedPrior(log_density.clip(-1e30))
+
+
+def metropolis(
+    values: np.ndarray,
+    log_posterior: Callable[[np.ndarray], np.ndarray],
+    step: float | np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """One random-walk step on the logarithms of `values` (…, column, chain), for each apart."""
+    scale = step * rng.uniform(0.3, 1.5, values.shape[-2:])
+    proposed = values * np.exp(scale * rng.standard_normal(values.shape))
+    rise = log_posterior(proposed) - log_posterior(values)
+    return np.where(-rng.standard_exponential(rise.shape) < rise, proposed, values)

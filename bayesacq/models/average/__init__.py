@@ -1,0 +1,1 @@
+"""Several models, weighted by how well they predict held-out labels."""

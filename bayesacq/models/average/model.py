@@ -1,0 +1,75 @@
+"""The user's choice of models to average, and the default one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bayesacq.arguments import read_amount
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.table import Table
+from bayesacq.inference.posterior import Inference
+from bayesacq.models.average.fit import AverageFitter
+from bayesacq.models.custom import as_model
+from bayesacq.models.model import Model
+
+
+@dataclass(frozen=True, init=False)
+class Average(Model):
+    """Models weighted by how well together they predict held-out labels.
+
+    The labelled rows are first hidden as the targets are. A member that earns less than a tenth
+    gets no weight, and is not fitted again until the weights are.
+
+    Parameters
+    ----------
+    *models : Model, or a function that builds a `pm.Model`
+        `fit.model`, `fit.idata` and `fit.precision` are those of the first. `fit.members` has all.
+    trust : float
+        The weights lean on the first model, as if it alone had predicted so many more labels.
+    min_labels : int
+        With fewer labels, the first model has all the weight.
+
+    Examples
+    --------
+    >>> both = ba.Study(table, ba.Average(ba.MarginalLogistic(), ba.JointMixture()))
+    >>> both.fit.model_weights.index.tolist()
+    ['MarginalLogistic', 'JointMixture']
+    """
+
+    models: tuple[Any, ...]
+    trust: float
+    min_labels: int
+
+    def __init__(
+        self, *models: Model | Callable[..., Any], trust: float = 1.0, min_labels: int = 10
+    ) -> None:
+        if not models:
+            raise ValueError("Average needs models, as in Average(MarginalLogistic(), my_model).")
+        for model in models:
+            as_model(model, "Each model of an Average")
+        read_amount(trust, "`trust`")
+        read_amount(min_labels, "`min_labels`")
+        vars(self).update(models=models, trust=trust, min_labels=min_labels)
+
+    @property
+    def members(self) -> dict[str, Model]:
+        """By name. Models of one name are numbered."""
+        named: dict[str, Model] = {}
+        for at, model in enumerate(map(as_model, self.models), 1):
+            named[f"{model.name} {at}" if model.name in named else model.name] = model
+        return named
+
+    @property
+    def first_member(self) -> Model:
+        return as_model(self.models[0]).first_member
+
+    @property
+    def linear_columns(self) -> frozenset[Any]:
+        return frozenset().union(*(model.linear_columns for model in self.members.values()))
+
+    def check(self, table: Table) -> None:
+        for model in self.members.values():
+            model.check(table)
+
+    def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> AverageFitter:
+        return AverageFitter(table, rows, self.members, inference, self.trust, self.min_labels)

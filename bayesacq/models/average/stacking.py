@@ -1,0 +1,65 @@
+"""Weights by stacking (Yao and others, 2018), on labelled rows hidden as the targets are."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.encoded_table import EncodedTable
+
+MAX_ROWS = 1500
+MAX_COPIES = 4
+MIN_WEIGHT = 0.1  # below it a member is not worth fitting
+ROUNDS = 300
+
+
+def stack(likelihood: np.ndarray, counts: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:
+    """The w that maximises Σ_n counts[n] log Σ_m w[m] likelihood[n, m] + Σ_m prior_counts[m] log w[m].
+
+    Members with less than `MIN_WEIGHT` are dropped, the lightest first.
+    """
+    weights = np.full(likelihood.shape[1], 1 / likelihood.shape[1])
+    while True:
+        for _ in range(ROUNDS):
+            weights = weights * (counts / (likelihood @ weights) @ likelihood) + prior_counts * (
+                weights > 0
+            )
+            weights /= weights.sum()
+        lightest = np.where(weights > 0, weights, np.inf).argmin()
+        if weights[lightest] >= min(MIN_WEIGHT, 0.5 / len(weights)):
+            return weights
+        weights[lightest] = 0
+
+
+def learn_weights(
+    fits: Iterable[Belief], rows: EncodedTable, gaps: np.ndarray, prior_counts: np.ndarray
+) -> np.ndarray:
+    """For predicting rows whose gaps are like `gaps` (row, feature)."""
+    positions, x = hidden_like(rows, gaps, np.random.default_rng(0))
+    likelihood = np.column_stack([fit.held_out(positions, x) for fit in fits]).astype(float)
+    counts = np.full(len(positions), rows.labelled.sum() / len(positions))
+    return stack(likelihood / likelihood.max(1, keepdims=True) + 1e-12, counts, prior_counts)
+
+
+def hidden_like(
+    rows: EncodedTable, gaps: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions of labelled rows, and their features with as many gaps as `gaps` has.
+
+    Each takes the gaps of a random row there, thinned by those that labelled rows have anyway.
+    """
+    positions = rng.permutation(np.flatnonzero(rows.labelled))[:MAX_ROWS]
+    theirs, own = gaps.mean(0), np.isnan(rows.x[positions]).mean(0)
+    needed = (theirs - own).clip(0) / (theirs * (1 - own) + 1e-12)
+    if needed.max() > 0.1:
+        positions = np.tile(positions, min(MAX_ROWS // len(positions), MAX_COPIES))
+    chance = rng.random((len(positions), rows.view_of.max() + 1))[:, rows.view_of]
+    hidden = gaps[rng.integers(len(gaps), size=len(positions))] & (chance < needed)
+    return positions, np.where(hidden, np.nan, rows.x[positions])
+
+
+def gaps_of_cases(rows: EncodedTable, for_sale: np.ndarray) -> np.ndarray:
+    """Gaps (row, feature) that cases have on their way, mostly early, with few tests known."""
+    rng, views = np.random.default_rng(0), rows.view_of.max() + 1
+    known = rng.random((MAX_ROWS, views)) < rng.random((MAX_ROWS, 1)) ** 2
+    return ~known[:, rows.view_of] & (for_sale if for_sale.any() else True)

@@ -1,0 +1,1 @@
+"""A sparse Gaussian process, with learned length scales and gaps integrated out."""

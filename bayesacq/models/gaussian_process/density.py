@@ -1,0 +1,127 @@
+"""The log density of `GaussianProcess` in NumPy. A test holds it to the PyMC model."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+from scipy.linalg.lapack import dtrtri
+
+from bayesacq.features.bases.kernel import (
+    CONSTANT,
+    expected_kernel,
+    inducing_kernel,
+    length_scale_gradient,
+)
+from bayesacq.models.gaussian_prior import BLOCK, Conditioned, GaussianPriorDensity
+from bayesacq.models.hyperparameters import LogParameters
+from bayesacq.models.linear_likelihood import LinearLikelihood
+from bayesacq.outcomes.outcome import LabelLikelihood, Slopes
+from bayesacq.parallel import blocks
+
+
+def length_scales(hyper: Mapping[str, Any], spread: Any) -> Any:
+    """Of each feature, in encoded units. `spread` is the root of the features' total variance."""
+    return spread * hyper["length_scale"] / hyper.get("relevance", 1.0) ** 0.5
+
+
+def summed_variance(outputs: int) -> float:
+    """Over outputs, of what `logit_weights` makes of independent ones with a variance of one."""
+    return (outputs - 1) / 2 if outputs > 1 else 1.0
+
+
+class _Kernels(NamedTuple):
+    scales: np.ndarray  # (feature,)
+    among: np.ndarray  # K = k(Z, Z)
+    across: np.ndarray  # k = E k(x, Z)
+    whitening: np.ndarray  # L⁻¹, with K = LLᵀ
+    interpolation: np.ndarray  # T = k K⁻¹
+    variance: np.ndarray  # (row,), unexplained and summed over outputs
+
+
+class ProcessDensity(GaussianPriorDensity):
+    """The weights are the process's values u at the inducing points, and η ~ N(Tu, variance)."""
+
+    relearns = False
+
+    def __init__(
+        self,
+        declare: Callable[[], pm.Model],
+        hyperparameters: LogParameters,
+        data: Mapping[str, np.ndarray],
+        labels: LabelLikelihood,
+        outputs: int,
+    ) -> None:
+        super().__init__(declare, hyperparameters, "values", (outputs, len(data["inducing"])))
+        self._cells = data["cell_means"], data["cell_variances"]
+        self._inducing, self._spread, self._labels = data["inducing"], data["spread"], labels
+
+    def condition(self, hyper: Mapping[str, np.ndarray]) -> Conditioned:
+        self._kernels = kernels = self._kernels_at(hyper)
+        rows, width = kernels.interpolation.shape
+
+        def labels(mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray) -> Slopes:
+            unexplained = kernels.variance.astype(mean.dtype)[:, None, None]
+            return self._labels(mean, unexplained, own)._replace(variance=None)
+
+        design = {
+            "means": kernels.interpolation[:, None],
+            "roots": np.zeros((1, 1, 1, width)),
+            "pattern": np.zeros(rows, int),
+        }
+        return Conditioned(kernels.whitening / hyper["amplitude"], LinearLikelihood(design, labels))
+
+    def slopes(self, points: np.ndarray, counts: np.ndarray) -> list[Any]:
+        root, _ = self._conditioned(points[0])
+        scales, among, across, whitening, interpolation, variance = self._kernels
+        outputs, width = self._shape
+        inverse, vectors = whitening.T @ whitening, outputs * counts.sum()
+        prior_variance = (
+            summed_variance(outputs) * self._hyperparameters(points[0])["amplitude"] ** 2
+        )
+
+        white = root @ self._scatter(points, counts) @ root.T
+        in_among = 0.5 * whitening.T @ (white - vectors * np.eye(width)) @ whitening
+        in_interpolation, in_variance, in_own = self._label_slopes(points, counts)
+        pulled = in_interpolation @ inverse
+        by_variance = prior_variance * in_variance[:, None] * interpolation
+        in_among += interpolation.T @ (by_variance - pulled)
+        in_across = pulled - 2 * by_variance
+
+        inducing = self._inducing
+        in_scales = length_scale_gradient(
+            in_among * (among - CONSTANT), inducing, 0, inducing, scales
+        )
+        in_scales += length_scale_gradient(
+            in_across * (across - CONSTANT), *self._cells, inducing, scales
+        )
+        in_amplitude = np.trace(white) - vectors * width + 2 * in_variance @ variance
+        in_relevance = [-0.5 * in_scales] if "relevance" in self._hyper.entries else []
+        return [in_amplitude, in_scales.sum(), *in_relevance, in_own]
+
+    def _label_slopes(self, points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Of the labels' log likelihood, in T, in each row's variance, and in the outcome's own."""
+        interpolation, variance = self._kernels.interpolation, self._kernels.variance
+        (rows, width), outputs = interpolation.shape, self._shape[0]
+        in_interpolation, in_variance = np.zeros((rows, width)), np.zeros(rows)
+        own, in_own = self._hyper.own(points[:1]), np.zeros(self._hyper.n_own)
+        for block in blocks(len(points), BLOCK // (outputs * max(rows, 1))):
+            values = self._coefficients(self._weights(points[block]))[:-1].reshape(width, -1)
+            mean = (interpolation @ values).reshape(rows, 1, outputs, len(counts[block]))
+            slopes = self._labels(mean, variance[:, None, None], own)
+            assert slopes.variance is not None
+            in_mean = (slopes.mean * counts[block]).reshape(rows, values.shape[1])
+            in_interpolation += in_mean @ values.T
+            in_variance += slopes.variance[:, 0] @ counts[block]
+            in_own += 0 if slopes.own is None else slopes.own @ counts[block]
+        return in_interpolation, in_variance, in_own
+
+    def _kernels_at(self, hyper: Mapping[str, np.ndarray]) -> _Kernels:
+        scales = length_scales(hyper, self._spread)
+        among = inducing_kernel(self._inducing, scales)
+        across = expected_kernel(*self._cells, self._inducing, scales)
+        whitening = dtrtri(np.linalg.cholesky(among), lower=True)[0]
+        terms = across @ whitening.T
+        unexplained = 1 + CONSTANT - np.einsum("nm,nm->n", terms, terms)
+        variance = summed_variance(self._shape[0]) * hyper["amplitude"] ** 2 * unexplained
+        return _Kernels(scales, among, across, whitening, terms @ whitening, variance)

@@ -1,0 +1,145 @@
+"""A Gaussian process over all views, for boundaries that bend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesacq.arguments import Prior, check_count, check_priors
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.table import Table
+from bayesacq.features.bases.kernel import (
+    CONSTANT,
+    cell_moments,
+    expected_kernel,
+    inducing_kernel,
+    inducing_points,
+)
+from bayesacq.features.gaussian_mixture.em import feature_variances
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+from bayesacq.inference.density import Density
+from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
+from bayesacq.models.fit import Fit
+from bayesacq.models.gaussian_process.density import ProcessDensity, length_scales, summed_variance
+from bayesacq.models.gaussian_process.predictor import ProcessPredictor
+from bayesacq.models.hyperparameters import LogParameters, Priors, declare_hyperparameters
+from bayesacq.models.linear import logit_weights
+from bayesacq.models.priors import amplitude_prior, length_scale_prior, relevance_prior
+from bayesacq.outcomes.outcome import LinearOutput
+
+
+@dataclass(frozen=True)
+class GaussianProcess(DeclaredModel):
+    """A sparse Gaussian process with a squared exponential kernel, for any outcome.
+
+    Feature d has the length scale `length_scale` · √(total variance / `relevance`[d]), in encoded
+    units. The kernel is averaged over what the gaps may hold. The cost is linear in rows.
+
+    Parameters
+    ----------
+    amplitude : callable
+        The prior on the process's deviation: in logits, or for a number in 0.45 of its deviation.
+    length_scale : callable
+        At 1, two typical rows have a correlation of 1/e.
+    relevance : callable or None
+        The prior on each feature's weight in the distance. None gives all the same weight.
+    inducing : int
+        How many points carry the process. More follow a finer boundary, at a quadratic cost.
+
+    Examples
+    --------
+    >>> curved = ba.Study(table, ba.GaussianProcess())
+    >>> sorted(curved.fit.posterior.draws)
+    ['amplitude', 'length_scale', 'relevance', 'values']
+    """
+
+    amplitude: Prior = amplitude_prior
+    length_scale: Prior = length_scale_prior
+    relevance: Prior | None = relevance_prior
+    inducing: int = 64
+
+    def __post_init__(self) -> None:
+        check_priors(self, "amplitude", "length_scale", "relevance")
+        if self.amplitude is None or self.length_scale is None:
+            raise ValueError("`amplitude` and `length_scale` need priors; a narrow one fixes each.")
+        check_count("inducing", self.inducing, 2)
+
+    def check(self, table: Table) -> None:
+        check_label_scale(table)
+
+    def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
+        means, variances = cell_moments(rows.x[rows.training], rows.mixture)
+        return {
+            "cell_means": means,
+            "cell_variances": variances,
+            "inducing": self._inducing(rows),
+            "spread": rows.mixture.derived(_spread),
+            **label_data(rows, rows.training),
+        }
+
+    def declare(self, rows: EncodedTable) -> pm.Model:
+        data, outputs = self.data(rows), rows.outcome.n_outputs
+        points = range(1, len(data["inducing"]) + 1)
+        with pm.Model(coords={**rows.coords, "inducing_point": points}) as model:
+            means, variances, inducing, spread = (
+                pm.Data(name, data[name])
+                for name in ("cell_means", "cell_variances", "inducing", "spread")
+            )
+            hyper = declare_hyperparameters(self._priors)
+            amplitude, scales = hyper["amplitude"], length_scales(hyper, spread)
+            factor = pt.linalg.cholesky(inducing_kernel(inducing, scales, pt))
+            values = pm.MvNormal(
+                "values",
+                pt.zeros(inducing.shape[0]),
+                chol=amplitude * factor,
+                dims=("class", "inducing_point") if rows.per_class else "inducing_point",
+            )
+
+            whitening = pt.linalg.solve_triangular(factor, pt.eye(inducing.shape[0]), lower=True)
+            terms = expected_kernel(means, variances, inducing, scales, pt) @ whitening.T
+            mean: Any = (terms @ whitening) @ (
+                logit_weights(values.T) if rows.per_class else values
+            )
+            variance = amplitude**2 * (1 + CONSTANT - (terms**2).sum(1))
+            if rows.per_class:
+                variance = pt.outer(variance, pt.full(outputs, summed_variance(outputs) / outputs))
+            one = pt.ones((means.shape[0], 1))
+            rows.outcome.observe(LinearOutput(mean[:, None], variance[:, None], one), data)
+        return model
+
+    def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
+        if type(self).declare is not GaussianProcess.declare:
+            return None
+        hyperparameters = LogParameters.recognised(self._priors, rows)
+        return None if hyperparameters is None else partial(self._density, hyperparameters)
+
+    def predictor(self, fit: Fit) -> ProcessPredictor:
+        draws, rows = fit.posterior.draws, fit.rows
+        hyper = {name: draws[name].reshape(fit.n_draws, -1) for name in self._priors}
+        scales = length_scales(hyper, rows.mixture.derived(_spread))
+        return ProcessPredictor.from_draws(rows, self._inducing(rows), scales, draws)
+
+    @property
+    def _priors(self) -> Priors:
+        shared = {"amplitude": (self.amplitude, None), "length_scale": (self.length_scale, None)}
+        return {**shared, "relevance": (self.relevance, "feature")} if self.relevance else shared
+
+    def _inducing(self, rows: EncodedTable) -> np.ndarray:
+        return rows.mixture.derived(inducing_points, self.inducing)
+
+    def _density(self, hyperparameters: LogParameters, rows: EncodedTable) -> Density:
+        evidence = rows.label_likelihood[rows.training]
+        likelihood = rows.outcome.closed_form()
+        assert likelihood is not None
+        labels = likelihood(evidence, np.ones((len(evidence), 1)), "logit")
+        declare, outputs = partial(self.declare, rows), rows.outcome.n_outputs
+        return ProcessDensity(declare, hyperparameters, self.data(rows), labels, outputs)
+
+
+def _spread(features: MixtureFit) -> np.ndarray:
+    """The root of the total variance, once for each feature."""
+    return np.full(features.x.shape[1], np.sqrt(feature_variances(features.x).sum()))

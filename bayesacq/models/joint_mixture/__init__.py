@@ -1,0 +1,1 @@
+"""A latent-class model of the label and the features together."""

@@ -1,0 +1,82 @@
+"""The user's choice of joint mixture."""
+
+from dataclasses import dataclass
+
+from bayesacq.arguments import Prior, check_count, check_priors
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.table import Table
+from bayesacq.features.latent_classes.strengths import Priors
+from bayesacq.inference.posterior import MIN_DRAWS, Inference
+from bayesacq.models.joint_mixture.fit import JointFitter, Settings
+from bayesacq.models.model import Model
+from bayesacq.models.priors import (
+    class_strength_prior,
+    component_strength_prior,
+    residual_prior,
+    shape_strength_prior,
+)
+
+
+@dataclass(frozen=True)
+class JointMixture(Model):
+    """Each class is a mixture of components, and each column has a family that suits it.
+
+    Smooth and skewed columns are normal, after a warp if need be, and share a few factors.
+    Categories, counts and columns with a spike or a step are cut into bins, so that a view of them
+    has finitely many outcomes, and an exact gain. `fit.families` says which is which.
+
+    Parameters
+    ----------
+    components : int, optional
+        For each class. By default, 1 + √(its labels) / 2.
+    factors : int, optional
+        That correlate the smooth columns. By default as many as stand out from chance, up to 2.
+    class_strength, component_strength, shape_strength : callable
+        Priors, for each column, on the number of imaginary rows that pull a class toward the
+        whole table, a component toward its class, and its covariance toward the common one.
+    residual : callable
+        The prior on that common variance, as a share of the variance within classes.
+    draws : int
+    inference : NUTS or ADVI, optional
+        Fits the PyMC model, slowly. By default, eight Gibbs chains sample the same model.
+
+    Examples
+    --------
+    >>> ba.Study(table, ba.JointMixture()).fit.families["xray"]
+    'smooth'
+    """
+
+    components: int | None = None
+    factors: int | None = None
+    class_strength: Prior = class_strength_prior
+    component_strength: Prior = component_strength_prior
+    shape_strength: Prior = shape_strength_prior
+    residual: Prior = residual_prior
+    draws: int = 256
+    inference: Inference | None = None
+
+    def __post_init__(self) -> None:
+        check_priors(self, *Priors._fields)
+        if None in self._priors:
+            raise ValueError("Each strength of JointMixture needs a prior; a narrow one fixes it.")
+        for name, least in {"components": 1, "factors": 0}.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
+        check_count("draws", self.draws, MIN_DRAWS)
+        if isinstance(self.inference, type) or not isinstance(self.inference, Inference | None):
+            raise ValueError("JointMixture's `inference` is NUTS(), ADVI() or None.")
+
+    def check(self, table: Table) -> None:
+        if not table.classes:
+            raise ValueError(
+                "JointMixture takes classes or grades. For numbers, use GaussianProcess() or "
+                "MarginalLogistic()."
+            )
+
+    def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> JointFitter:
+        settings = Settings(self.components, self.factors, self._priors, self.draws, self.inference)
+        return JointFitter(table, rows, settings)
+
+    @property
+    def _priors(self) -> Priors[Prior]:
+        return Priors(*(getattr(self, name) for name in Priors._fields))

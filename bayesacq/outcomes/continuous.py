@@ -1,0 +1,163 @@
+"""Numbers that are normal around η, or whose logarithms are.
+
+One label in twenty may come from a wider normal, which gives heavy tails where the data have them:
+
+    link(y) ~ 0.95 N(m, v + σ²) + 0.05 N(m, v + σ² (1 + tails)²).
+
+Unlike Student's t, this integrates gaps and noisy measurements exactly, and has every moment.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesacq.arguments import Prior, check_priors, read_amount
+from bayesacq.inference.distribution import Distribution
+from bayesacq.outcomes.numeric import OUTPUT_SCALE, NumericOutcome
+from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
+from bayesacq.outcomes.outcome import LabelLikelihood, OwnParameter
+
+SHARES = np.array([0.95, 0.05])
+SCORES = np.sinh(np.linspace(-2.4, 2.4, 21))  # of the nodes: dense in the middle, out to ±5.5
+
+noise_prior = Distribution("LogNormal", mu=-0.7, sigma=0.8)
+tails_prior = Distribution("LogNormal", mu=-0.3, sigma=0.7)
+
+
+@dataclass(frozen=True)
+class Continuous(NumericOutcome):
+    """The outcome "continuous", with its priors.
+
+    Parameters
+    ----------
+    noise : callable or float
+        The prior on the noise's deviation, as a share of the labels'. A number is the deviation
+        itself, known, in the label's units.
+    tails : callable or None
+        The prior on how much wider the rare outliers' normal is. None gives a plain normal.
+    centre, scale
+        As for `NumericOutcome`.
+
+    Examples
+    --------
+    >>> assays = ba.Table(df, label="xray", outcome=ba.Continuous(tails=None))
+    >>> list(ba.Study(assays).predict().columns)
+    ['mean', 'sd', 'low', 'high']
+    """
+
+    noise: Prior | float = noise_prior
+    tails: Prior | None = tails_prior
+
+    def __post_init__(self) -> None:
+        check_priors(self, "tails")
+        if not callable(self.noise) and not read_amount(self.noise, "`noise`, if not a prior,"):
+            raise ValueError("`noise` must be above zero.")
+
+    @property
+    def own_parameters(self) -> Mapping[str, OwnParameter]:
+        priors = {"noise": self.noise, "tails": self.tails}
+        return {name: OwnParameter(prior) for name, prior in priors.items() if callable(prior)}
+
+    def likelihood(self, labels: Any, mean: Any, variance: Any, *own: Any) -> None:
+        scale = pm.modelcontext(None)["output_scale"] / OUTPUT_SCALE
+        sigma = [pt.sqrt(variance + noise) for noise in self._noise_variances(own, scale)]
+        family = pm.LogNormal if self.support == "positive" else pm.Normal
+        if len(sigma) == 1:
+            family("label", mean, sigma[0], observed=labels)
+        else:
+            pm.Mixture("label", SHARES, [family.dist(mean, s) for s in sigma], observed=labels)
+
+    def log_likelihood(
+        self, labels: np.ndarray, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
+    ) -> np.ndarray:
+        centre, scale = self.units
+        linked, middle = (((v - centre) / scale).astype("f4") for v in (self.link(labels), mean))
+        squares, logps = -0.5 * (linked - middle) ** 2, []
+        for share, total in self._components(variance, own):
+            logps.append(squares * (scale**2 / total).astype("f4"))
+            logps[-1] += (np.log(share) - 0.5 * np.log(2 * np.pi * total)).astype("f4")
+        logp = logps[-1]
+        if len(logps) > 1:  # the narrow one is never far above the wide one
+            logp += np.log1p(np.exp((logps[0] - logp).clip(-60)))
+        return logp - np.log(labels).astype("f4") if self.support == "positive" else logp
+
+    def quadrature(self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray) -> np.ndarray:
+        within = sum(share * total for share, total in self._components(variance, own))
+        spread = np.sqrt(np.mean(within, -1) + mean.var(-1))
+        return self.inverse_link(mean.mean(-1) + spread * SCORES)
+
+    def moments(
+        self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return mean, np.sum([s * total for s, total in self._components(variance, own)], 0)
+
+    def closed_form(self) -> Callable[[np.ndarray, np.ndarray, str], LabelLikelihood] | None:
+        if type(self).likelihood is not Continuous.likelihood:
+            return None
+        return partial(NumericLikelihood, self._slopes, self.units)
+
+    def _slopes(
+        self, labels: np.ndarray, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        residual = self.link(labels) - mean
+        shares, totals = zip(*self._components(variance, own))
+        scaled = [residual**2 / total for total in totals]
+        densities = [
+            share * np.exp(0.5 * (scaled[-1] - z)) / np.sqrt(total)
+            for share, total, z in zip(shares, totals, scaled)
+        ]
+        density = sum(densities)
+        logp = np.log(density) - 0.5 * (scaled[-1] + np.log(2 * np.pi))
+        pulls = [part / (density * total) for part, total in zip(densities, totals)]
+        in_totals = [0.5 * pull * (z - 1) for pull, z in zip(pulls, scaled)]
+        in_noises = [2 * slope * (total - variance) for slope, total in zip(in_totals, totals)]
+        in_own = [sum(in_noises)] if callable(self.noise) else []
+        if self.tails is not None:
+            in_own.append(in_noises[-1] * own[-1] / (1 + own[-1]))
+        logp -= np.log(labels) if self.support == "positive" else 0
+        return logp, residual * sum(pulls), sum(in_totals), *in_own
+
+    def _components(self, variance: np.ndarray, own: Any) -> list[tuple[float, np.ndarray]]:
+        """The share and the variance of each normal."""
+        noises = self._noise_variances(own, np.float64(self.scale or 1.0))
+        shares = SHARES if len(noises) > 1 else [1.0]
+        return [(share, variance + noise) for share, noise in zip(shares, noises)]
+
+    def _noise_variances(self, own: Any, scale: Any) -> list[Any]:
+        sigma = scale * own[0] if callable(self.noise) else self.noise
+        return [sigma**2] if self.tails is None else [sigma**2, (sigma * (1 + own[-1])) ** 2]
+
+
+@dataclass(frozen=True)
+class Positive(Continuous):
+    """The outcome "positive": `Continuous` on the log scale, whose upper tail is heavy already.
+
+    Examples
+    --------
+    >>> assays = ba.Table(df, label="crp", outcome=ba.Positive(noise=0.5))
+    >>> bool((ba.Study(assays).predict()["low"] > 0).all())
+    True
+    """
+
+    tails: Prior | None = None
+
+    support: ClassVar[str] = "positive"
+
+    def link(self, labels: np.ndarray) -> np.ndarray:
+        return np.log(labels)
+
+    def inverse_link(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta)
+
+    def moments(
+        self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        components = [(s, np.exp(total / 2)) for s, total in self._components(variance, own)]
+        first, second = (sum(s * growth**power for s, growth in components) for power in (1, 4))
+        median = np.exp(mean)
+        return median * first, median**2 * (second - first**2)
