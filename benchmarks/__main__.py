@@ -12,6 +12,8 @@ BENCHMARKS = {
     "replay": "replay.standard",
     "training-only": "replay.training_only",
     "own-prior": "own_prior.by_strength",
+    "log-loss": "log_loss.by_table",
+    "three-features": "log_loss.three_features",
     "speed": "speed.steps",
     "retraining": "speed.retraining",
     "loading": "loading.loading",
@@ -22,6 +24,7 @@ BENCHMARKS = {
     "classes": "classes.classes",
     "williams": "williams.table_one",
     "cotraining": "cotraining.errors",
+    "ablation": "cotraining.ablation",
     "krishnapuram": "krishnapuram.experiment",
     "peers": "peers.quality",
 }
@@ -30,7 +33,7 @@ BENCHMARKS = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(BENCHMARKS)}")
-    parser.add_argument("--data", help="the folder with heart/, landmine/ and digits/")
+    parser.add_argument("--data", help="the folder of the public tables; see docs/benchmarks.md")
     parser.add_argument("--quick", action="store_true", help="tiny runs, to see that they work")
     parser.add_argument("--seeds", type=int, help="in place of each benchmark's own number")
     parser.add_argument("--workers", type=int, default=os.cpu_count())

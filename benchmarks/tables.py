@@ -14,7 +14,17 @@ from sklearn import datasets
 import bayesacq as ba
 from bayesacq.analysis.replay import breast_cancer
 
-IN_DATA_FOLDER = ("heart", "landmine", "digits")
+OUTCOMES = {
+    "jura": "positive",
+    "concrete": "continuous",
+    "tecator": "continuous",
+    "visits": "count",
+}
+LABEL_TABLES = (
+    "appendicitis", "sonar", "parkinsons", "statlog heart", "haberman", "wdbc", "mammographic",
+    "tictactoe",
+)  # fmt: skip
+IN_DATA_FOLDER = ("heart", "landmine", "digits", "thyroid", "spam", *OUTCOMES, *LABEL_TABLES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +32,10 @@ class Known:
     truth: pd.DataFrame
     label: str
     views: dict[str, list[str]]
+
+    @property
+    def features(self):
+        return [column for view in self.views.values() for column in view]
 
     def replay(self, seed, **settings):
         settings = {"label": self.label, "views": self.views, "random_seed": seed, **settings}
@@ -35,6 +49,8 @@ def load(name, folder=None):
     if name == "breast cancer":
         truth, views = breast_cancer()
         return Known(truth, "diagnosis", views)
+    if name == "diabetes":
+        return in_four_views(datasets.load_diabetes(as_frame=True, scaled=False).frame)
     if name == "synthetic":
         return synthetic()
     if name in ("wine", "8x8 digits"):
@@ -65,6 +81,9 @@ def in_four_views(frame):
 
 
 def _from_folder(name, folder):
+    if name in LABEL_TABLES:
+        frame = pd.read_csv(folder / "labels" / f"{name.split()[-1]}.csv")
+        return in_four_views(frame[[*frame.columns.drop("y"), "y"]])
     truth = pd.read_csv(folder / name / "table.csv", index_col="id")
     if name == "heart":
         truth = truth[truth["site"] == "cleveland"].dropna()

@@ -33,7 +33,9 @@ def table(df=None, **settings):
 
 
 def study(on=None, **settings):
-    settings = {"criterion": ba.RiskReduction(10), "random_seed": 0, **settings}
+    """Under the linear model, unless `classifier=None` asks for the default."""
+    usual = {"classifier": ba.MarginalLogistic(), "criterion": ba.RiskReduction(10)}
+    settings = {**usual, "random_seed": 0, **settings}
     return ba.Study(table() if on is None else on, **settings)
 
 

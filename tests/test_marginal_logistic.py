@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import bayesacq as ba
-from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.inference import compilation
 from bayesacq.inference.compilation import INTERPRETED
+from bayesacq.outcomes.classes import Classes
 from tests.tables import PRICES, answer, gains, hide, known, study, table
 
 
@@ -64,14 +64,16 @@ def test_laplace_matches_nuts():
     assert "approximation" not in ba.diagnose(slow).warnings
     assert (
         "approximation"
-        in ba.diagnose(quick.variant(inference=ba.NUTS(64, tune=0, chains=2))).warnings
+        in ba.diagnose(
+            quick.variant(inference=ba.NUTS(64, tune=0, chains=4, target_accept=0.01))
+        ).warnings
     )
 
 
 def test_two_classes_through_the_many_class_path(monkeypatch):
     usual = study(inference=ba.Laplace(4096))
     expected, gain = usual.predict(), gains(usual)["gain"]
-    monkeypatch.setattr(EncodedTable, "per_class", True)
+    monkeypatch.setattr(Classes, "n_outputs", 2)
     general = study(inference=ba.Laplace(4096))
     assert general.fit.posterior.draws["weights"].shape[1:] == (2, 4)
     np.testing.assert_allclose(general.predict(), expected, atol=0.025)

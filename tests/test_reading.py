@@ -11,7 +11,7 @@ import pytest
 import bayesacq as ba
 from bayesacq.io.settings import read_cases
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*is a new category")
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from scipy import stats
 from bayesacq.analysis.leave_one_out import leave_one_out
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
+from bayesacq.features.bases.basis import squared_distances
 from bayesacq.inference.checks import check_posterior
 from bayesacq.losses.entropy import Entropy
-from bayesacq.models.cotraining.view_terms import squared_distances
 from bayesacq.models.fit import Fit
 from bayesacq.study.study import Study
 

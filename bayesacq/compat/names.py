@@ -25,7 +25,7 @@ MODULES = {
     "models.mixture": "features.gaussian_mixture.mixture",
     "models.mixture_em": "features.gaussian_mixture.em",
     "models.rows": "beliefs.encoded_table",
-    "models.view_terms": "models.cotraining.view_terms",
+    "models.view_terms": "models.cotraining.view_terms features.bases.linear",
     "study.ranking": "planning.ranking",
     "study.selection": "planning.selection",
     "study.worklist": "io.worklist",
@@ -33,6 +33,7 @@ MODULES = {
 NAMES = {
     "Classifier": "DeclaredModel",
     "Decisions": "LossMatrix",
+    "Graph": "DenseGraph",
     "Learner": "DeclaredFitter",
     "Loss": "RiskCriterion",
     "Rows": "EncodedTable",

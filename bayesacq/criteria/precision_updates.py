@@ -6,15 +6,17 @@ An update is FFᵀ for a thin F. It is whitened by the posterior, so that the ga
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
+from bayesacq.features.bases.basis import squared_distances
+from bayesacq.features.bases.linear import DenseGraph, view_variances
 from bayesacq.inference.density import Density
 from bayesacq.models.cotraining.calibration import class_weights, softmax_curvature
 from bayesacq.models.cotraining.model import CoTraining
-from bayesacq.models.cotraining.view_terms import squared_distances
 from bayesacq.models.fit import Fit
 
 MAX_AXES = 24  # of a wide matrix; each of the rest is small, and counts to first order
@@ -64,9 +66,9 @@ def marginal_label_update(fit: Fit, rows: np.ndarray, confusion: np.ndarray) -> 
 
 class CoTrainingUpdates:
     def __init__(self, fit: Fit, classifier: CoTraining, plug_in: bool) -> None:
-        self._fit, self._plug_in = fit, plug_in
         self._views = classifier.view_terms(fit.rows)
-        self._mode, self._class_root = class_weights(fit)
+        self._rows, self._plug_in = self._views.rows, plug_in
+        self._mode, self._class_root = class_weights(fit, fit.gaussian)
         root = fit.gaussian.root
         # The prior acts on each class's weights alike: (term, class or 1, axis).
         self._root = root.reshape(len(root), -1, len(self._mode)).T
@@ -75,35 +77,44 @@ class CoTrainingUpdates:
 
     def label(self, rows: np.ndarray, confusion: np.ndarray) -> Update:
         """One term for each view that the row has (eq. 15)."""
-        terms, evidence = self._views.terms[rows], self._fit.rows.label_likelihood[rows]
+        terms, evidence = self._views.terms[rows], self._rows.label_likelihood[rows]
+        if not self._views.basis.views_apart:
+            return self._fisher(self._views.observations(rows).terms, confusion, evidence)
         return Update.join(
             [self._fisher(terms * m, confusion, evidence) for m in self._views.membership]
         )
 
     def view(self, rows: np.ndarray, view: int) -> Update:
         """The expected terms of agreement and graph, and of the likelihood if labelled."""
-        gaps = self._fit.rows.mixture.components.condition(self._fit.rows.x[rows])
+        gaps = self._rows.mixture.components.condition(self._rows.x[rows])
         responsibilities, means = gaps.responsibilities, gaps.means
         if self._plug_in:
             responsibilities, means = np.ones((len(rows), 1)), gaps.mean[:, None]
         member = self._views.membership[view]
+        counts = self._rows.labelled[rows] * 1.0
+        if not self._views.basis.views_apart:  # the view is only its share of the logit
+            counts /= len(self._views.membership) ** 2
         parts = []
         for k in range(responsibilities.shape[1]):
             terms = (
                 np.hstack([means[:, k], np.ones((len(rows), len(self._views.membership)))]) * member
             )
-            updates = [self._likelihood(rows, terms, view, k).scaled(self._fit.rows.labelled[rows])]
+            updates = [self._likelihood(rows, terms, view, k).scaled(counts)]
             if "agreement" in self._learned:
                 strength = self._learned["agreement"][0] * self._views.pair_weight
                 updates.append(
                     self._agreement(rows, terms, view, k).scaled(np.full(len(rows), strength))
                 )
-            if "graph" in self._learned:
-                strength = self._learned["graph"][0] * self._views.view_variances[view]
-                strength /= self._views.graphs[view].total
+            if self._graphs:
+                variance = view_variances(self._rows.x, self._rows.view_of)[view]
+                strength = self._learned["graph"][0] * variance / self._graphs[view].total
                 updates.append(self._graph(terms, view, k).scaled(np.full(len(rows), strength)))
             parts.append(Update.join(updates).scaled(responsibilities[:, k]))
         return Update.join(parts)
+
+    @cached_property
+    def _graphs(self) -> list[DenseGraph]:
+        return self._views.basis.graphs_of(self._rows.x) if "graph" in self._learned else []
 
     def _fisher(self, terms: np.ndarray, confusion: np.ndarray, evidence: np.ndarray) -> Update:
         belief = softmax(terms @ self._mode, axis=1) * evidence
@@ -112,8 +123,8 @@ class CoTrainingUpdates:
         return label_update(jacobians, belief, confusion)
 
     def _likelihood(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
-        classes = self._fit.rows.n_classes
-        if self._plug_in or self._fit.rows.per_class:  # the closed form is for two classes
+        classes = self._rows.n_classes
+        if self._plug_in or self._rows.per_class:  # the closed form is for two classes
             return self._fisher(terms, np.eye(classes), np.ones((len(rows), classes)))
         weights = self._mode[:, 1] - self._mode[:, 0]
         mass, centres, spread = bell_moments(weights, terms, self._covariance(view, k))
@@ -122,7 +133,7 @@ class CoTrainingUpdates:
         ).scaled(mass)
 
     def _agreement(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
-        others = self._views.has_view(self._fit.rows.x[rows])
+        others = self._views.has_view(self._rows.x[rows])
         others[:, view] = False
         differences = terms[:, None] - self._views.terms[rows, None] * self._views.membership
         update = self._outer(differences * others[..., None])
@@ -132,11 +143,11 @@ class CoTrainingUpdates:
         return Update.join([update, spread.scaled(others.sum(1))])
 
     def _graph(self, terms: np.ndarray, view: int, k: int) -> Update:
-        graph, at = self._views.graphs[view], np.flatnonzero(self._fit.rows.view_of == view)
+        graph, at = self._graphs[view], np.flatnonzero(self._rows.view_of == view)
         if not self._plug_in:
 
             def matrix() -> np.ndarray:
-                components, block = self._fit.rows.mixture.components, np.ix_(at, at)
+                components, block = self._rows.mixture.components, np.ix_(at, at)
                 full = np.zeros((terms.shape[1],) * 2)
                 full[block] = expected_roughness(
                     graph, components.means[k, at], components.covariances[k][block]
@@ -157,9 +168,9 @@ class CoTrainingUpdates:
 
     def _covariance(self, view: int, k: int) -> np.ndarray:
         """The view's, given the component and all other views, among the terms."""
-        at = np.flatnonzero(self._fit.rows.view_of == view)
+        at = np.flatnonzero(self._rows.view_of == view)
         full = np.zeros((len(self._mode),) * 2)
-        precision = self._fit.rows.mixture.components.precisions[k]
+        precision = self._rows.mixture.components.precisions[k]
         full[np.ix_(at, at)] = np.linalg.inv(precision[np.ix_(at, at)])
         return full
 

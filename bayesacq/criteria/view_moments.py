@@ -5,12 +5,12 @@ All are for one Gaussian component N(mean, covariance) of the view.
 
 import numpy as np
 
-from bayesacq.models.cotraining.view_terms import Graph
+from bayesacq.features.bases.linear import DenseGraph
 
 BELL_VARIANCE = 8 / np.pi  # σ(z)σ(−z) ≈ N(z | 0, 8/π)
 
 
-def expected_roughness(graph: Graph, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def expected_roughness(graph: DenseGraph, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Σ_j E[K(x, x_j) (x − x_j)(x − x_j)ᵀ] over the graph's rows x_j.
 
     The kernel times the component is a Gaussian again. With G = (I + Σ/width²)⁻¹ and

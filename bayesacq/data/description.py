@@ -20,7 +20,7 @@ def describe_columns(
     names = defaultdict(list)
     for column in (label, *features):
         reading = _reading(column, "classes" if column is label else "categories")
-        reading += _notes(notations.get(column.name, Notation()))
+        reading += _notes(notations.get(column.name, Notation()), column)
         names[f"label, {reading}" if column is label else reading].append(column.name)
     for name, use in others.items():
         names[use].append(name)
@@ -35,10 +35,10 @@ def _reading(column: Column, levels_are: str) -> str:
     return f"numbers, {column.transform}" if column.transform else "numbers"
 
 
-def _notes(notation: Notation) -> str:
+def _notes(notation: Notation, column: Column) -> str:
     notes = [f"{text} is {meant}" for text, meant in notation.substitutes.items()]
     notes += [f"{code} is a gap" for code in notation.missing]
-    notes += ["decimal comma"] * (notation.decimal == ",")
+    notes += ["decimal comma"] * (notation.decimal == "," and not column.levels)
     return "".join(f"; {note}" for note in notes)
 
 

@@ -34,8 +34,7 @@ class Notation:
             return cells
         if pd.api.types.is_numeric_dtype(cells):
             codes = [code for code in self._missing_numbers if find_level(levels, code) is None]
-            is_single = cells.dtype == np.float32
-            return cells.mask(cells.isin(np.array(codes, np.float32 if is_single else float)))
+            return cells.mask(cells.isin(codes))
         distinct = {cell for cell in cells if _is_text_or_number(cell)}
         if not verbatim and (doubtful := self._doubtful(distinct, levels)):
             raise doubt(name, doubtful[0])
@@ -79,7 +78,8 @@ class Notation:
     @cached_property
     def _missing_numbers(self) -> list[float]:
         numbers = map(as_number, self.missing)
-        return [number for number in numbers if number is not None and not np.isnan(number)]
+        codes = [number for number in numbers if number is not None and not np.isnan(number)]
+        return [*codes, *(float(np.float32(code)) for code in codes)]  # as single precision has it
 
     @cached_property
     def _meanings(self) -> dict[str, Any]:

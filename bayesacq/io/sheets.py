@@ -7,10 +7,11 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesacq.data import limits
@@ -65,7 +66,8 @@ def read_sheet(path: str | os.PathLike[str], names: Sequence[str], form: Format)
         raise ValueError(f"{path.name} is damaged, or is not what its name says: {error}") from None
     stripped = {line: [_stripped(cell) for cell in cells] for line, cells in grid.items()}
     filled = {line: cells for line, cells in stripped.items() if any(c is not None for c in cells)}
-    frame = pd.DataFrame(list(filled.values()), list(filled), dtype=object)
+    columns = np.array(list(zip_longest(*filled.values())), object)
+    frame = pd.DataFrame(columns.T, list(filled), dtype=object)
     sheet = _named(frame.iloc[1:], list(frame.iloc[0]), names, path)
     sheet.attrs["header"] = frame.index[0]
     return sheet

@@ -231,8 +231,12 @@ def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dic
 
 
 def _key(cell: Cell) -> str:
-    """Names a cell in a way that no spreadsheet reformats, as it may the row's id."""
-    return "k" + hashlib.sha256(json.dumps(codec.encode(cell)).encode()).hexdigest()[:12]
+    """Names a cell in a way that no spreadsheet reformats, as it may the row's id.
+
+    Worklists that are out carry it, so it must never change. A time's unit is no part of it.
+    """
+    text = re.sub(r', "unit": "\w+"}', "}", json.dumps(codec.encode(cell)))
+    return "k" + hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _printable(name: Any) -> str:

@@ -40,6 +40,14 @@ class DeclaredModel(Model):
         """A way to the density of `declare`, for any rows like these, that compiles nothing."""
         return None
 
+    def derived_draws(self, fit: Fit) -> dict[str, np.ndarray]:
+        """Variables that follow from the posterior as a whole, to be kept beside its draws."""
+        return {}
+
+    def declare_derived(self, fit: Fit) -> None:
+        """Add the same variables to the current model, which is `fit.model`."""
+        return
+
     def coords(self, table: Table) -> dict[str, list[Any]]:
         """Coordinates beyond feature, class and view."""
         return {}

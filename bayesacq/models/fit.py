@@ -61,6 +61,10 @@ class Declaration(Protocol):
 
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None: ...
 
+    def derived_draws(self, fit: "Fit") -> dict[str, np.ndarray]: ...
+
+    def declare_derived(self, fit: "Fit") -> None: ...
+
 
 @former_members
 class DeclaredFitter(Fitter):
@@ -87,10 +91,12 @@ class DeclaredFitter(Fitter):
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
         rows, start = self.with_coords(rows), self._start if wants_start(self.inference) else None
         with self.density(rows) as density:
-            return Fit(table, rows, self.inference.posterior(density, rng, start), self)
+            posterior = self.inference.posterior(density, rng, start)
+            derived = self.classifier.derived_draws(Fit(table, rows, posterior, self))
+        return Fit(table, rows, replace(posterior, draws=posterior.draws | derived), self)
 
     def using(self, inference: Inference) -> "DeclaredFitter":
-        _ = self._start
+        _ = self._start if wants_start(inference) else None
         other = object.__new__(DeclaredFitter)
         vars(other).update(vars(self), inference=inference)
         return other
@@ -163,7 +169,9 @@ class Fit(Belief):
         The study never reads this copy. To rank under another prior or model, use
         `Study.variant`.
         """
-        return self.fitter.classifier.declare(self.rows)
+        with self.fitter.classifier.declare(self.rows) as model:
+            self.fitter.classifier.declare_derived(self)
+        return model
 
     @cached_property
     def idata(self) -> Any:
@@ -172,7 +180,7 @@ class Fit(Belief):
 
         with self.fitter.loaded(self.rows):
             log_prior = self.fitter.shared(LogPrior)(self.posterior)
-        return to_datatree(self, self.posterior, self.fitter.model, log_prior)
+        return to_datatree(self, self.posterior, self.model, log_prior)
 
     @property
     def precision(self) -> pd.DataFrame:

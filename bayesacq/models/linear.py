@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pymc as pm
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.compat.names import former_names
@@ -25,6 +26,24 @@ def logit_weights(weights: Any) -> Any:
     as one two-class logit under the same prior.
     """
     return (weights - weights.mean(axis=-1, keepdims=True)) * 0.5**0.5
+
+
+def linear_output(
+    gaps: Mapping[str, np.ndarray], weights: Any, intercept: Any, link: str = "logit"
+) -> LinearOutput:
+    """η in the current PyMC model, from the arrays of a `Conditional`, which become its data."""
+    responsibilities, means, roots, pattern = (
+        pm.Data(name, gaps[name]) for name in ("responsibilities", "means", "roots", "pattern")
+    )
+    variance = (_project(roots, weights) ** 2).sum(2)[pattern]
+    return LinearOutput(_project(means, weights) + intercept, variance, responsibilities, link)
+
+
+def _project(vectors: Any, weights: Any) -> Any:
+    """`vectors @ weights` as one flat product, which stays one when draws are batched."""
+    leading = tuple(vectors.shape)[:-1]
+    flat = vectors.reshape((vectors.shape[:-1].prod(), vectors.shape[-1])) @ weights
+    return flat.reshape((*leading, *tuple(weights.shape)[1:]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -16,7 +15,7 @@ from bayesacq.inference.density import Density
 from bayesacq.models.aligned_normal import aligned_normal
 from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
 from bayesacq.models.fit import Fit
-from bayesacq.models.linear import LinearPredictor, logit_weights
+from bayesacq.models.linear import LinearPredictor, linear_output, logit_weights
 from bayesacq.models.linear_density import LinearDensity, LinearPriors, linear_priors
 from bayesacq.models.linear_likelihood import LinearLikelihood
 from bayesacq.models.priors import (
@@ -26,7 +25,6 @@ from bayesacq.models.priors import (
     ridge_prior,
 )
 from bayesacq.outcomes.classes import SOFTENING
-from bayesacq.outcomes.outcome import LinearOutput
 
 LABEL_INFORMATION = 0.1  # a typical p (1 − p)
 
@@ -77,6 +75,7 @@ class MarginalLogistic(DeclaredModel):
             "means": means,
             "roots": roots,
             "pattern": pattern,
+            "n_labels": np.array(float(len(x))),
             "spectrum": spectrum,
             "axes": axes,
             **label_data(rows, rows.training),
@@ -94,10 +93,6 @@ class MarginalLogistic(DeclaredModel):
         data, many = self.data(rows), rows.per_class
         per_class = ("class",) if many else ()
         with pm.Model(coords=rows.coords) as model:
-            responsibilities = pm.Data("responsibilities", data["responsibilities"])
-            means = pm.Data("means", data["means"])  # (row, component, feature)
-            roots = pm.Data("roots", data["roots"])  # (pattern, component, gap, feature)
-            pattern = pm.Data("pattern", data["pattern"])
             spectrum = pm.Data("spectrum", data["spectrum"])
             axes = pm.Data("axes", data["axes"])
 
@@ -107,7 +102,7 @@ class MarginalLogistic(DeclaredModel):
             else:
                 ridge = VAGUE_PRECISION if self.ridge is None else self.ridge("ridge")
                 alignment = 0 if self.alignment is None else self.alignment("alignment")
-                information = LABEL_INFORMATION * means.shape[0]
+                information = LABEL_INFORMATION * pm.Data("n_labels", data["n_labels"])
                 weights = aligned_normal(
                     "weights", ridge, alignment, spectrum, axes, dims, information
                 )
@@ -115,9 +110,7 @@ class MarginalLogistic(DeclaredModel):
             if many:
                 weights, intercept = logit_weights(weights.T), logit_weights(intercept)
 
-            mean = _project(means, weights) + intercept
-            variance = (_project(roots, weights) ** 2).sum(2)[pattern]
-            rows.outcome.observe(LinearOutput(mean, variance, responsibilities, self.link), data)
+            rows.outcome.observe(linear_output(data, weights, intercept, self.link), data)
         return model
 
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
@@ -143,10 +136,3 @@ class MarginalLogistic(DeclaredModel):
         draws = fit.posterior.draws
         weights = np.moveaxis(draws["weights"], -1, 1)
         return LinearPredictor.from_draws(weights, draws["intercept"], self.link, draws)
-
-
-def _project(vectors: Any, weights: Any) -> Any:
-    """`vectors @ weights` as one flat product, which stays one when draws are batched."""
-    leading = tuple(vectors.shape)[:-1]
-    flat = vectors.reshape((vectors.shape[:-1].prod(), vectors.shape[-1])) @ weights
-    return flat.reshape((*leading, *tuple(weights.shape)[1:]))

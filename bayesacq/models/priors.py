@@ -4,7 +4,6 @@ from bayesacq.inference.distribution import Distribution
 
 # With the ridge turned off, separable classes would still need weights to be finite.
 VAGUE_PRECISION = 1e-3
-VIEW_INTERCEPT_SCALE = 0.75
 
 # MarginalLogistic
 ridge_prior = Distribution("Gamma", alpha=2, beta=4)  # logits with a deviation of about 1 to 3

@@ -5,7 +5,7 @@ such model has a Gaussian prior on w, closed forms for gaps, and scores by matri
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -34,20 +34,26 @@ class ViewBasis(Basis):
     Its matrices are scaled so that one set of priors on their factors serves every basis.
     """
 
+    # Whether each view's logit must fit the labels alone, or only their mean.
+    views_apart: ClassVar[bool] = True
+
     @property
     @abstractmethod
     def view_of(self) -> np.ndarray:
         """Each term's position among the views."""
 
-    @property
     @abstractmethod
-    def mixture(self) -> MixtureFit:
-        """What the open terms of a row may hold, given its others."""
+    def mixture(self, features: MixtureFit) -> MixtureFit:
+        """What the open terms of a row may hold, for a table whose features are fitted so."""
 
     @property
     @abstractmethod
     def intercept_scale(self) -> float:
         """The prior deviation of each view's intercept."""
+
+    @abstractmethod
+    def agreement_scale(self, terms: np.ndarray) -> float:
+        """What the mean squared difference of two views' logits is multiplied by."""
 
     @abstractmethod
     def size(self, terms: np.ndarray) -> np.ndarray:
@@ -56,6 +62,10 @@ class ViewBasis(Basis):
     @abstractmethod
     def roughness(self, terms: np.ndarray) -> np.ndarray:
         """Δ (term, term), with wᵀΔw the squared difference of neighbours' logits."""
+
+    def graphs_of(self, x: np.ndarray) -> list[Any]:
+        """The graphs to which a new view would add roughness; none, if Δ is fixed."""
+        return []
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -76,3 +86,8 @@ def fill_partial_views(x: np.ndarray, mixture: MixtureFit) -> np.ndarray:
     filled = x.copy()
     filled[rows] = np.where(wanted[rows], mixture.components.moments(x[rows])[0], x[rows])
     return filled
+
+
+def cell_moments(x: np.ndarray, features: MixtureFit) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean and variance. Complete rows need no mixture."""
+    return features.components.moments(x) if np.isnan(x).any() else (x, np.zeros(x.shape))

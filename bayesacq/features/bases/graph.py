@@ -13,6 +13,7 @@ from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
 # and a view's logit has this deviation.
 SHIFT, LOGIT_SCALE = 0.01, 10
 RIDGE_MEAN, GRAPH_MEAN = 0.02, 0.001
+AGREEMENT_SCALE = 200.0
 TERM_MIXTURE = Mixture(1, shrinkage=16)
 
 SUMMARY = 5  # numbers by which a view is summed up, when bases are compared
@@ -51,8 +52,14 @@ class GraphBasis(ViewBasis):
     def view_of(self) -> np.ndarray:
         return np.repeat(range(len(self.views)), [len(g.eigenvalues) for g in self.graphs])
 
+    def mixture(self, features: MixtureFit) -> MixtureFit:
+        return self._fitted.updated(self.expand(features.x).values)
+
+    def agreement_scale(self, terms: np.ndarray) -> float:
+        return AGREEMENT_SCALE
+
     @cached_property
-    def mixture(self) -> MixtureFit:
+    def _fitted(self) -> MixtureFit:
         return MixtureFit(TERM_MIXTURE, self._extend(self.features.x), self.view_of)
 
     @property
@@ -65,7 +72,7 @@ class GraphBasis(ViewBasis):
             return Terms(self._extend(x), np.zeros(len(x)))
         # A later state of the table, in which few rows have changed.
         changed = ((x != known) & ~(np.isnan(x) & np.isnan(known))).any(1)
-        terms = self.mixture.x.copy()
+        terms = self._fitted.x.copy()
         terms[changed] = self._extend(x[changed])
         return Terms(terms, np.zeros(len(x)))
 
@@ -84,7 +91,7 @@ class GraphBasis(ViewBasis):
         """
         rows = self.features.sample
         x = fill_partial_views(self.features.x[rows], self.features)
-        terms, shared = self.mixture.x[rows], np.zeros((2, len(self.views)))
+        terms, shared = self._fitted.x[rows], np.zeros((2, len(self.views)))
         for view, own in enumerate(self._split(x)):
             has, others = ~np.isnan(own[:, 0]), x[:, self.features.view_of != view]
             if has.sum() > 4 * SUMMARY:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesacq.features.bases.basis import Basis, Terms, squared_distances
+from bayesacq.features.bases.basis import Basis, Terms, cell_moments, squared_distances
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 
 CONSTANT = 0.25
@@ -72,11 +72,6 @@ def length_scale_gradient(
     precision, total = 1 / (scales**2 + variance), pull.sum(1, keepdims=True)
     squares = total * mean**2 - 2 * mean * (pull @ inducing) + pull @ inducing**2
     return (precision * (total * variance + scales**2 * precision * squares)).sum(0)
-
-
-def cell_moments(x: np.ndarray, features: MixtureFit) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's mean and variance. Complete rows need no mixture."""
-    return features.components.moments(x) if np.isnan(x).any() else (x, np.zeros(x.shape))
 
 
 def inducing_points(features: MixtureFit, count: int) -> np.ndarray:

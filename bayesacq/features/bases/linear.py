@@ -1,6 +1,7 @@
 """The features as their own basis."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 
 MAX_NEIGHBOURS = 1000  # rows in a view's dense graph, which bounds its memory
 NEIGHBOUR = 10
+VIEW_INTERCEPT_SCALE = 0.75
+NARROWEST = 10  # narrower views count as this wide, so that agreement never vanishes
 ALIGNMENT = 0.8  # the centre of `MarginalLogistic`'s prior
 ALIGNED_RIDGE = 25  # that prior's mean ridge, over co-training's
 
@@ -49,24 +52,27 @@ class LinearBasis(ViewBasis):
     """The paper's: a round prior on each view's weights, scaled by the view's total variance."""
 
     features: MixtureFit
-    feature_names: list[str]
+    feature_names: tuple[str, ...]
     kernel_width: float | None = None
 
     @property
     def names(self) -> list[str]:
-        return self.feature_names
+        return list(self.feature_names)
 
     @property
     def view_of(self) -> np.ndarray:
         return self.features.view_of
 
-    @property
-    def mixture(self) -> MixtureFit:
-        return self.features
+    def mixture(self, features: MixtureFit) -> MixtureFit:
+        return features
+
+    def agreement_scale(self, terms: np.ndarray) -> float:
+        # Squared: narrow views are soon learned from labels, and agreement then only biases them.
+        return max(view_variances(terms, self.view_of).mean(), NARROWEST) ** 2
 
     @property
     def intercept_scale(self) -> float:
-        return 0.75
+        return VIEW_INTERCEPT_SCALE
 
     def expand(self, x: np.ndarray) -> Terms:
         return Terms(x, np.zeros(len(x)))
@@ -77,11 +83,11 @@ class LinearBasis(ViewBasis):
     def roughness(self, terms: np.ndarray) -> np.ndarray:
         matrix = np.zeros((len(self.view_of),) * 2)
         variances = view_variances(terms, self.view_of)
-        for view, graph in enumerate(self.graphs(terms)):
+        for view, graph in enumerate(self.graphs_of(terms)):
             matrix[np.ix_(*[self.view_of == view] * 2)] = variances[view] * graph.matrix
         return matrix
 
-    def graphs(self, x: np.ndarray) -> list[DenseGraph]:
+    def graphs_of(self, x: np.ndarray) -> list[DenseGraph]:
         """For each view, among the rows that have it."""
         x = fill_partial_views(x, self.features)
         views = (x[:, self.view_of == view] for view in range(self.view_of.max() + 1))
@@ -92,12 +98,18 @@ class LinearBasis(ViewBasis):
 class AlignedBasis(LinearBasis):
     """The features under `MarginalLogistic`'s prior, which expects signal along their main axes.
 
-    The views' logits are averaged, so each is as many times larger as there are views.
+    A narrow view says too little alone, so only the mean of the views' logits is fitted to the
+    labels, and each is as many times larger as there are views.
     """
+
+    views_apart: ClassVar[bool] = False
+
+    def agreement_scale(self, terms: np.ndarray) -> float:
+        return float(super().agreement_scale(terms) / (self.view_of.max() + 1) ** 2)
 
     @property
     def intercept_scale(self) -> float:
-        return float(np.sqrt(self.view_of.max() + 1))
+        return float(0.9 * np.sqrt(self.view_of.max() + 1))
 
     def size(self, terms: np.ndarray) -> np.ndarray:
         spectrum, axes = self.features.principal_axes

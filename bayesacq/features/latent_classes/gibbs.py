@@ -87,12 +87,9 @@ class Sampler:
             parts.append(statistics(layout, layout.read(self.x[rows.repeat(3)]), latents))
         return draw(layout, state, joined(parts), None)
 
-    def assign(
-        self, parameters: Parameters, rng: np.random.Generator
-    ) -> tuple[Latents, Statistics]:
-        """Each row's component and factors, given the parameters."""
-        rank, shape = self.layout.smooth.rank, (len(self.x), self.chains)
-        latents = Latents(np.zeros(shape, int), np.zeros((rank, *shape), "f4"))
+    def assign(self, parameters: Parameters, rng: np.random.Generator) -> Statistics:
+        """Draws each row's component and factors, given the parameters."""
+        rank = self.layout.smooth.rank
         total = Statistics(*_zeros(self.layout, self.chains))
         for rows, cells, own, log_evidence in self._groups:
             log_joint, posterior = JointDensity(parameters.take(own))(cells)
@@ -101,11 +98,10 @@ class Sampler:
             at = np.arange(len(rows))[:, None], chosen, np.arange(self.chains)
             normal = rng.standard_normal((rank, *chosen.shape), "f4")
             factors = np.array(posterior.sample(at, normal), "f4").reshape(normal.shape)
-            latents.components[rows], latents.factors[:, rows] = chosen + (own.start or 0), factors
             part = statistics(self.layout, cells, Latents(chosen, factors), log_joint.shape[1])
             for whole, addition in zip(total, part):
                 whole[..., own, :] += addition
-        return latents, total
+        return total
 
 
 def statistics(

@@ -15,7 +15,7 @@ from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import MIN_DRAWS, Inference
-from bayesacq.models.average.stacking import gaps_of_cases, learn_weights
+from bayesacq.models.average.stacking import HeldOut, gaps_of_cases, learn_weights
 from bayesacq.models.model import Fitter, Model
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import serial_blas
@@ -76,12 +76,11 @@ class AverageFitter(Fitter):
             return learn_weights(self._weighed, self.reference_rows, gaps, self._prior_counts)
 
     @cached_property
-    def _weighed(self) -> list[Belief]:
-        def fit(fitter: Fitter) -> Belief:
-            table, rows = self.reference_table, self.reference_rows
-            return fitter.using(WEIGHING).fit_rows(table, rows, np.random.default_rng(0))
+    def _weighed(self) -> list[HeldOut]:
+        return tracked("Weighing models", lambda f: f.held_out(WEIGHING), self.fitters.values())
 
-        return tracked("Weighing models", fit, self.fitters.values())
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_weighed"}
 
 
 class Members:

@@ -1,10 +1,9 @@
 """Weights by stacking (Yao and others, 2018), on labelled rows hidden as the targets are."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
 
 MAX_ROWS = 1500
@@ -12,9 +11,11 @@ MAX_COPIES = 4
 MIN_WEIGHT = 0.1  # below it a member is not worth fitting
 ROUNDS = 300
 
+type HeldOut = Callable[[np.ndarray, np.ndarray], np.ndarray]  # as `Belief.held_out`
+
 
 def stack(likelihood: np.ndarray, counts: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:
-    """The w that maximises Σ_n counts[n] log Σ_m w[m] likelihood[n, m] + Σ_m prior_counts[m] log w[m].
+    """The w that maximises counts · log(likelihood @ w) + prior_counts · log w, by EM.
 
     Members with less than `MIN_WEIGHT` are dropped, the lightest first.
     """
@@ -32,11 +33,11 @@ def stack(likelihood: np.ndarray, counts: np.ndarray, prior_counts: np.ndarray) 
 
 
 def learn_weights(
-    fits: Iterable[Belief], rows: EncodedTable, gaps: np.ndarray, prior_counts: np.ndarray
+    members: Iterable[HeldOut], rows: EncodedTable, gaps: np.ndarray, prior_counts: np.ndarray
 ) -> np.ndarray:
     """For predicting rows whose gaps are like `gaps` (row, feature)."""
     positions, x = hidden_like(rows, gaps, np.random.default_rng(0))
-    likelihood = np.column_stack([fit.held_out(positions, x) for fit in fits]).astype(float)
+    likelihood = np.column_stack([held_out(positions, x) for held_out in members]).astype(float)
     counts = np.full(len(positions), rows.labelled.sum() / len(positions))
     return stack(likelihood / likelihood.max(1, keepdims=True) + 1e-12, counts, prior_counts)
 

@@ -7,6 +7,7 @@ Both make the plain mean too timid, by a factor that leave-one-out predictions r
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from bayesacq.inference.mode import Gaussian
 from bayesacq.models.cotraining.view_terms import ViewTerms
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import logit_weights
@@ -19,7 +20,7 @@ PRIOR_MEDIAN, PRIOR_SPREAD = 1.5, 0.5  # log-normal
 def temperature(fit: Fit, views: ViewTerms) -> float:
     """The factor's posterior median on a log scale, given the left-out labels."""
     log_weights = -0.5 * (np.log(FACTORS / PRIOR_MEDIAN) / PRIOR_SPREAD) ** 2
-    has = views.has_view(fit.rows.x)
+    has = views.has_view(views.rows.x)
     if len(rows := np.flatnonzero(fit.rows.known & has.any(1))):
         mean, variance = left_out_logits(fit, views, rows)
         softened = mean / np.sqrt(1 + SOFTENING["logit"] * variance[:, None])
@@ -34,7 +35,7 @@ def left_out_logits(fit: Fit, views: ViewTerms, rows: np.ndarray) -> tuple[np.nd
     The label's own curvature W and gradient g are taken out of the Gaussian N(f, S) over the
     row's logits, which leaves covariance (I − SW)⁻¹S and mean f − (I − SW)⁻¹S g.
     """
-    mode, root = class_weights(fit)
+    mode, root = class_weights(fit, fit.posterior.gaussian)
     classes, count = fit.rows.n_classes, len(views.membership)
     terms = views.terms[rows]
     logits = np.stack([terms[:, m] @ mode[m] for m in views.membership], 1)  # (row, view, class)
@@ -49,17 +50,24 @@ def left_out_logits(fit: Fit, views: ViewTerms, rows: np.ndarray) -> tuple[np.nd
     covariance = np.linalg.solve(np.eye(count * classes) - covariance @ curvature, covariance)
     logits -= (covariance @ gradient).reshape(logits.shape)
 
-    has = views.has_view(fit.rows.x[rows])
+    has = views.has_view(views.rows.x[rows])
     share = has / has.sum(1, keepdims=True)
     covariance = covariance.reshape(len(rows), count, classes, count, classes)
     variance = 2 * np.einsum("nv,nvcuc,nu->n", share, covariance, share) / (classes - 1)
     return np.einsum("nv,nvc->nc", share, logits), variance.clip(0)
 
 
-def class_weights(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-    """Co-training's Gaussian, as centred logits: its mode (term, class) and root (…, axis)."""
-    root = fit.gaussian.root
-    both = np.vstack([fit.gaussian.point[-len(root) :], root])
+def class_weights(fit: Fit, gaussian: Gaussian | None) -> tuple[np.ndarray, np.ndarray]:
+    """Co-training's Gaussian, as centred logits: its mode (term, class) and root (…, axis).
+
+    Without one, the draws' mean and covariance stand in, so that no mode is searched for.
+    """
+    if gaussian is None:
+        draws = fit.posterior.draws["weights"].reshape(fit.n_draws, -1)
+        centred = (draws - draws.mean(0)) / np.sqrt(fit.n_draws)
+        both = np.vstack([draws.mean(0), np.linalg.qr(centred, "r")])
+    else:
+        both = np.vstack([gaussian.point[-len(gaussian.root) :], gaussian.root])
     if fit.rows.per_class:
         both = logit_weights(both.reshape(len(both), fit.rows.n_classes, -1).mT)
     else:

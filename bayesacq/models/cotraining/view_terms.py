@@ -1,53 +1,47 @@
-"""The matrices of co-training's prior.
+"""A table in the terms of a basis, and the matrices of co-training's prior.
 
-Each is a mean over rows, scaled by the views' total variance as the ridge is, so that one set of
-priors serves tables of any length and width.
-
-A row's `terms` are its features, then a one for each view's intercept.
+Each matrix is a mean over rows, scaled so that one set of priors serves tables of any length and
+width. A row's `terms` are those of the basis, then a one for each view's intercept.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.features.gaussian_mixture.em import feature_variances
-
-MAX_NEIGHBOURS = 1000  # rows in a view's graph, which bounds its memory
-NEIGHBOUR = 10
-NARROWEST = 10  # narrower views count as this wide, so that agreement never vanishes
+from bayesacq.features.bases.basis import ViewBasis, cell_moments, has_views
+from bayesacq.features.bases.graph import GraphBasis
+from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
 
 
-@dataclass(frozen=True, eq=False)
-class Graph:
-    """Neighbours in one view: K(x, x') = exp(−|x − x'|² / 2 width²)."""
-
-    points: np.ndarray  # (row, feature of the view)
-    width: float
-    total: float  # Σ K over pairs
-    matrix: np.ndarray  # Σ K (x − x')(x − x')ᵀ / total
-
-    @classmethod
-    def of(cls, points: np.ndarray, width: float | None) -> "Graph":
-        if len(points) > MAX_NEIGHBOURS:
-            points = points[np.linspace(0, len(points) - 1, MAX_NEIGHBOURS).astype(int)]
-        squares = squared_distances(points, points)
-        if width is None:  # narrow enough that the tenth neighbour has a hundredth of the weight
-            nth = min(NEIGHBOUR, len(points) - 1)
-            typical = np.median(np.partition(squares, nth, axis=1)[:, nth]) if nth > 0 else 1.0
-            width = max(np.sqrt(typical) / 3, 0.1)
-        kernel = np.exp(-squares / (2 * width**2))
-        np.fill_diagonal(kernel, 0)
-        total = max(kernel.sum() / 2, 1e-9)
-        matrix = points.T @ (kernel.sum(1)[:, None] * points - kernel @ points) / total
-        return cls(points, width, total, matrix)
+class Observations(NamedTuple):
+    positions: np.ndarray  # (observation,): its row
+    terms: np.ndarray  # (observation, term)
+    variances: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class ViewTerms:
-    rows: EncodedTable
-    kernel_width: float | None
+    rows: EncodedTable  # with the basis's terms in the place of features
+    basis: ViewBasis
+
+    @classmethod
+    def of(cls, rows: EncodedTable, kind: str | None, kernel_width: float | None) -> Self:
+        """A graph is that of the reference table, and so is the choice of a basis."""
+        names, basis = tuple(rows.coords["feature"]), None
+        if kind != "linear":
+            graph = rows.mixture.derived(GraphBasis, tuple(rows.coords["view"]))
+            basis = graph if kind == "graph" or graph.beats_features else None
+        linear = LinearBasis if kind == "linear" else AlignedBasis
+        return cls.on(rows, basis or linear(rows.mixture, names, kernel_width))
+
+    @classmethod
+    def on(cls, rows: EncodedTable, basis: ViewBasis) -> Self:
+        terms, mixture = basis.expand(rows.x).values, basis.mixture(rows.mixture)
+        coords = rows.coords | {"feature": basis.names}
+        return cls(replace(rows, x=terms, mixture=mixture, coords=coords), basis)
 
     @cached_property
     def membership(self) -> np.ndarray:
@@ -57,7 +51,7 @@ class ViewTerms:
 
     def has_view(self, x: np.ndarray) -> np.ndarray:
         """(row, view). One observed cell is enough; the view's other cells are integrated out."""
-        return ~np.isnan(x) @ self.membership[:, : x.shape[1]].T
+        return has_views(x, self.rows.view_of)
 
     def moments(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of each row's terms; zero in the views that it lacks."""
@@ -68,24 +62,31 @@ class ViewTerms:
             mean[partial], variance[partial] = self.rows.mixture.components.moments(x[partial])
         return np.hstack([mean * in_use, has]), np.hstack([variance * in_use, 0 * has])
 
+    def observations(self, positions: np.ndarray) -> Observations:
+        """What the labels of these rows are fitted by: each view that a row has, or their mean."""
+        x, count = self.rows.x[positions], len(self.membership)
+        if not self.basis.views_apart:
+            mean, variance = cell_moments(x, self.rows.mixture)
+            padding = (0, 0), (0, count)
+            mean, variance = np.pad(mean, padding, constant_values=1), np.pad(variance, padding)
+            return Observations(positions, mean / count, variance / count**2)
+        row, view = np.nonzero(self.has_view(x))
+        if len(x) and not len(row):  # as in `EncodedTable.training`; its terms are all zero
+            row = view = np.zeros(1, int)
+        return Observations(
+            positions[row], *(m[row] * self.membership[view] for m in self.moments(x))
+        )
+
     @cached_property
     def terms(self) -> np.ndarray:
         return self.moments(self.rows.x)[0]
 
     @cached_property
-    def view_variances(self) -> np.ndarray:
-        return self.membership[:, : len(self.rows.view_of)] @ feature_variances(self.rows.x)
-
-    @property
     def pair_weight(self) -> float:
         """What one pair of views in one row counts for. It does not change as gaps are filled."""
         views = len(self.membership)
-        # Squared: narrow views are soon learned from labels, and agreement then only biases them.
-        return (
-            2
-            * max(self.view_variances.mean(), NARROWEST) ** 2
-            / (len(self.rows.x) * views * (views - 1))
-        )
+        scale = self.basis.agreement_scale(self.rows.x)
+        return 2 * scale / (len(self.rows.x) * views * (views - 1))
 
     @cached_property
     def disagreement(self) -> np.ndarray:
@@ -95,22 +96,11 @@ class ViewTerms:
         return self.pair_weight * (same_view * (terms.T * count @ terms) - terms.T @ terms)
 
     @cached_property
-    def graphs(self) -> list[Graph]:
-        has, x = self.has_view(self.rows.x), self.terms[:, : self.rows.x.shape[1]]
-        return [
-            Graph.of(x[has[:, view]][:, self.rows.view_of == view], self.kernel_width)
-            for view in range(len(self.membership))
-        ]
+    def size(self) -> np.ndarray:
+        """R, with wᵀRw what the ridge penalises."""
+        return np.pad(self.basis.size(self.rows.x), (0, len(self.membership)))
 
     @cached_property
     def roughness(self) -> np.ndarray:
         """Δ, with wᵀΔw the mean squared difference of neighbours' logits, scaled."""
-        matrix = np.zeros((self.membership.shape[1],) * 2)
-        for view, graph in enumerate(self.graphs):
-            at = np.flatnonzero(self.rows.view_of == view)
-            matrix[np.ix_(at, at)] = self.view_variances[view] * graph.matrix
-        return matrix
-
-
-def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return ((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T).clip(0)
+        return np.pad(self.basis.roughness(self.rows.x), (0, len(self.membership)))

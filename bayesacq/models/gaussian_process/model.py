@@ -12,9 +12,9 @@ import pytensor.tensor as pt
 from bayesacq.arguments import Prior, check_count, check_priors
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
+from bayesacq.features.bases.basis import cell_moments
 from bayesacq.features.bases.kernel import (
     CONSTANT,
-    cell_moments,
     expected_kernel,
     inducing_kernel,
     inducing_points,

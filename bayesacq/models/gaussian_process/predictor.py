@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.features.bases.kernel import KernelBasis, cell_moments
+from bayesacq.features.bases.basis import cell_moments
+from bayesacq.features.bases.kernel import KernelBasis
 from bayesacq.models.gaussian_process.density import summed_variance
 from bayesacq.models.linear_density import centred
 from bayesacq.outcomes.outcome import LinearOutput

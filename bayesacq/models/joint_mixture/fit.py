@@ -1,8 +1,8 @@
 """The posterior of the joint mixture for one table, and the fitter that makes it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,12 +14,12 @@ from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
-from bayesacq.features.latent_classes.chains import CHAINS, Chains
+from bayesacq.features.latent_classes.chains import Chains
 from bayesacq.features.latent_classes.completion import complete
 from bayesacq.features.latent_classes.density import JointDensity, Parameters, class_probabilities
 from bayesacq.features.latent_classes.families import Layout, choose_layout
 from bayesacq.features.latent_classes.gibbs import Sampler
-from bayesacq.features.latent_classes.strengths import Priors, tabulate
+from bayesacq.features.latent_classes.strengths import Priors, TabulatedPrior, tabulate
 from bayesacq.inference.checks import Verdict, check_posterior
 from bayesacq.inference.density import Density
 from bayesacq.inference.posterior import Inference, Posterior
@@ -30,12 +30,17 @@ from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import blocks, serial_blas
 from bayesacq.progress import progress
 
+CHAINS, WARMUP = 8, 24
+FOLDS, FOLD_CHAINS, FOLD_WARMUP = 5, 3, 8
 SWEEPS = 2  # from the reference table's chains to this table's
 # More would let clusters of the features overrule the labels.
 UNLABELLED_PER_LABEL = 0.5
 COMPLETING_DRAWS = 8
 BLOCK = 300_000  # numbers in one array of (row, component, draw)
 MAX_DISAGREEMENT = 0.15
+
+
+type Fold = tuple[np.ndarray, Layout, JointDensity]
 
 
 class Settings(NamedTuple):
@@ -55,10 +60,8 @@ class JointFitter(Fitter):
 
     @cached_property
     def layout(self) -> Layout:
-        rows, (components, factors, *_) = self.reference_rows, self.settings
-        at = np.union1d(rows.mixture.sample, np.flatnonzero(rows.labelled))
-        evidence = rows.label_likelihood[at]
-        return choose_layout(rows.x[at], rows.encoder.column_of, evidence, components, factors)
+        rows = self.reference_rows
+        return self._layout(rows, rows.label_likelihood)
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "JointFit":
         with serial_blas(), progress("Fitting"):
@@ -90,9 +93,34 @@ class JointFitter(Fitter):
     def chains(self) -> Chains:
         """Warmed up on the reference table."""
         rows, at = self.reference_rows, self.fitted_rows(self.reference_rows)
-        priors = Priors(*map(tabulate, self.settings.priors, Priors._fields))
-        data = rows.x[at], rows.label_likelihood[at]
-        return Chains.warmed_up(self.layout, priors, *data, np.random.default_rng(0))
+        sampler = Sampler(self.layout, rows.x[at], rows.label_likelihood[at], CHAINS)
+        return Chains.warmed_up(sampler, self.priors, WARMUP, np.random.default_rng(0))
+
+    @cached_property
+    def priors(self) -> Priors[TabulatedPrior]:
+        return Priors(*map(tabulate, self.settings.priors, Priors._fields))
+
+    def held_out(self, inference: Inference) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """By folds: importance weights would collapse, and the bins are cut by the labels."""
+        return partial(_by_folds, self._folds(self.reference_rows), self.reference_rows)
+
+    def _folds(self, rows: EncodedTable) -> list[Fold]:
+        """Some labelled rows, and a brief fit without them, which chose its own bins."""
+        rng, fits = np.random.default_rng(0), []
+        labelled = rng.permutation(np.flatnonzero(rows.labelled))
+        labelled = labelled[np.argsort(rows.label_likelihood[labelled].argmax(1), kind="stable")]
+        for out in (labelled[fold::FOLDS] for fold in range(FOLDS)):
+            evidence, at = rows.label_likelihood.copy(), np.setdiff1d(self.fitted_rows(rows), out)
+            evidence[out] = 1
+            layout = self._layout(rows, evidence)
+            sampler = Sampler(layout, rows.x[at], evidence[at], FOLD_CHAINS)
+            _, parameters = Chains.warmed_up(sampler, self.priors, FOLD_WARMUP, rng).draws(8, rng)
+            fits.append((out, layout, JointDensity(parameters)))
+        return fits
+
+    def _layout(self, rows: EncodedTable, evidence: np.ndarray) -> Layout:
+        at = np.union1d(rows.mixture.sample, np.flatnonzero(rows.labelled))
+        return choose_layout(rows.x[at], rows.encoder.column_of, evidence[at], *self.settings[:2])
 
     @cached_property
     def _unlabelled(self) -> np.ndarray:
@@ -122,7 +150,7 @@ class JointFit(Belief):
         """A `DataTree` for ArviZ. Components are numbered anew in each chain."""
         from bayesacq.models.idata import to_datatree  # ArviZ is slow to import
 
-        draws, tabulated = self.posterior.draws, self.fitter.chains.priors
+        draws, tabulated = self.posterior.draws, self.fitter.priors
         log_prior = {
             name: (prior(draws[name]) - np.log(draws[name])).sum(1)
             for own, prior in tabulated._asdict().items()
@@ -165,14 +193,6 @@ class JointFit(Belief):
         some = self._parameters.take(draws=index[:: -(-len(index) // COMPLETING_DRAWS)])
         return complete(self.fitter.layout, some, cases.x, wanted, sizes, rng)
 
-    def held_out(self, positions: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """By folds of the reference table: a row's cells would make importance weights collapse."""
-        fitter = self.fitter
-        at = fitter.fitted_rows(fitter.reference_rows).searchsorted(positions)
-        return (fitter.chains.held_out(at, x) * self.rows.label_likelihood[positions]).sum(
-            1
-        ) + FLOOR
-
     def check_inference(self) -> Iterator[Verdict]:
         """Chains number their components apart, so they are compared by what they predict."""
         if self.fitter.settings.inference is not None:
@@ -213,3 +233,13 @@ class JointFit(Belief):
     @cached_property
     def _parameters(self) -> Parameters:
         return graph.as_parameters(self.fitter.layout, self.posterior.draws)
+
+
+def _by_folds(
+    folds: list[Fold], rows: EncodedTable, positions: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    p = np.empty((len(x), rows.n_classes))
+    for out, layout, density in folds:
+        own = np.isin(positions, out)
+        p[own] = class_probabilities(density(layout.read(x[own]))[0], layout.class_of).mean(-1)
+    return (p * rows.label_likelihood[positions]).sum(1) + FLOOR

@@ -1,0 +1,120 @@
+"""The default's log loss beside its members', a random forest's and gradient boosting's."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+
+import bayesacq as ba
+
+TUNING = (
+    "breast cancer", "heart", "bupa", "australian", "monk-2", "parkinsons", "thyroid", "spam",
+)  # fmt: skip
+HELD_OUT = ("german", "pima", "wine", "mammographic", "tictactoe", "saheart")
+MAX_TARGETS, MIN_TARGETS = 400, 70
+MEMBERS = ["MarginalLogistic", "JointMixture", "GaussianProcess"]
+
+
+def split(known, labels, seed):
+    """Shuffled rows, of which the first `labels` show two classes; None if there are too few."""
+    if len(known.truth) < labels + MIN_TARGETS:
+        return None
+    rng = np.random.default_rng(seed)
+    while True:
+        rows = known.truth.iloc[rng.permutation(len(known.truth))[: labels + MAX_TARGETS]]
+        if rows[known.label][:labels].nunique() > 1:
+            return rows[[*known.features, known.label]]
+
+
+def as_table(known, df, labels):
+    hidden = df.assign(**{known.label: df[known.label].where(np.arange(len(df)) < labels)})
+    return ba.Table(hidden, label=known.label, classes=sorted(known.truth[known.label].unique()))
+
+
+def log_loss(p, codes):
+    return -np.log(p[np.arange(len(p)), codes].clip(1e-4)).mean()
+
+
+def peer_loss(peer, table, x, y, x_test, y_test):
+    """A class that the labels lack gets the share of half a label."""
+    seen = ~np.isnan(x).all(0)
+    p = np.full((len(x_test), len(table.classes)), 0.5 / len(y))
+    p[:, np.unique(y)] += peer.fit(x[:, seen], y).predict_proba(x_test[:, seen])
+    return log_loss(p / p.sum(1, keepdims=True), y_test)
+
+
+def arrays(table, df):
+    x = np.column_stack([table.columns[name].values for name in table.features])
+    return x, pd.Categorical(df[table.label], table.classes).codes
+
+
+def with_cells_hidden(known, labels, hidden, seed):
+    if (df := split(known, labels, seed)) is not None:
+        lacks = np.random.default_rng(seed).random((len(df), len(known.features))) < hidden
+        return df[known.features].mask(lacks).join(df[known.label])
+    return None
+
+
+def run(bench, table, labels, hidden, seed):
+    known = bench.load(table)
+    if (df := with_cells_hidden(known, labels, hidden, seed)) is None:
+        return []
+    fit = ba.Study(on := as_table(known, df, labels), inference=ba.Laplace(512), random_seed=0).fit
+    x, y = arrays(on, df)
+    fits = {"default": fit, **fit.members}
+    losses = {name: log_loss(each.target_beliefs, y[labels:]) for name, each in fits.items()}
+    peers = {
+        "forest": RandomForestClassifier(random_state=seed),
+        "boosting": HistGradientBoostingClassifier(random_state=seed),
+    }
+    data = x[:labels], y[:labels], x[labels:], y[labels:]
+    return losses | {name: peer_loss(peer, on, *data) for name, peer in peers.items()}
+
+
+def with_excess(means):
+    excess = means["default"] / means[MEMBERS].min(axis=1) - 1
+    return means.round(3).assign(**{"above best member": excess.map("{:+.1%}".format)})
+
+
+def by_table(bench):
+    tables = bench.available(*TUNING, *HELD_OUT)
+    axes = {"labels": (20, 100, 400), "hidden": (0, 0.4, 0.8)}
+    axes = {name: values[1:2] for name, values in axes.items()} if bench.quick else axes
+    runs = bench.grid(run, table=tables, **axes, seed=bench.seed_range(3)).drop(columns="seed")
+    runs.insert(0, "set", np.where(runs["table"].isin(TUNING), "tuning", "held out"))
+    cells = runs.groupby(["set", "table", *axes], sort=False).mean()
+    excess = cells["default"] / cells[MEMBERS].min(axis=1) - 1
+    counts = excess.groupby(["set", "labels"], sort=False).agg(
+        cells="size", above=lambda e: (e > 0.03).sum(), worst=lambda e: f"{e.max():+.1%}"
+    )
+    return {
+        "By table": with_excess(cells.groupby(["set", "table"], sort=False).mean()),
+        "By setting": with_excess(cells.groupby(list(axes)).mean()),
+        "Single settings more than 3% above their best member": counts,
+    }
+
+
+def only_three(x, rng):
+    """Each row keeps three features, at random."""
+    return np.where(rng.random(x.shape).argsort(1) < 3, x, np.nan)
+
+
+def run_sparse(bench, table, seed):
+    known, labels, rng = bench.load(table), 3000, np.random.default_rng(seed)
+    df = known.truth.sample(labels + 1500, random_state=seed)[[*known.features, known.label]]
+    df = df.astype(dict.fromkeys(known.features, float))
+    df.iloc[labels:, :-1] = only_three(df.iloc[labels:, :-1].to_numpy(), rng)
+    on = as_table(known, df, labels)
+    x, y = arrays(on, df)
+    copies = only_three(np.tile(x[:labels], (10, 1)), rng), np.tile(y[:labels], 10)
+    boosting = HistGradientBoostingClassifier(random_state=seed)
+    return {
+        "default": log_loss(ba.Study(on, random_seed=seed).fit.target_beliefs, y[labels:]),
+        "boosting on ten copies": peer_loss(boosting, on, *copies, x[labels:], y[labels:]),
+    }
+
+
+def three_features(bench):
+    if bench.quick or not bench.data:
+        return {}
+    runs = bench.grid(run_sparse, table=("thyroid", "spam"), seed=bench.seed_range(3))
+    return {"Log loss": runs.drop(columns="seed").groupby("table").mean().round(4)}
