@@ -1,13 +1,19 @@
+from .analysis.column_effects import effects as effects
 from .analysis.comparison import compare as compare
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.explanation import explain as explain
+from .analysis.forecasting import forecast as forecast
 from .analysis.plots import plot_comparison as plot_comparison
+from .analysis.plots import plot_effects as plot_effects
+from .analysis.plots import plot_forecast as plot_forecast
 from .analysis.plots import plot_promises as plot_promises
 from .analysis.plots import plot_ranking as plot_ranking
 from .analysis.plots import plot_risk as plot_risk
 from .analysis.plots import plot_roc as plot_roc
 from .analysis.plots import plot_value_map as plot_value_map
+from .analysis.prior_check import prior_predictive as prior_predictive
 from .analysis.replay import make_replay as make_replay
+from .analysis.reporting import report as report
 from .analysis.simulation import simulate as simulate
 from .analysis.variants import compare_variants as compare_variants
 from .beliefs.belief import Belief as Belief
@@ -25,6 +31,7 @@ from .data.annotators import Annotator as Annotator
 from .data.purchases import Purchase as Purchase
 from .data.table import Table as Table
 from .estimator import BayesianClassifier as BayesianClassifier
+from .estimator import BayesianRegressor as BayesianRegressor
 from .features.gaussian_mixture.mixture import Mixture as Mixture
 from .inference.advi import ADVI as ADVI
 from .inference.laplace import MAP as MAP

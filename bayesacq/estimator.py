@@ -1,13 +1,14 @@
-"""The classifiers as a scikit-learn estimator."""
+"""A study's model as a scikit-learn estimator."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
+    check_array,
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
@@ -21,7 +22,40 @@ from bayesacq.study.study import Study
 LABEL = "<label>"
 
 
-class BayesianClassifier(ClassifierMixin, BaseEstimator):
+class _StudyEstimator(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _training_data(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray]:
+        df = self._frame(X, reset=True)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        y = column_or_1d(np.asarray(y, object) if hasattr(y, "cat") else y, warn=True)
+        check_consistent_length(df, y)
+        return df, y
+
+    def _fit_study(self, df: pd.DataFrame, model: Any, outcome: Any = "classes") -> None:
+        parts = {name: part for name in ("mixture", "inference") if (part := getattr(self, name))}
+        table, seed = Table(df, label=LABEL, views=self.views, outcome=outcome), self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = int(seed.randint(2**31 - 1))
+        self.study_ = Study(table, model, Random(), random_seed=seed, **parts)
+        _ = self.study_.fit
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        named = isinstance(X, pd.DataFrame)
+        X = validate_data(
+            self, X, reset=reset, skip_check_array=named, ensure_all_finite="allow-nan"
+        )
+        df = pd.DataFrame(X).reset_index(drop=True)
+        return df if reset else df.set_axis(self.study_.table.frame.columns[:-1], axis=1)
+
+
+class BayesianClassifier(ClassifierMixin, _StudyEstimator):
     """A study's classifier for pipelines and cross-validation.
 
     Features may be NaN, and a DataFrame may hold categories. Rows whose `y` is None (in an
@@ -65,13 +99,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         self.unlabelled = unlabelled
 
     def fit(self, X: Any, y: Any) -> "BayesianClassifier":
-        df = self._frame(X, reset=True)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        y = column_or_1d(np.asarray(y, object) if hasattr(y, "cat") else y, warn=True)
-        check_consistent_length(df, y)
+        df, y = self._training_data(X, y)
         y = self._without_marks(y)
         known = pd.Series(y[pd.notna(y)] if y.dtype == object else y).infer_objects().to_numpy()
         check_classification_targets(known)
@@ -80,17 +108,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("The labels show only one class; two or more are needed.")
         labels = pd.Categorical(y, categories=self.classes_).codes
         df[LABEL] = np.where(labels < 0, np.nan, labels)
-        parts = {
-            name: part
-            for name in ("classifier", "mixture", "inference")
-            if (part := getattr(self, name))
-        }
-        table = Table(df, label=LABEL, views=self.views)
-        seed = self.random_state
-        if isinstance(seed, np.random.RandomState):
-            seed = int(seed.randint(2**31 - 1))
-        self.study_ = Study(table, criterion=Random(), random_seed=seed, **parts)
-        _ = self.study_.fit
+        self._fit_study(df, self.classifier)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -100,11 +118,6 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _without_marks(self, y: np.ndarray) -> np.ndarray:
         """`y` with None in the unlabelled rows."""
@@ -125,10 +138,60 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             return y
         return np.where(marked, None, y.astype(object))
 
-    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        named = isinstance(X, pd.DataFrame)
-        X = validate_data(
-            self, X, reset=reset, skip_check_array=named, ensure_all_finite="allow-nan"
+
+class BayesianRegressor(RegressorMixin, _StudyEstimator):
+    """A study's model of a number, for pipelines and cross-validation.
+
+    Features may be NaN, and a DataFrame may hold categories. Rows whose `y` is None, in an object
+    array, are unlabelled.
+
+    Parameters
+    ----------
+    model, mixture, inference : optional
+        As `classifier` and the others for `Study`, with the same defaults.
+    outcome : {"continuous", "positive", "count"} or NumericOutcome
+    views, random_state
+        As for `BayesianClassifier`.
+
+    Examples
+    --------
+    >>> regressor = BayesianRegressor().fit(truth[["age", "crp"]], truth["xray"])
+    >>> mean, sd = regressor.predict(truth[["age", "crp"]], return_std=True)
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        outcome: Any = "continuous",
+        views: Any = None,
+        mixture: Any = None,
+        inference: Any = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.model = model
+        self.outcome = outcome
+        self.views = views
+        self.mixture = mixture
+        self.inference = inference
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> "BayesianRegressor":
+        df, y = self._training_data(X, y)
+        known = check_array(
+            y[pd.notna(y)] if y.dtype == object else y,
+            ensure_2d=False,
+            ensure_min_samples=2,
+            input_name="y",
         )
-        df = pd.DataFrame(X).reset_index(drop=True)
-        return df if reset else df.set_axis(self.study_.table.frame.columns[:-1], axis=1)
+        if np.ptp(known) == 0:
+            raise ValueError("The labels show only one value; two or more are needed.")
+        df[LABEL] = pd.to_numeric(y).astype(float)
+        self._fit_study(df, self.model, self.outcome)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean, and with `return_std` also its standard deviation."""
+        check_is_fitted(self)
+        mean, sd = np.array(self.study_.predict(self._frame(X, reset=False))).T[:2]
+        return (mean, sd) if return_std else mean

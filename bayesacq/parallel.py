@@ -3,13 +3,17 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 from uuid import uuid4
 
 import cloudpickle
 from threadpoolctl import ThreadpoolController
+
+from bayesacq.progress import tracked
+
+FEW_PARTS = 8
 
 _local = threading.local()
 
@@ -44,13 +48,21 @@ def blocks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def map_blocks[A, B](function: Callable[[A], B], parts: Sequence[A]) -> list[B]:
-    """Apply `function` to each part, on the threads that `serial_blas` took."""
+def map_blocks[A, B](function: Callable[[A], B], parts: Sequence[A], what: str = "") -> list[B]:
+    """Apply `function` to each part, on the threads that `serial_blas` took.
+
+    `what` names a progress bar. An interrupt waits only for the parts that are running.
+    """
     threads = min(getattr(_local, "threads", 1), len(parts))
-    if threads <= 1:
-        return [function(part) for part in parts]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, parts))
+    with ExitStack() as stack:
+        results: Iterator[B] = map(function, parts)
+        if threads > 1:
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            results = pool.map(function, parts)
+        if what and len(parts) > FEW_PARTS:
+            return tracked(what, lambda _: next(results), parts)
+        return list(results)
 
 
 def map_tasks[A, B](function: Callable[[A], B], tasks: Iterable[A], executor: Any) -> Iterator[B]:

@@ -1,49 +1,96 @@
-"""The questions that `diagnose` asks of a study. Each gives a finding, and advice if it fails."""
+"""What `diagnose` asks of a study's model and ranking, with advice for each check that fails."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import cast
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from bayesacq.analysis.leave_one_out import leave_one_out
+from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
-from bayesacq.features.bases.basis import squared_distances
-from bayesacq.inference.checks import check_posterior
+from bayesacq.inference.checks import Verdict
 from bayesacq.losses.entropy import Entropy
-from bayesacq.models.fit import Fit
+from bayesacq.planning.ranking import rank
 from bayesacq.study.study import Study
 
 LEADERS = 10
+MEMBERS_CANDIDATES = 100
 
 # Where a check warns.
 SIGNIFICANCE = 0.01
-SPREAD_OF_MISSES = 0.6, 1.3  # in the mixture's stated deviations
-MAX_UNEXPLAINED = 0.4
 MIN_EFFECTIVE_DRAWS = 100
 MIN_SHARE_OF_BEST = 0.8
+MIN_SHARE_OF_MEMBERS_BEST = 0.4
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    text: str
-    failed: bool | None  # None: it does not apply, or there is too little to judge by
-    advice: str = ""
+def members(study: Study) -> Iterator[Verdict]:
+    """Would each model that carries weight buy what their average buys?"""
+    fit = study.fit
+    if fit.first_member is fit:
+        return
+    weighted, text = fit.weighted_members, repr(fit)
+    leaders = _affordable(study).head(MEMBERS_CANDIDATES)
+    if len(weighted) < 2 or study.criterion.unit is None or len(leaders) < 2:
+        yield Verdict("members", text, False)
+        return
+    candidates, price = as_candidates(study.table, list(leaders["purchase"])), leaders["price"]
+    shares = []
+    for name, member in weighted.items():
+        rng = np.random.default_rng(0)
+        ranking = rank(study.criterion, member, candidates, price.to_numpy(), np.inf, rng)
+        merit, best = ranking.gain / ranking.price, ranking.order()[0]
+        shares.append(merit[0] / merit[best] if merit[best] > 0 else 1.0)
+        own = (
+            "its best"
+            if not best
+            else f"{shares[-1]:.0%} of its best, {leaders['purchase'].iloc[best]}"
+        )
+        text += f" To {name} the top pick is {own}."
+    yield Verdict(
+        "members",
+        text,
+        min(shares) < MIN_SHARE_OF_MEMBERS_BEST,
+        "The members disagree on what to buy. Buy in small batches, so that the data can settle "
+        "it, or compare them with `compare_variants`.",
+    )
 
 
-def approximation(study: Study) -> Iterator[Finding]:
-    return (Finding(*verdict) for verdict in check_posterior(cast(Fit, study.fit).posterior))
+def approximation(study: Study) -> Iterator[Verdict]:
+    return _of_members(study, lambda fit: fit.check_inference())
 
 
-def calibration(study: Study) -> Iterator[Finding]:
+def calibration(study: Study) -> Iterator[Verdict]:
+    return _of_members(study, partial(_calibration, study))
+
+
+def _of_members(study: Study, check: Callable[[Belief], Iterator[Verdict]]) -> Iterator[Verdict]:
+    """One finding for each check, which fails if it does for any member that carries weight."""
+    found: dict[str, list[Verdict]] = {}
+    for name, member in study.fit.weighted_members.items():
+        for finding in check(member):
+            text = finding.text if member is study.fit else f"{name}: {finding.text}"
+            found.setdefault(finding.check, []).append(finding._replace(text=text))
+    for findings in found.values():
+        worst = max(findings, key=lambda f: -1 if f.failed is None else f.failed)
+        yield worst._replace(text=" ".join(finding.text for finding in findings))
+
+
+def _affordable(study: Study) -> pd.DataFrame:
+    """The ranking, less what is free: such a purchase that gains anything is beyond doubt."""
+    ranking, money = study.rank(), replace(study.state, pending=()).money
+    return ranking[(ranking["price"] > 0) & (ranking["price"] <= money)]
+
+
+def _calibration(study: Study, fit: Belief) -> Iterator[Verdict]:
     """Left out in turn, do the labels lose what the model expects: by your loss, and log loss?"""
-    fit, loss = study.fit, study.criterion.decision_loss(study.table)
+    loss = study.criterion.decision_loss(study.table)
     rows = np.flatnonzero(fit.rows.known)
     if len(rows) < 10:
-        yield Finding("calibration", f"{len(rows)} labels are too few to judge.", None)
+        yield Verdict("calibration", f"{len(rows)} labels are too few to judge.", None)
         return
     weights = study.criterion.weights_of(study.table.ids)
     left_out = leave_one_out(fit, rows, np.random.default_rng(0))
@@ -52,7 +99,7 @@ def calibration(study: Study) -> Iterator[Finding]:
     worst = min(scores, key=lambda score: score.p_value)
     p_value, too_sure = min(worst.p_value * len(scores), 1), worst.made > worst.expected
     log_loss = "".join(f" (log loss: {s.made:.3g} and {s.expected:.3g})" for s in scores[1:])
-    yield Finding(
+    yield Verdict(
         "calibration",
         f"Left out in turn, {len(left_out.rows)} labelled rows lose {own.made:,.4g}, and the model "
         f"expects {own.expected:,.4g}{log_loss}; p = {p_value:.2g}.",
@@ -62,48 +109,18 @@ def calibration(study: Study) -> Iterator[Finding]:
     )
 
 
-def mixture(study: Study) -> Iterator[Finding]:
-    """Hides each view in turn, and asks whether what it held was plausible."""
-    rows = study.fit.rows
-    if not np.isnan(rows.x).any():
-        yield Finding("mixture", "No feature has a gap, so the mixture is not used.", None)
-        return
-    rng = np.random.default_rng(0)
-    x = rows.x[rng.permutation(len(rows.x))[:1000]]
-    z, view_of = np.full(x.shape, np.nan), rows.view_of
-    for view in rng.permutation(view_of.max() + 1)[:20]:
-        hidden = view_of == view
-        mean, variance = rows.mixture.components.moments(np.where(hidden, np.nan, x))
-        z[:, hidden] = ((x - mean) / np.sqrt(variance + 0.01))[:, hidden]
-    judged = (~np.isnan(z)).sum(0) >= 30
-    if not judged.any():
-        yield Finding("mixture", "Too few cells are observed to judge.", None)
-        return
-    structure = _unexplained_structure(x, z, view_of, judged)
-    names = np.array(rows.coords["feature"])[judged]
-    spread = np.sqrt(np.nanmean(z[:, judged] ** 2))
-    yield Finding(
-        "mixture",
-        f"{rows.mixture!r}. Hidden cells miss its predictions by {spread:.2f} of its stated "
-        f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more "
-        f"({names[structure.argmax()]}).",
-        not SPREAD_OF_MISSES[0] < spread < SPREAD_OF_MISSES[1] or structure.max() > MAX_UNEXPLAINED,
-        "The gains of views rest on this mixture. Try more `components`, or transform the column.",
-    )
-
-
-def reweighting(study: Study) -> Iterator[Finding]:
+def reweighting(study: Study) -> Iterator[Verdict]:
     if study.criterion.by_reweighting() is not study.criterion:
-        yield Finding("reweighting", "This criterion does not reweight draws.", None)
+        yield Verdict("reweighting", "This criterion does not reweight draws.", None)
         return
     fit, leaders = study.fit, study.rank().head(LEADERS)
     candidates = as_candidates(study.table, [p for p in leaders["purchase"] if len(p.rows) == 1])
     if not len(candidates):
-        yield Finding("reweighting", "No leading purchase is valued by reweighting.", None)
+        yield Verdict("reweighting", "No leading purchase is valued by reweighting.", None)
         return
     rng = np.random.default_rng(0)
     sizes = [effective_draws(fit, candidates, at, rng) for at in range(len(candidates))]
-    yield Finding(
+    yield Verdict(
         "reweighting",
         f"The leading purchases' outcomes keep at least {min(sizes):.0f} "
         f"effective draws of {fit.n_draws}.",
@@ -112,19 +129,16 @@ def reweighting(study: Study) -> Iterator[Finding]:
     )
 
 
-def top_pick(study: Study) -> Iterator[Finding]:
-    """Among the affordable purchases. A free one that gains anything is beyond doubt."""
-    ranking = study.rank()
-    money = replace(study.state, pending=()).money
-    leaders = ranking[(ranking["price"] > 0) & (ranking["price"] <= money)].head(50)
+def top_pick(study: Study) -> Iterator[Verdict]:
+    leaders = _affordable(study).head(50)
     if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
-        yield Finding("top pick", "There are no two affordable gains to choose between.", None)
+        yield Verdict("top pick", "There are no two affordable gains to choose between.", None)
         return
     noise = np.random.default_rng(0).standard_normal((4000, len(leaders)))
     gains = leaders["gain"].to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
     merit = gains / leaders["price"].to_numpy()
     share = merit[:, 0].mean() / merit.max(1).mean()
-    yield Finding(
+    yield Verdict(
         "top pick",
         f"{leaders['purchase'].iloc[0]} is truly the best with a chance of "
         f"{(merit.argmax(1) == 0).mean():.0%}, and has {share:.0%} of the best's gain per "
@@ -134,18 +148,18 @@ def top_pick(study: Study) -> Iterator[Finding]:
     )
 
 
-def promises(study: Study) -> Iterator[Finding]:
+def promises(study: Study) -> Iterator[Verdict]:
     """If the model is right, each step's fall in risk is its promised gain plus a fair bet."""
     if study.criterion.unit != "money":
-        yield Finding("promises", "This criterion promises no money.", None)
+        yield Verdict("promises", "This criterion promises no money.", None)
         return
     steps = study.promises.to_numpy()
     if len(steps) < 5:
-        yield Finding("promises", "Fewer than five purchases have promised money so far.", None)
+        yield Verdict("promises", "Fewer than five purchases have promised money so far.", None)
         return
     promised, removed = steps.sum(0)
     error = np.sqrt(len(steps)) * (steps[:, 0] - steps[:, 1]).std(ddof=1)
-    yield Finding(
+    yield Verdict(
         "promises",
         f"Purchases promised {promised:,.4g}; the stated risk fell by "
         f"{removed:,.4g} ± {error:,.2g}.",
@@ -154,52 +168,3 @@ def promises(study: Study) -> Iterator[Finding]:
         "Answers tell less than the model expects. Check the prior, the mixture "
         "and the annotators' errors.",
     )
-
-
-def missingness(study: Study) -> Iterator[Finding]:
-    """Do labelled rows that lack a view have other classes than the model predicts for them?"""
-    fit, gaps = study.fit, study.table.frame.isna()
-    rows = np.flatnonzero(fit.rows.known)
-    residual = (fit.rows.label_likelihood[rows] > 0) - fit.average(fit.probabilities, rows)
-    tests = {}
-    for view, columns in study.table.views.items():
-        lacks = gaps[list(columns)].to_numpy()[rows].any(1)
-        if min(lacks.sum(), (~lacks).sum()) >= 5:
-            with np.errstate(invalid="ignore", divide="ignore"):
-                r = np.nan_to_num(np.corrcoef(lacks, residual.T)[0, 1:])
-            z = np.abs(r).max() * np.sqrt(len(rows) - 1)
-            tests[view] = 2 * stats.norm.sf(z) * (fit.rows.n_classes - 1)
-    if not tests:
-        yield Finding("gaps", "Too few labelled rows with and without a view to judge.", None)
-        return
-    view = min(tests, key=tests.__getitem__)
-    p_value = min(tests[view] * len(tests), 1)
-    yield Finding(
-        "gaps",
-        "The gaps most tied to the label, beyond the features, are those of "
-        f"{view!r} (p = {p_value:.2g}).",
-        p_value < SIGNIFICANCE,
-        "They may not be missing at random. Model what caused them, such as the "
-        "site, or add a column that marks them.",
-    )
-
-
-CHECKS = approximation, calibration, mixture, reweighting, top_pick, promises, missingness
-
-
-def _unexplained_structure(
-    x: np.ndarray, z: np.ndarray, view_of: np.ndarray, judged: np.ndarray
-) -> np.ndarray:
-    """For each judged feature, the share of its residual that rows alike in other views predict."""
-    filled, shares = np.nan_to_num(x), np.zeros(x.shape[1])
-    for view in np.unique(view_of[judged]):
-        others = filled[:, view_of != view]
-        distance = squared_distances(others, others) + np.diag(np.full(len(x), np.inf))
-        nearest = np.argsort(distance, axis=1)[:, :10]
-        at = (view_of == view) & judged
-        residual = z[:, at]
-        seen = (~np.isnan(residual))[nearest].sum(1)
-        guess = np.nan_to_num(residual)[nearest].sum(1) / seen.clip(1)
-        before, after = np.nanmean(residual**2, 0), np.nanmean((residual - guess) ** 2, 0)
-        shares[at] = (before - after) / (before + 0.05)
-    return shares[judged]

@@ -34,13 +34,15 @@ class Comparison:
 
     histories: pd.DataFrame
 
-    def summary(self, measure: str = "errors", baseline: str | None = None) -> pd.DataFrame:
+    def summary(self, measure: str | None = None, baseline: str | None = None) -> pd.DataFrame:
         """The mean `measure` at the start and the end, by variant and criterion.
+
+        By default it is the `errors`, or for estimates of numbers the `loss`.
 
         `difference` is from the criterion `baseline` (by default the first) of the first variant,
         paired by seed, with its 95% interval from `lower` to `upper`.
         """
-        check_measure(measure)
+        measure = self.checked(measure)
         criteria = self.histories["criterion"].unique()
         require(baseline := baseline or criteria[0], criteria, "`baseline`", "a criterion")
         runs = self.histories.groupby(RUN, sort=False).agg(
@@ -55,15 +57,18 @@ class Comparison:
             lower=summary["difference"] - half, upper=summary["difference"] + half
         )
 
+    def checked(self, measure: str | None) -> str:
+        """The measure, or the default one."""
+        every = ["errors", "loss", "auc", "log_loss", "rmse", "risk"]
+        measured = [name for name in every if name in self.histories]
+        require(measure := measure or measured[0], measured, "`measure`", "measured")
+        return measure
+
     def __repr__(self) -> str:
         return str(self.summary().round(2).to_string())
 
     def _repr_html_(self) -> str:
         return str(self.summary().round(2).to_html())
-
-
-def check_measure(measure: str) -> None:
-    require(measure, ["errors", "loss", "auc", "log_loss", "risk"], "`measure`", "measured")
 
 
 def compare(
@@ -100,6 +105,12 @@ def compare(
     progressbar : bool
     **settings
         Arguments of every `Study`, such as `budget`.
+
+    Examples
+    --------
+    >>> rivals = [ba.Random(), ba.RiskReduction(200)]
+    >>> len(ba.compare(table, truth, rivals, seeds=2, steps=2).summary())
+    2
     """
     if not isinstance(criteria, Mapping):
         listed = list(criteria)

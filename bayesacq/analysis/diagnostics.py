@@ -5,9 +5,20 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bayesacq.analysis.checks import CHECKS
+from bayesacq.analysis import checks, gap_checks
+from bayesacq.progress import tracked
 from bayesacq.study.study import Study
 
+CHECKS = (
+    checks.members,
+    checks.approximation,
+    checks.calibration,
+    gap_checks.mixture,
+    checks.reweighting,
+    checks.top_pick,
+    checks.promises,
+    gap_checks.missingness,
+)
 STATUS = {False: "ok", True: "warning", None: "unknown"}
 
 
@@ -45,7 +56,15 @@ class Report:
 
 
 def diagnose(study: Study) -> Report:
-    """Check the inference, the model, the ranking and the gaps. Each warning says what to do."""
+    """Check the inference, the model, the ranking and the gaps. Each warning says what to do.
+
+    Of an average, it shows the weights, and checks every member that carries any.
+
+    Examples
+    --------
+    >>> ba.diagnose(study).frame.loc["approximation", "status"]
+    'ok'
+    """
     rows = [
         (
             f.check,
@@ -53,8 +72,8 @@ def diagnose(study: Study) -> Report:
             f.text,
             f.advice if f.failed else "",
         )
-        for check in CHECKS
-        for f in check(study)
+        for verdicts in tracked("Checking", lambda check: list(check(study)), CHECKS)
+        for f in verdicts
     ]
     return Report(
         pd.DataFrame(rows, columns=["check", "status", "finding", "advice"]).set_index("check")

@@ -8,7 +8,10 @@ from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import answer_refits, fantasize
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.purchases import Purchase, check_purchase
+from bayesacq.progress import tracked
 from bayesacq.study.study import Study
+
+MIN_MOVE = 0.25  # in deviations of the label
 
 
 def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataFrame:
@@ -20,7 +23,13 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
         A row per answer, or per sampled value of the features (`outcomes` of them): the
         `outcome`, its `chance`, the `risk` after it, the `saving` from the decisions that it
         changes, their ids in `flipped`, and the new `decisions` in that order. The mean saving
-        estimates the purchase's gain.
+        estimates the purchase's gain. An estimate counts as changed if it moves by a quarter of its
+        label's deviation.
+
+    Examples
+    --------
+    >>> float(ba.explain(study, study.ask(), outcomes=4)["chance"].sum().round(6))
+    1.0
     """
     check_purchase(study.table, purchase)
     check_count("outcomes", outcomes, 1)
@@ -28,7 +37,8 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     candidate = as_candidates(table, [purchase])
     (rows, gaps), confusion = candidate.extent(0), candidate.offers[0].confusion
     if confusion is None:
-        fantasies = list(fantasize(fit, rows, gaps, outcomes, rng))
+        imagined = fantasize(fit, rows, gaps, outcomes, rng)
+        fantasies = tracked("Refitting", lambda _: next(imagined), range(outcomes))
         chances = np.full(outcomes, 1 / outcomes)
         shown = [_values(fantasy, rows, purchase) for fantasy in fantasies]
     else:
@@ -39,14 +49,17 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     risks_after = [study.criterion.decision_risk(fantasy) for fantasy in fantasies]
     now = risk.loss.decide(risk.target_statistics)
     decided = [risk.loss.decide(after.row_statistics(fit.targets)) for after in risks_after]
+    # An estimate always moves a little.
+    least = MIN_MOVE * fit.summary(fit.cases(fit.targets))[:, 1] if now.dtype.kind == "f" else 0
+    moved = [np.abs(new - now) > least for new in decided]
     return pd.DataFrame(
         {
             "outcome": shown,
             "chance": chances,
             "risk": [after.risk() for after in risks_after],
             "saving": [risk.regret(fantasy) for fantasy in fantasies],
-            "flipped": [table.ids[fit.targets[new != now]].tolist() for new in decided],
-            "decisions": [risk.loss.describe(new[new != now], table) for new in decided],
+            "flipped": [table.ids[fit.targets[at]].tolist() for at in moved],
+            "decisions": [risk.loss.describe(new[at], table) for new, at in zip(decided, moved)],
         }
     )
 

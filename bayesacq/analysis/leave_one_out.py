@@ -44,6 +44,16 @@ class LeftOut:
 def leave_one_out(fit: Belief, rows: np.ndarray, rng: np.random.Generator) -> LeftOut:
     """For up to `MAX_ROWS` of these rows, whose labels must be known."""
     rows = np.sort(rng.permutation(rows)[:MAX_ROWS])
+    if (chances := fit.cross_validated(rows)) is None:
+        values, chances = _by_importance_sampling(fit, rows)
+    else:
+        values = np.broadcast_to(np.arange(chances.shape[1]), chances.shape)
+    chances /= chances.sum(1, keepdims=True)
+    replicates = np.array([rng.choice(len(p), REPLICATES, p=p) for p in chances])
+    return LeftOut(fit, rows, values, chances, replicates)
+
+
+def _by_importance_sampling(fit: Belief, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     predictive = fit.predict(fit.cases(rows))
     log_likelihood = np.log(predictive.likelihood(fit.rows.label_likelihood[rows]).astype(float))
     log_weights = -log_likelihood
@@ -52,7 +62,4 @@ def leave_one_out(fit: Belief, rows: np.ndarray, rng: np.random.Generator) -> Le
         # ArviZ negates its input, and cannot fit a tail to equal weights.
         log_weights[varies] = array_stats.psislw(log_likelihood[varies], axis=-1)[0]
     values, by_draw = predictive.nodes()
-    chances = np.einsum("nvs,ns->nv", by_draw, softmax(log_weights, axis=1))
-    chances /= chances.sum(1, keepdims=True)
-    replicates = np.array([rng.choice(len(p), REPLICATES, p=p) for p in chances])
-    return LeftOut(fit, rows, values, chances, replicates)
+    return values, np.einsum("nvs,ns->nv", by_draw, softmax(log_weights, axis=1))

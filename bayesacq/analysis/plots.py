@@ -6,12 +6,15 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from scipy import stats
 from sklearn.metrics import auc, roc_curve
 
-from bayesacq.analysis.comparison import Comparison, check_measure
-from bayesacq.analysis.simulation import predicted_targets, true_classes
+from bayesacq.analysis.column_effects import effects
+from bayesacq.analysis.comparison import Comparison
+from bayesacq.analysis.forecasting import EVERYTHING, Forecast
+from bayesacq.analysis.simulation import predicted_targets, true_labels
 from bayesacq.data.purchases import KINDS
 from bayesacq.study.study import Study
 
@@ -45,7 +48,7 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
         xlabel=_gain_label(study) + " per unit of price" * bool(per_price),
     )
     ax.set_xlim(left=0)
-    ax.legend(frameon=False, loc="lower right")
+    _legend_above(ax)
     return figure
 
 
@@ -60,8 +63,10 @@ def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> F
     item_at, items = pd.factorize(ranking["item"])
     grid = np.full((len(row_names), len(items)), np.nan)
     grid[row_at, item_at] = ranking["gain"]
-    colours = plt.get_cmap("YlGnBu").with_extremes(bad="0.85")
-    image = ax.imshow(grid[:rows], aspect="auto", cmap=colours, vmin=0)
+    colours = plt.get_cmap("viridis").with_extremes(bad="0.93")
+    # A few gains dwarf the rest, so the colours follow their square roots.
+    scale = PowerNorm(0.5, vmin=0, vmax=np.nanmax(grid[:rows]) or 1)
+    image = ax.imshow(grid[:rows], aspect="auto", cmap=colours, norm=scale)
     ax.set_xticks(range(len(items)), map(_literal, items), rotation=40, ha="right")
     ax.set_yticks(range(len(grid[:rows])), map(_literal, row_names[:rows]))
     figure.colorbar(image, ax=ax, label=_gain_label(study))
@@ -85,7 +90,7 @@ def plot_risk(study: Study, *, ax: Axes | None = None) -> Figure:
         xlabel="spent",
         ylabel="expected loss" if study.criterion.unit == "money" else "expected mistakes",
     )
-    ax.legend(frameon=False)
+    _legend_above(ax)
     return figure
 
 
@@ -98,7 +103,7 @@ def plot_promises(study: Study, *, ax: Axes | None = None) -> Figure:
     ax.plot(promised, removed, marker=".", label="purchases")
     ax.axline((0, 0), slope=1, label="as promised", **GUIDE)
     ax.set(xlabel="gain promised", ylabel="risk removed")
-    ax.legend(frameon=False)
+    _legend_above(ax)
     return figure
 
 
@@ -106,7 +111,9 @@ def plot_roc(
     study: Study, truth: pd.DataFrame, *, name: str = "", ax: Axes | None = None
 ) -> Figure:
     """The ROC curve of the unlabelled targets; with many classes, each against the rest."""
-    belief, true_class = predicted_targets(study, true_classes(study.table, truth))
+    if not study.table.classes:
+        raise ValueError("A ROC curve is for classes. For numbers, see `simulate`'s `rmse`.")
+    belief, true_class = predicted_targets(study, true_labels(study.table, truth))
     present = np.unique(true_class)
     if len(present) < 2:
         raise ValueError("A ROC curve needs targets of two classes in `truth`.")
@@ -122,10 +129,10 @@ def plot_roc(
 
 
 def plot_comparison(
-    comparison: Comparison, *, measure: str = "errors", ax: Axes | None = None
+    comparison: Comparison, *, measure: str | None = None, ax: Axes | None = None
 ) -> Figure:
     """The mean `measure` against the money spent, with 95% intervals over seeds."""
-    check_measure(measure)
+    measure = comparison.checked(measure)
     figure, ax = _axes(ax)
     histories = comparison.histories.dropna(subset=measure)
     grid = np.linspace(0, histories["spent"].max(), 101)
@@ -146,8 +153,50 @@ def plot_comparison(
                 grid, mean - half, mean + half, color=line.get_color(), alpha=0.15, linewidth=0
             )
     ax.set(xlabel="spent", ylabel=measure.replace("_", " "))
-    ax.legend(frameon=False)
+    _legend_above(ax)
     return figure
+
+
+def plot_forecast(forecast: Forecast, *, ax: Axes | None = None) -> Figure:
+    """The saving against the budget, with its 80% interval, what is paid, and the best budget."""
+    figure, ax = _axes(ax)
+    curve, ceiling = forecast.curve, forecast.ceilings[EVERYTHING]
+    ax.plot(curve["saving"], label="saving")
+    ax.fill_between(curve.index, curve["low"], curve["high"], alpha=0.2, linewidth=0, label="80%")
+    ax.plot(curve["paid"], label="paid")
+    ax.axvline(forecast.best_budget, label="best budget", **GUIDE)
+    if ceiling < 2 * curve["high"].max():
+        ax.axhline(ceiling, color="0.6", linestyle=":", label="ceiling")
+    ax.set(xlabel="budget", ylabel="money")
+    _legend_above(ax)
+    return figure
+
+
+def plot_effects(study: Study, *, top: int = 12, ax: Axes | None = None) -> Figure:
+    """The strongest `effects`, each for its column's typical change, with 90% intervals."""
+    strongest = effects(study).head(top)
+    figure, ax = _axes(ax, height=1.2 + 0.28 * len(strongest))
+    effect, low, high = (
+        strongest[["effect", "low", "high"]].to_numpy().T * strongest["units"].to_numpy()
+    )
+    at = np.arange(len(strongest))
+    ax.hlines(at, low, high)
+    ax.plot(effect, at, "o")
+    ax.axvline(0, **GUIDE)
+    names = [_literal(f"{name}: {text}") for name, text in strongest["typical_change"].items()]
+    ax.set_yticks(at, names)
+    table = study.table
+    what = f"log odds of {table.classes[-1]}" if len(table.classes) == 2 else "log odds"
+    ax.set(
+        ylim=(len(at) - 0.4, -0.6),
+        xlabel=_literal(f"change in {what if table.classes else table.label}"),
+    )
+    return figure
+
+
+def _legend_above(ax: Axes) -> None:
+    """Where it covers no data."""
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, columnspacing=1)
 
 
 def _axes(ax: Axes | None, height: float = 4) -> tuple[Figure, Axes]:

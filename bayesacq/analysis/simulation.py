@@ -11,8 +11,11 @@ from bayesacq.arguments import check_count, check_type, plain
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.data.columns import find_level, is_gap
+from bayesacq.data.labels import read_measurements
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
+from bayesacq.losses.reading import read_loss
+from bayesacq.outcomes.names import outcome_of
 from bayesacq.progress import progress
 from bayesacq.study.study import Study
 
@@ -51,13 +54,20 @@ def simulate(
         `log_loss` after each purchase. Row 0 is the state before any. Within a batch only the
         last purchase has them. An error is a decision that is not the best for the true class.
         `auc` and `log_loss` judge predictions, so they leave out targets whose label was bought.
+        For numbers the `rmse` of the same targets takes their place, and estimates have no
+        `errors`.
+
+    Examples
+    --------
+    >>> len(ba.simulate(study, truth, steps=2))
+    3
     """
     check_count("batch", batch, 1)
     check_type("judge", judge, RiskCriterion, "something like RiskReduction(loss)")
     criterion = judge or study.criterion
-    true_class = true_classes(study.table, truth)
+    labels = true_labels(study.table, truth)
     start, spent = len(study.state.steps), study.spent
-    measured = {start: _measure(study, criterion, true_class)}
+    measured = {start: _measure(study, criterion, labels)}
     done = 0
     with progress("Buying", study.budget, progressbar) as show:
         while steps is None or done < steps:
@@ -73,7 +83,7 @@ def simulate(
                 study.decline(purchase)  # whatever the truth lacks
             done = len(study.state.steps) - start
             if done:
-                measured[start + done] = _measure(study, criterion, true_class)
+                measured[start + done] = _measure(study, criterion, labels)
             show(study.spent)
     outcomes = pd.DataFrame.from_dict(measured, orient="index")
     history = study.history.drop(columns="risk_before").iloc[start:]
@@ -83,8 +93,8 @@ def simulate(
     return history.join(outcomes)
 
 
-def true_classes(table: Table, truth: pd.DataFrame) -> np.ndarray:
-    """Each row's position among the classes; -1 where `truth` does not know it."""
+def true_labels(table: Table, truth: pd.DataFrame) -> np.ndarray:
+    """Each row's number, or position among the classes; NaN where `truth` does not know it."""
     if not isinstance(truth, pd.DataFrame) or truth.index.has_duplicates:
         raise ValueError("`truth` must be a DataFrame with each of the table's ids once.")
     for name, wanted, present in (
@@ -93,35 +103,43 @@ def true_classes(table: Table, truth: pd.DataFrame) -> np.ndarray:
     ):
         if len(lacking := wanted[~wanted.isin(present)]):
             raise ValueError(f"`truth` lacks the {name} {plain(lacking[0])!r}.")
-    labels = truth[table.label].reindex(table.ids).astype(object)
+    labels = table.as_meant(table.label, truth[table.label].reindex(table.ids)).astype(object)
+    if not table.classes:
+        return read_measurements(table.label, labels, table.outcome)
     found = {label: find_level(table.classes, label) for label in set(labels) if not is_gap(label)}
     for label, position in found.items():
         if position is None:
             raise ValueError(f"`truth` has the label {label!r}, not one of {list(table.classes)}.")
-    return np.array([found.get(label, -1) for label in labels])
+    return np.array([found.get(label, np.nan) for label in labels], float)
 
 
-def predicted_targets(study: Study, true_class: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities (target, class) and true classes, of targets whose label nobody has told."""
+def predicted_targets(study: Study, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Predictions and true labels, of the targets whose label nobody has told.
+
+    The predictions are probabilities (target, class), or for a number its mean (target,).
+    """
     fit = study.fit
-    judged = ~fit.rows.labelled[fit.targets] & (true_class[fit.targets] >= 0)
-    belief = study.criterion.decision_risk(fit).target_statistics
-    return belief[judged], true_class[fit.targets[judged]]
+    judged = ~fit.rows.labelled[fit.targets] & ~np.isnan(labels[fit.targets])
+    truth = labels[fit.targets[judged]]
+    if study.table.classes:
+        return study.criterion.decision_risk(fit).target_statistics[judged], truth.astype(int)
+    squared = read_loss(1, study.table)
+    return squared.decide(fit.target_statistics(squared)[judged]), truth
 
 
-def _measure(study: Study, judge: Criterion, true_class: np.ndarray) -> dict[str, float]:
+def _measure(study: Study, judge: Criterion, labels: np.ndarray) -> dict[str, float]:
     table, risk = study.table, judge.decision_risk(study.fit)
-    rows = np.flatnonzero(table.is_target & (true_class >= 0))
-    decided = risk.row_statistics(rows), true_class[rows], table
-    belief, truth = predicted_targets(study, true_class)
-    chance = belief[np.arange(len(truth)), truth].clip(1e-12)
-    return {
-        "risk": risk.risk(),
-        "errors": int(risk.loss.mistakes(*decided).sum()),
-        "loss": judge.weights_of(table.ids[rows]) @ risk.loss.incurred(*decided),
-        "auc": _auc(belief, truth),
-        "log_loss": -np.log(chance).mean() if len(truth) else np.nan,
-    }
+    rows = np.flatnonzero(table.is_target & ~np.isnan(labels))
+    decided = risk.row_statistics(rows), labels[rows], table
+    measures = {"risk": risk.risk()}
+    if risk.loss.decide(decided[0]).dtype.kind != "f":
+        measures["errors"] = int(risk.loss.mistakes(*decided).sum())
+    measures["loss"] = judge.weights_of(table.ids[rows]) @ risk.loss.incurred(*decided)
+    predicted, truth = predicted_targets(study, labels)
+    if not table.classes:
+        return measures | {"rmse": np.sqrt(pd.Series((predicted - truth) ** 2).mean())}
+    chance = predicted[np.arange(len(truth)), truth].clip(1e-12)
+    return measures | {"auc": _auc(predicted, truth), "log_loss": pd.Series(-np.log(chance)).mean()}
 
 
 def _auc(belief: np.ndarray, truth: np.ndarray) -> float:
@@ -150,6 +168,8 @@ def _opinion(table: Table, purchase: Purchase, truth: pd.DataFrame) -> Any:
         return None
     # The same in every study, so that criteria are compared on the same mistakes.
     rng = np.random.default_rng(zlib.crc32(f"{purchase.item} {purchase.rows[0]}".encode()))
-    confusion = table.annotators[purchase.item].confusion(table.classes, purchase.item)
+    confusion = table.confusion(purchase.item)
+    if not table.classes:
+        return outcome_of(table).measured(np.array([float(label)]), confusion, rng)[0]
     chances = confusion[find_level(table.classes, label)]
     return table.classes[rng.choice(len(chances), p=chances)]

@@ -111,6 +111,14 @@ class Belief(ABC):
         """Whether the draws can be trusted."""
         yield Verdict("approximation", "This inference leaves nothing to judge it by.", None)
 
+    def prior(self) -> "Belief":
+        """The same model with draws from its prior; of an average, the first member's."""
+        raise ValueError(f"{type(self).__name__} has no prior to draw from.")
+
+    def cross_validated(self, positions: np.ndarray) -> np.ndarray | None:
+        """Class probabilities of labelled rows by folds, where importance sampling would fail."""
+        return None
+
     def held_out(self, positions: np.ndarray, x: np.ndarray) -> np.ndarray:
         """p(label | x) for each of these labelled rows, had its label not been fitted.
 
@@ -252,4 +260,4 @@ class Belief(ABC):
         size = BLOCK // (self.width * np.arange(self.n_draws)[draws].size)
         with serial_blas():
             self.prepare(cases)
-            return np.vstack(map_blocks(function, blocks(len(cases), size)))
+            return np.vstack(map_blocks(function, blocks(len(cases), size), "Predicting"))

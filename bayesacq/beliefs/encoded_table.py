@@ -1,6 +1,6 @@
 """A table as the models see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -31,9 +31,9 @@ class EncodedTable:
     outcome: Outcome
 
     @classmethod
-    def of(cls, table: Table, mixture: Mixture) -> "EncodedTable":
+    def of(cls, table: Table, mixture: Mixture, linear: Collection[Any] = ()) -> "EncodedTable":
         """The table under an encoding and an outcome that are learned from it."""
-        encoder, outcome = Encoder(table), outcome_of(table)
+        encoder, outcome = Encoder(table, linear), outcome_of(table)
         x = encoder.encode(table.columns)
         coords = {"feature": encoder.names, "class": list(table.classes), "view": encoder.views}
         features = MixtureFit(mixture, x, encoder.view_of)

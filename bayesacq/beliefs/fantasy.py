@@ -100,3 +100,18 @@ class Fantasy:
         if effective_share(weights) < MIN_EFFECTIVE_SHARE:
             return Fantasy.of(self.base.refitted(after, rng))
         return Fantasy(self.base.with_rows(after), weights / weights.sum())
+
+    def after_all(self, candidates: Candidates, rng: np.random.Generator) -> "Fantasy":
+        """Many purchases answered under one draw, and one refit, since weights would collapse."""
+        belief, draw, informs = self.base, rng.choice(len(self.weights), p=self.weights), False
+        for offer, index in candidates.by_offer():
+            extents = [candidates.extent(at) for at in index]
+            rows, gaps = (np.concatenate(part) for part in zip(*extents))
+            informs |= offer.confusion is not None or belief.informs_weights(rows).any()
+            experiment = belief.experiment(rows, gaps, offer.confusion, [draw], SIZES, rng)
+            belief = belief.with_rows(experiment.apply(belief.rows, experiment.sample(0, rng)))
+        return (
+            Fantasy.of(belief.refitted(belief.rows, rng))
+            if informs
+            else Fantasy(belief, self.weights)
+        )

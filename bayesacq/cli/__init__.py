@@ -18,6 +18,8 @@ COMMANDS = (
     "ask",
     "tell",
     "advise",
+    "forecast",
+    "report",
 )
 
 

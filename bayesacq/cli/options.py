@@ -18,15 +18,29 @@ def add_seed(parser: ArgumentParser) -> None:
     )
 
 
-def add_study_source(parser: ArgumentParser) -> None:
+def add_study_source(parser: ArgumentParser, positional: bool = False) -> None:
     """For `open_study`: a journal, or a table with its settings."""
+    parser.set_defaults(source=None)
+    if positional:
+        parser.add_argument("source", nargs="?", help="a journal, or with --settings a table")
     parser.add_argument("--journal", help="a study's journal")
     parser.add_argument("--table", help="with --settings, in place of a journal")
     parser.add_argument("--settings", help="a TOML file: label, views, prices, loss")
     add_seed(parser)
 
 
+def add_forecast_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--budget", type=float, metavar="X", help="default: what the study has left"
+    )
+    parser.add_argument("--futures", type=count, default=16, metavar="N", help="default: 16")
+
+
 def open_study(arguments: Namespace) -> "ba.Study":
+    if arguments.source and not (arguments.journal or arguments.table):
+        setattr(arguments, "table" if arguments.settings else "journal", arguments.source)
+    elif arguments.source:
+        raise ValueError("Name the journal or the table once.")
     if arguments.journal and not (arguments.table or arguments.settings):
         return load_study(arguments.journal)
     if arguments.table and arguments.settings and not arguments.journal:

@@ -35,12 +35,12 @@ def print_ranking(study: "ba.Study", top: int) -> None:
 
     from bayesacq.progress import progress
 
-    with progress("Ranking (the first run compiles the model)", None, show=True):
+    with progress("Ranking", None, show=True):
         ranking = study.rank()
     print(f"{study.table.headline()}.")
     if ranking.empty:
         return
-    print(f"Expected loss from wrong predictions, as things stand: {study.risk:,.0f}.\n")
+    print(f"Expected loss of the decisions, as things stand: {study.risk:,.0f}.\n")
     best = ranking.head(top)
     digits = 0 if best["gain"].abs().max() >= 100 else 2
     columns = {

@@ -16,6 +16,8 @@ from bayesacq.losses.loss import Loss
 from bayesacq.losses.reading import read_loss
 from bayesacq.models.model import Model
 
+STRATIFIED = 0.3
+
 
 class Gains(NamedTuple):
     """For each candidate, the benefit before its price, and the Monte Carlo error of that."""
@@ -26,6 +28,18 @@ class Gains(NamedTuple):
     @classmethod
     def exact(cls, gain: np.ndarray) -> "Gains":
         return cls(gain, np.zeros(len(gain)))
+
+    def averaged(self, stratified: bool = False) -> "Gains":
+        """The mean of repeats along the first axis, which were scored on the same posterior draws.
+
+        Their spread shows the error that averaging shrinks. What their `mcse` states beyond it is
+        shared, and stays. Fantasies that are `stratified` differ by more than their mean errs.
+        """
+        between, stated = self.gain.var(0, ddof=1), (self.mcse**2).mean(0)
+        count = len(self.gain)
+        if stratified:
+            return Gains(self.gain.mean(0), np.sqrt((stated + STRATIFIED * between) / count))
+        return Gains(self.gain.mean(0), np.sqrt(between / count + (stated - between).clip(0)))
 
 
 @former_members

@@ -12,7 +12,39 @@ from bayesacq.criteria.target_risk import TargetRisk
 
 MAX_CANDIDATES = 300
 MAX_DRAWS = 512
-GROUPS = 8
+GROUPS = 4
+
+
+class LabelSignals:
+    """What some labels would tell, as vectors over draws, and what each saves in its own row."""
+
+    def __init__(
+        self,
+        risk: TargetRisk,
+        rows: np.ndarray,
+        confusion: np.ndarray,
+        draws: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        fit, loss, count = risk.fit, risk.loss, len(draws)
+        no_gaps = np.zeros((len(rows), len(fit.table.features)), bool)
+        experiment = fit.experiment(rows, no_gaps, confusion, draws, (1, 1), rng)
+        strength = np.sqrt(fit.rows.inlier_probability[rows, None, None] / count)
+        self.signals = (strength * experiment.signals()).astype("f4")  # (label, axis, draw)
+        joint = experiment.statistics(loss, np.full((count, 1), 1 / count, "f4"))
+        self.own = risk.own_weights[rows] * loss.regret(joint.sum((1, 3)), joint).sum((1, 2))
+
+
+def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:
+    """Takes what label `at` would explain out of all signals and `others` (…, draw), in place.
+
+    It is a square-root Kalman update, in the space of draws.
+    """
+    for axis in range(signals.shape[1]):
+        signal = signals[at, axis].copy()
+        norm = np.sqrt(1 + signal @ signal)
+        for factors in (*others, signals):
+            factors -= (factors @ signal)[..., None] * (signal / (norm * (norm + 1)))
 
 
 def label_run(
@@ -27,42 +59,46 @@ def label_run(
     count = min(fit.n_draws // GROUPS * GROUPS, MAX_DRAWS)
     draws = np.linspace(0, fit.n_draws - 1, count).astype(int)
     pool = rng.permutation(len(rows))[:MAX_CANDIDATES]
-    no_gaps = np.zeros((len(pool), len(fit.table.features)), bool)
-    experiment = fit.experiment(rows[pool], no_gaps, confusion, draws, (1, 1), rng)
-    strength = np.sqrt(fit.rows.inlier_probability[rows[pool], None, None] / count)
-    signals = (strength * experiment.signals()).astype("f4")  # (label, axis, draw)
-    joint = experiment.statistics(loss, np.full((count, 1), 1 / count, "f4"))
-    own = risk.own_weights[rows[pool]] * loss.regret(joint.sum((1, 3)), joint).sum((1, 2))
+    labels = LabelSignals(risk, rows[pool], confusion, draws, rng)
 
     evaluation = risk.evaluation_rows(rng)
     differences = loss.loss_differences(risk.statistics(evaluation, draws))
     keep = loss.can_change_decision(differences)
     targets, weights = evaluation.positions[keep], evaluation.weights.sum(0)[keep]
     differences = differences[keep]
-    mean = differences.mean(-1, keepdims=True)
-    spread = differences - mean
-    variance = (spread**2).sum((1, 2)) + 1e-20
     ceiling = weights * loss.regret_by_draw(differences).mean(-1)  # if the weights were known
-    per_variance = (ceiling / variance).repeat(differences.shape[1])
+    order = _greedy_order(labels, differences, ceiling, length)
+    bought = (targets == rows[pool[order], None]).cumsum(0) > 0
 
-    residual = spread.reshape(-1, count).copy()
-    order: list[int] = []
-    parts = []
-    for _ in range(min(length, len(pool))):
+    def savings(part: np.ndarray) -> np.ndarray:
+        """Of each prefix, judged by these of the draws."""
+        signals = labels.signals[order][..., part] * np.float32(np.sqrt(count / len(part)))
+        mean = differences[..., part].mean(-1, keepdims=True)
+        spread = differences[..., part] - mean
+        residual, variance, saved = spread.copy(), (spread**2).sum((1, 2)) + 1e-20, []
+        for at, gone in enumerate(bought):
+            observe(signals, at, residual)
+            rho = np.sqrt((1 - (residual**2).sum((1, 2)) / variance).clip(0))[:, None, None]
+            saved.append((weights * ~gone) @ loss.regret_by_draw(mean + rho * spread).mean(-1))
+        return np.array(saved)
+
+    by_group = [savings(part) for part in np.split(np.arange(count), GROUPS)]
+    gain = savings(np.arange(count)) + labels.own[order].cumsum()
+    return pool[order], Gains(gain, np.std(by_group, 0, ddof=1) / np.sqrt(GROUPS))
+
+
+def _greedy_order(
+    labels: LabelSignals, differences: np.ndarray, ceiling: np.ndarray, length: int
+) -> list[int]:
+    signals, count = labels.signals.copy(), differences.shape[-1]
+    spread = differences - differences.mean(-1, keepdims=True)
+    per_variance = (ceiling / ((spread**2).sum((1, 2)) + 1e-20)).repeat(differences.shape[1])
+    residual, order = spread.reshape(-1, count), list[int]()
+    for _ in range(min(length, len(signals))):
         reach = signals.reshape(-1, count) @ residual.T
         reach = reach**2 / (1 + (signals**2).sum(-1)).reshape(-1, 1)
-        merit = (reach @ per_variance).reshape(len(pool), -1).sum(1)
-        merit += own
+        merit = (reach @ per_variance).reshape(len(signals), -1).sum(1) + labels.own
         merit[order] = -np.inf
-        order.append(best := int(merit.argmax()))
-        for axis in range(signals.shape[1]):  # a square-root Kalman update, in the space of draws
-            signal = signals[best, axis].copy()
-            norm = np.sqrt(1 + signal @ signal)
-            for factors in (residual, signals):
-                factors -= (factors @ signal)[..., None] * (signal / (norm * (norm + 1)))
-        left = (residual**2).reshape(*spread.shape).sum((1, 2))
-        rho = np.sqrt((1 - left / variance).clip(0))[:, None, None]
-        unbought = weights * ~np.isin(targets, rows[pool[order]])
-        saved = unbought @ loss.regret_by_draw(mean + rho * spread)
-        parts.append(saved.reshape(GROUPS, -1).mean(1) + own[order].sum())
-    return pool[order], Gains(np.mean(parts, 1), np.std(parts, 1, ddof=1) / np.sqrt(GROUPS))
+        order.append(int(merit.argmax()))
+        observe(signals, order[-1], residual)
+    return order

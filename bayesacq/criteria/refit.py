@@ -14,6 +14,7 @@ from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_tasks, serial_blas
+from bayesacq.progress import tracked
 
 CANDIDATES_PER_TASK = 16
 
@@ -47,7 +48,8 @@ class Refit(RiskCriterion):
         parts = blocks(len(candidates), CANDIDATES_PER_TASK)
         tasks = zip((candidates[part] for part in parts), rng.spawn(len(parts)))
         work = partial(_score_task, replace(self, executor=None), fit)
-        results = [gains for task in map_tasks(work, tasks, self.executor) for gains in task]
+        done = map_tasks(work, tasks, self.executor)
+        results = [g for task in tracked("Refitting", lambda _: next(done), parts) for g in task]
         return Gains(*np.reshape(results, (-1, 2)).T)
 
 

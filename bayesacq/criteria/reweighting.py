@@ -16,6 +16,7 @@ from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_blocks, serial_blas
+from bayesacq.progress import progress
 
 BLOCK = 1_000_000  # numbers in the largest array of one block of candidates
 CACHED_PRODUCT = 250_000  # numbers in one matrix product, so that it is summed while in cache
@@ -111,7 +112,7 @@ class Reweighting:
             )
             result[:, at] = self._measure(experiment, sizes, informing)
 
-        map_blocks(run, list(zip(jobs, self._rng.spawn(len(jobs)))))
+        map_blocks(run, list(zip(jobs, self._rng.spawn(len(jobs)))), "Scoring")
         return result
 
     def _measure(self, experiment: Experiment, sizes: SampleSizes, informing: bool) -> np.ndarray:
@@ -194,7 +195,8 @@ class Reweighting:
         if not self._fit.informs_weights(rows).any():  # each row changes its own decision alone
             return self._rows(rows, gaps, None).sum(1)
         fantasies = fantasize(self._fit, rows, gaps, self._sizes.refits, self._rng)
-        regrets = np.array([self._risk.regret(fantasy) for fantasy in fantasies])
+        with progress("Imagining a deployment"):
+            regrets = np.array([self._risk.regret(fantasy) for fantasy in fantasies])
         return np.array([regrets.mean(), regrets.var(ddof=1) / len(regrets)])
 
 

@@ -90,8 +90,11 @@ class TargetRisk:
         own = self.own_weights[self.fit.targets] @ self.loss.avoidable_risk(self.target_statistics)
         return float(own + self._future_total(self.loss.avoidable_risk))
 
-    def regret(self, after: Belief) -> float:
-        """What today's decisions would lose against those of `after`, which knows more."""
+    def regret(self, after: Belief, *, on_average: bool = False) -> float:
+        """What today's decisions would lose against those of `after`, which knows more.
+
+        With `on_average`, a target whose label it knows counts by the mean over that label.
+        """
         fit, targets, future = self.fit, self.fit.targets, self._future
 
         def regret(now: np.ndarray, later: np.ndarray) -> np.ndarray:
@@ -99,7 +102,12 @@ class TargetRisk:
 
         evidence = after.rows.label_likelihood[targets]
         later = after.mean_statistics(self.loss, after.cases(targets), evidence)
-        total = self.own_weights[targets] @ regret(self.target_statistics, later)
+        own = regret(self.target_statistics, later)
+        if on_average:
+            own = np.where(
+                after.rows.known[targets], self.loss.avoidable_risk(self.target_statistics), own
+            )
+        total = self.own_weights[targets] @ own
         if len(future):
             later = after.mean_statistics(self.loss, fit.cases(future))
             total += self.population_weights[future] @ regret(self._population_statistics, later)

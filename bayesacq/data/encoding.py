@@ -1,6 +1,6 @@
 """From the user's units to centred, unit-scale features. Gaps stay NaN."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,7 +83,10 @@ class _Categorical:
     levels: list[Any]
     points: np.ndarray  # (level, feature)
     whole = False
-    slope = None
+
+    @property
+    def slope(self) -> float:
+        return 2.0 if len(self.levels) <= 2 else 2**0.5
 
     @classmethod
     def learn(cls, column: Column) -> "_Categorical":
@@ -116,10 +119,11 @@ class _Categorical:
 class Encoder:
     """The encoding learned from one table.
 
-    Features are ordered by name, so the order of the user's columns changes nothing.
+    Features are ordered by name, so the order of the user's columns changes nothing. The
+    `linear` columns take that transform, unless they have one.
     """
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, linear: Collection[Any] = ()) -> None:
         self.views = sorted(table.views, key=str)
         self._maps: dict[Any, _Numeric | _Categorical] = {}
         described = []
@@ -127,6 +131,8 @@ class Encoder:
         for index, view in enumerate(self.views):
             for name in sorted(table.views[view], key=str):
                 column = table.columns[name]
+                if name in linear and not (column.levels or column.transform):
+                    column = replace(column, transform="linear")
                 categorical = column.levels and not np.isnan(column.values).all()
                 self._maps[name] = (_Categorical if categorical else _Numeric).learn(column)
                 described += [(n, index, features[name]) for n in self._maps[name].names(name)]
@@ -163,7 +169,8 @@ class Encoder:
     def slope(self, name: Hashable) -> float | None:
         """d(feature) / d(value) for a "linear" column, and d(feature) / d(log value) for "log".
 
-        Zero if the column is constant, and None if it has no transform.
+        For categories, the step of a level's feature. Zero if the column is constant, and None
+        for numbers that have no transform.
         """
         return self._maps[name].slope
 

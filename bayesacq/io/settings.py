@@ -20,6 +20,8 @@ from bayesacq.data.structure import check_width
 from bayesacq.data.table import Table
 from bayesacq.io.marks import settle_marks
 from bayesacq.io.sheets import UNNAMED, Format, read_sheet
+from bayesacq.losses.absolute import AbsoluteError
+from bayesacq.losses.actions import Actions, Threshold
 
 _NUMBER = int, float
 _KEYS: dict[str, tuple[type, ...]] = {
@@ -106,7 +108,7 @@ class Settings:
             if len(lacking := table.targets.intersection(weights.index[weights.isna()])):
                 raise ValueError(f"Target {lacking.tolist()[0]!r} has no weight in {name!r}.")
             options["row_weights"] = weights.dropna()
-        loss = _matrix("loss", self.values["loss"])
+        loss = _loss(self.values["loss"])
         return RiskReduction(loss, self.values.get("population"), **options)
 
     def table(self, path: str | os.PathLike[str]) -> Table:
@@ -229,6 +231,27 @@ def _check_type(key: str, value: Any, types: tuple[type, ...]) -> None:
             else ""
         )
         raise ValueError(f"The setting `{key}` must be {_WORDS[types[0]]}, not {value!r}.{hint}")
+
+
+def _loss(value: Any) -> Any:
+    """As `_matrix`; or a section for an absolute error, a threshold, or actions on a number."""
+    keys = set(value) if isinstance(value, dict) else set()
+    if keys == {"absolute"}:
+        return AbsoluteError(value["absolute"])
+    if "limit" in keys and not isinstance(value["limit"], dict):
+        if keys != {"limit", "miss", "false_alarm"}:
+            raise ValueError(
+                "A `loss` with a `limit` needs just `miss` and `false_alarm` beside it."
+            )
+        return Threshold(**value)
+    if keys and all(
+        isinstance(a, dict) and set(a) <= {"fixed", "per_unit"} for a in value.values()
+    ):
+        terms = _matrix(
+            "loss", {name: {"fixed": 0, "per_unit": 0} | a for name, a in value.items()}
+        )
+        return Actions({name: tuple(map(float, own)) for name, own in terms.iterrows()})
+    return _matrix("loss", value)
 
 
 def _matrix(key: str, value: Any) -> Any:

@@ -65,7 +65,7 @@ class AbsoluteError(FiniteActions):
         return NumericLoss.expect(self, values, chances)
 
     def decide(self, mean: np.ndarray) -> np.ndarray:
-        """Where the loss's slope, 2 P(label < estimate) − 1, is zero; within a deviation of the mean."""
+        """Where the loss's slope is zero. A median is within a deviation of the mean."""
         grid, (centre, sd) = np.array(self.grid), self._moments(mean)
         slopes = np.maximum.accumulate(np.diff(mean[:, 2:-1]) / np.diff(grid), 1)
         medians = [np.interp(0, own, (grid[1:] + grid[:-1]) / 2) for own in slopes]

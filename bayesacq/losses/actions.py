@@ -93,8 +93,9 @@ class Actions(FiniteActions):
     Parameters
     ----------
     actions : mapping
-        Name to a function, or to a number. Functions that take arrays are much faster. A journal
-        holds no code, so pass the criterion again to `Study.load`.
+        Name to a function, a number, or a pair (fixed, for each unit of the label). Functions
+        that take arrays are much faster. A journal holds no functions, so `Study.load` then
+        needs the criterion again.
 
     Examples
     --------
@@ -104,7 +105,7 @@ class Actions(FiniteActions):
     ['treat', 'wait']
     """
 
-    actions: Mapping[Any, Callable[[Any], Any] | float]
+    actions: Mapping[Any, Callable[[Any], Any] | float | tuple[float, float]]
 
     def __post_init__(self) -> None:
         check_type("actions", self.actions or (), Mapping, "a mapping from name to function")
@@ -118,8 +119,13 @@ class Actions(FiniteActions):
     def losses(self, labels: np.ndarray) -> np.ndarray:
         losses = np.empty((*labels.shape, len(self.actions)))
         for at, (name, loss) in enumerate(self.actions.items()):
+            if not callable(loss):
+                losses[..., at] = (
+                    np.polyval(np.ravel(loss)[::-1], labels) if np.ndim(loss) else loss
+                )
+                continue
             try:
-                losses[..., at] = loss(labels) if callable(loss) else loss
+                losses[..., at] = loss(labels)
             except (TypeError, ValueError):  # written for one number, as with `if` or `max`
                 losses[..., at] = np.vectorize(loss, [float])(labels)
             if len(bad := labels[~np.isfinite(losses[..., at])]):

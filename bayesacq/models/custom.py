@@ -1,8 +1,8 @@
 """The user's own PyMC model as a classifier.
 
 The contract: a function takes `Inputs` and returns a `pm.Model` that has the features as
-`pm.Data("x")` and the class probabilities as `pm.Deterministic("p")`, or a numeric label's centre as
-"mu". The likelihood is added here, with each row's gaps integrated out over fixed points from
+`pm.Data("x")` and the class probabilities as `pm.Deterministic("p")`, or a numeric label's centre
+as "mu". The likelihood is added here, with each row's gaps integrated out over fixed points from
 the mixture.
 """
 

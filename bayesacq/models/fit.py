@@ -22,6 +22,7 @@ from bayesacq.inference.checks import Verdict, check_posterior
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import Gaussian, find_gaussian
 from bayesacq.inference.posterior import Inference, Posterior, wants_start
+from bayesacq.inference.prior import sample_prior
 from bayesacq.models.model import Fitter
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import serial_blas
@@ -134,8 +135,8 @@ class DeclaredFitter(Fitter):
             data = self.classifier.data(rows, self.model)
             density = self.shared(Density)
             for name, value in data.items():
-                variable = self.model[name]
-                variable.set_value(np.asarray(value, variable.dtype, order="C"), borrow=True)
+                if (variable := self.model.named_vars.get(name)) is not None:
+                    variable.set_value(np.asarray(value, variable.dtype, order="C"), borrow=True)
             yield density
 
     def __getstate__(self) -> dict[str, Any]:
@@ -236,6 +237,9 @@ class Fit(Belief):
 
     def check_inference(self) -> Iterator[Verdict]:
         return check_posterior(self.posterior)
+
+    def prior(self) -> Self:
+        return replace(self, posterior=sample_prior(self.fitter.classifier.declare(self.rows)))
 
     def informs_weights(self, positions: np.ndarray) -> np.ndarray:
         return self.rows.labelled[positions] | (self.predictor.coupling is not None)

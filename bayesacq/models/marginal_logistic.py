@@ -1,18 +1,20 @@
 """Logistic regression with gaps integrated out (Williams, Liao and Carin)."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from bayesacq.arguments import Prior, check_priors
+from bayesacq.arguments import Prior, check_priors, check_type, require
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
 from bayesacq.inference.density import Density
 from bayesacq.models.aligned_normal import aligned_normal
+from bayesacq.models.column_priors import ColumnPriors
 from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import LinearPredictor, linear_output, logit_weights
@@ -31,7 +33,7 @@ LABEL_INFORMATION = 0.1  # a typical p (1 − p)
 
 @dataclass(frozen=True)
 class MarginalLogistic(DeclaredModel):
-    """One linear classifier over all views, averaged over what the gaps may hold.
+    """One linear model over all views, for any outcome, averaged over what the gaps may hold.
 
     Parameters
     ----------
@@ -45,6 +47,18 @@ class MarginalLogistic(DeclaredModel):
         A prior on the weights of the encoded features, in place of the two above.
     intercept : callable
     link : {"logit", "probit"}
+    priors : mapping, optional
+        Column to the prior on its effect: on the log odds of the last class, on a continuous
+        label, or on the log of a positive one or a count. It is for each unit of the column, or
+        of its logarithm under that transform. Such a column enters linearly. For two categories
+        it is the effect of the second, and for more, of each. The intercept is at the features'
+        means.
+
+    Examples
+    --------
+    The odds double about every ten years of age:
+
+    >>> model = ba.MarginalLogistic(priors={"age": lambda name: pm.Normal(name, 0.069, 0.02)})
     """
 
     ridge: Prior | None = ridge_prior
@@ -52,6 +66,7 @@ class MarginalLogistic(DeclaredModel):
     weights: Prior | None = None
     intercept: Prior = intercept_prior
     link: str = "logit"
+    priors: Mapping[Any, Prior] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         check_priors(self, "ridge", "alignment", "weights", "intercept")
@@ -59,6 +74,17 @@ class MarginalLogistic(DeclaredModel):
             raise ValueError("`intercept` needs a prior; a narrow one holds it at zero.")
         if self.link not in SOFTENING:
             raise ValueError(f"`link` is one of {list(SOFTENING)}, not {self.link!r}.")
+        check_type("priors", self.priors, Mapping, "a mapping from column to prior")
+        for name, prior in (self.priors or {}).items():
+            if not callable(prior):
+                raise ValueError(
+                    f"The prior on {name!r} must be a callable (name, **kwargs) -> variable, such "
+                    f"as partial(pm.Normal, mu=0, sigma=1), not {prior!r}."
+                )
+
+    @property
+    def linear_columns(self) -> frozenset[Any]:
+        return frozenset(self.priors or ())
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         x = rows.x[rows.training]
@@ -69,7 +95,11 @@ class MarginalLogistic(DeclaredModel):
         else:
             responsibilities, means = np.ones((len(x), 1)), x[:, None]
             roots, pattern = np.zeros((1, 1, 1, x.shape[1])), np.zeros(len(x), int)
-        spectrum, axes = rows.mixture.principal_axes
+        (spectrum, axes), by_column = rows.mixture.principal_axes, {}
+        if self.priors:
+            columns = ColumnPriors(self.priors, rows)
+            by_column["per_effect"], axes = columns.per_effect, axes[columns.others]
+            spectrum, axes = np.linalg.eigh(axes * spectrum @ axes.T)
         return {
             "responsibilities": responsibilities,
             "means": means,
@@ -78,11 +108,14 @@ class MarginalLogistic(DeclaredModel):
             "n_labels": np.array(float(len(x))),
             "spectrum": spectrum,
             "axes": axes,
+            **by_column,
             **label_data(rows, rows.training),
         }
 
     def check(self, table: Table) -> None:
         check_label_scale(table)
+        for name in self.priors or ():
+            require(name, table.features, "In `priors`,", "a feature")
         if self.link == "probit" and (len(table.classes), support_of(table.outcome)) != (
             2,
             "classes",
@@ -93,19 +126,11 @@ class MarginalLogistic(DeclaredModel):
         data, many = self.data(rows), rows.per_class
         per_class = ("class",) if many else ()
         with pm.Model(coords=rows.coords) as model:
-            spectrum = pm.Data("spectrum", data["spectrum"])
-            axes = pm.Data("axes", data["axes"])
-
-            dims = (*per_class, "feature")
-            if self.weights is not None:
-                weights = self.weights("weights", dims=dims)
+            joint_prior = partial(self._joint_prior, data)
+            if self.priors:
+                weights = ColumnPriors(self.priors, rows).declare(joint_prior)
             else:
-                ridge = VAGUE_PRECISION if self.ridge is None else self.ridge("ridge")
-                alignment = 0 if self.alignment is None else self.alignment("alignment")
-                information = LABEL_INFORMATION * pm.Data("n_labels", data["n_labels"])
-                weights = aligned_normal(
-                    "weights", ridge, alignment, spectrum, axes, dims, information
-                )
+                weights = joint_prior("weights", (*per_class, "feature"))
             intercept = self.intercept("intercept", dims=per_class or None)
             if many:
                 weights, intercept = logit_weights(weights.T), logit_weights(intercept)
@@ -113,8 +138,22 @@ class MarginalLogistic(DeclaredModel):
             rows.outcome.observe(linear_output(data, weights, intercept, self.link), data)
         return model
 
+    def _joint_prior(self, data: dict[str, np.ndarray], name: str, dims: tuple[str, ...]) -> Any:
+        if self.weights is not None:
+            return self.weights(name, dims=dims)
+        spectrum, axes, labels = (pm.Data(n, data[n]) for n in ("spectrum", "axes", "n_labels"))
+        ridge = VAGUE_PRECISION if self.ridge is None else self.ridge("ridge")
+        alignment = 0 if self.alignment is None else self.alignment("alignment")
+        information = LABEL_INFORMATION * labels
+        return aligned_normal(name, ridge, alignment, spectrum, axes, dims, information)
+
+    def derived_draws(self, fit: Fit) -> dict[str, np.ndarray]:
+        if not self.priors:
+            return {}
+        return {"weights": ColumnPriors(self.priors, fit.rows).weights(fit.posterior.draws)}
+
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
-        if self.weights is not None or type(self).declare is not MarginalLogistic.declare:
+        if self.weights or self.priors or type(self).declare is not MarginalLogistic.declare:
             return None
         priors = linear_priors(self.ridge, self.alignment, self.intercept, rows)
         return None if priors is None else partial(self._density, priors)
@@ -133,6 +172,6 @@ class MarginalLogistic(DeclaredModel):
         )
 
     def predictor(self, fit: Fit) -> LinearPredictor:
-        draws = fit.posterior.draws
+        draws = fit.posterior.draws | self.derived_draws(fit)
         weights = np.moveaxis(draws["weights"], -1, 1)
         return LinearPredictor.from_draws(weights, draws["intercept"], self.link, draws)

@@ -84,6 +84,11 @@ class Classes(Outcome):
     ) -> np.ndarray:
         return evidence * error.T[answers.astype(int)]
 
+    def measured(
+        self, labels: np.ndarray, error: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return rng.multinomial(1, error[labels.astype(int)]).argmax(-1)
+
     def labelled(self, evidence: np.ndarray) -> np.ndarray:
         return _informative(evidence)
 

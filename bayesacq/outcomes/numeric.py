@@ -105,6 +105,12 @@ class NumericOutcome(Outcome):
             after[again] = np.column_stack([pooled, gain * error**2])
         return np.where(evidence[:, 1:] == 0, evidence, after)
 
+    def measured(
+        self, labels: np.ndarray, error: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        said = self.inverse_link(rng.normal(self.link(labels), error))
+        return said.clip(0).round() if self.support == "count" else said
+
     def labelled(self, evidence: np.ndarray) -> np.ndarray:
         return np.isfinite(evidence[:, 1])
 

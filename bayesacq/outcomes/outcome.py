@@ -156,6 +156,12 @@ class Outcome(ABC):
         """The evidence after one more answer for each row, from a source with this error."""
 
     @abstractmethod
+    def measured(
+        self, labels: np.ndarray, error: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """What a source with this error might answer, if these are the true labels."""
+
+    @abstractmethod
     def labelled(self, evidence: np.ndarray) -> np.ndarray:
         """Whether anything was said of each row's label."""
 

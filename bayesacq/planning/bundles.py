@@ -111,5 +111,4 @@ def _within_rows(
     for best in order[np.unique(sizes[order], return_index=True)[1]]:
         repeats = criterion.rescore(fit, together[np.full(REPEATS, best)], rng)
         assert repeats is not None
-        gain, mcse = repeats
-        yield Bundle(bundles[best], price[best], gain.mean(), np.sqrt((mcse**2).sum()) / REPEATS)
+        yield Bundle(bundles[best], price[best], *map(float, repeats.averaged()))

@@ -36,6 +36,14 @@ class Ranking:
         price = self.price + (candidates.fee - self.candidates.fee)
         return replace(self, candidates=candidates, price=price)
 
+    def without(self, bought: Candidates) -> "Ranking":
+        """What is still for sale once these are bought, and at what price."""
+        ranking, overlaps = self, np.zeros(len(self.price), bool)
+        for at in range(len(bought)):
+            overlaps |= self.candidates.overlapping(bought, at)
+            ranking = ranking.after(bought, at)
+        return ranking[~overlaps]
+
     def running_price(self, members: np.ndarray) -> np.ndarray:
         """The spend after each of these candidates in turn, with each fee paid once."""
         chosen = self[members]

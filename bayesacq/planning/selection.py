@@ -1,17 +1,24 @@
 """Which purchases to make next, one or a batch, or why to stop."""
 
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import Fantasy
+from bayesacq.criteria.criterion import Gains
 from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.data.purchases import Purchase
 from bayesacq.planning.bundles import best_bundle
 from bayesacq.planning.ranking import Ranking
+from bayesacq.planning.redundancy import Redundancy
+from bayesacq.progress import progress
 
 FANTASIES = 6
+# A larger batch is picked in a few rounds, which grow, with fewer fantasies that are refitted.
+MAX_ONE_BY_ONE = 12
+ROUND_SHARES, ROUND_FANTASIES = (0.1, 0.2, 0.3, 0.4), 3
 
 
 @dataclass(frozen=True)
@@ -36,29 +43,63 @@ class Selection:
     picks: list[Pick] = field(default_factory=list)
 
     def run(self, count: int, pending: Candidates) -> list[Pick]:
-        ranking = self.ranking
-        fantasies = [Fantasy.of(self.fit)] * FANTASIES
-        unanswered = pending
-        for at in range(len(pending)):
-            ranking = ranking[~ranking.candidates.overlapping(pending, at)].after(pending, at)
-        while len(self.picks) < count:
-            ranking = ranking[ranking.price <= self.money]
-            if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
-                for at in range(len(unanswered)):
-                    fantasies = self._after(fantasies, unanswered, at)
-                ranking = self._rescored(_shortlist(ranking, count - len(self.picks)), fantasies)
-            if (best := self._best(ranking)) is None:
-                if not self.picks and not len(pending) and ranking.criterion.unit == "money":
-                    self._take_bundle(ranking, count)
-                break
-            self._take(ranking, best)
-            unanswered = ranking.candidates[[best]]
-            ranking = ranking[~ranking.candidates.overlapping(unanswered, 0)].after(unanswered, 0)
+        ranking, unanswered = self.ranking, pending
+        in_rounds = max(count, len(pending)) > MAX_ONE_BY_ONE and ranking.criterion.unit is not None
+        shares = iter(ROUND_SHARES if in_rounds else ())
+        fantasies = [Fantasy.of(self.fit)] * (ROUND_FANTASIES if in_rounds else FANTASIES)
+        with progress("Choosing", count) as show:
+            while len(self.picks) < count:
+                left, ranking = count - len(self.picks), ranking.without(unanswered)
+                ranking = ranking[ranking.price <= self.money]
+                if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
+                    fantasies = self._after(fantasies, unanswered, in_rounds)
+                    ranking = _shortlist(ranking, 64 + (2 if in_rounds else 6) * left)
+                    ranking = self._rescored(ranking, fantasies, stratified=not in_rounds)
+                size = min(ceil(count * next(shares, 1)), left) if in_rounds else 1
+                if not len(unanswered := self.round(ranking, size, fantasies[0])):
+                    if not self.picks and not len(pending):
+                        self.bundle(ranking, count)
+                    break
+                show(len(self.picks))
         return self.picks
 
-    def _best(self, ranking: Ranking) -> int | None:
+    def round(self, ranking: Ranking, size: int, fantasy: Fantasy) -> Candidates:
+        """Picks up to `size` by these gains: one a row, and labels that do not repeat others."""
+        redundancy, taken = None, []
+        if size > 1 and (criterion := ranking.criterion.by_reweighting()):
+            ranking = _shortlist(ranking, 64 + 6 * size)
+            risk = criterion.target_risk(fantasy.belief)
+            redundancy = Redundancy(risk, ranking.candidates, self.rng)
+        candidates, gain, is_open = (
+            ranking.candidates,
+            ranking.gain,
+            np.ones(len(ranking.gain), bool),
+        )
+        while len(taken) < size:
+            if (best := self._best(ranking, is_open & (ranking.price <= self.money))) is None:
+                break
+            self._take(ranking, best)
+            taken.append(best)
+            is_open &= (candidates.row >= 0) & ~np.isin(candidates.row, candidates.extent(best)[0])
+            ranking = ranking.after(candidates, best)
+            if redundancy:
+                redundancy.take(best)
+                ranking = replace(ranking, gain=redundancy.discounted(gain))
+        return candidates[np.array(taken, int)]
+
+    def bundle(self, ranking: Ranking, count: int) -> Candidates:
+        """Picks the start of a bundle that pays, if gains are money and one does."""
+        is_money = ranking.criterion.unit == "money"
+        bundle = best_bundle(ranking, self.fit, self.money, self.rng) if is_money else None
+        members = bundle.members[:count] if bundle else np.empty(0, int)
+        for member in members:
+            self._take(ranking, member)
+            ranking = ranking.after(ranking.candidates, member)
+        return ranking.candidates[members]
+
+    def _best(self, ranking: Ranking, allowed: np.ndarray) -> int | None:
         order = ranking.order()
-        order = order[ranking.worthwhile[order]]
+        order = order[(ranking.worthwhile & allowed)[order]]
         if ranking.criterion.splits_money:
             is_behind = ranking.candidates.of_kind("label")[order] == (self.label_lead <= 0)
             order = order[is_behind] if is_behind.any() else order
@@ -70,32 +111,27 @@ class Selection:
         self.money -= purchase.price
         self.label_lead += purchase.price if purchase.kind == "label" else -purchase.price
 
-    def _take_bundle(self, ranking: Ranking, count: int) -> None:
-        if bundle := best_bundle(ranking, self.fit, self.money, self.rng):
-            for member in bundle.members[:count]:
-                self._take(ranking, member)
-                ranking = ranking.after(ranking.candidates, member)
+    def _after(self, fantasies: list[Fantasy], bought: Candidates, at_once: bool) -> list[Fantasy]:
+        if at_once:
+            return [fantasy.after_all(bought, self.rng) for fantasy in fantasies]
+        for at in range(len(bought)):
+            # Evenly spread outcomes, or a few fantasies could all meet the unlikely answer.
+            quantiles = (self.rng.permutation(FANTASIES) + self.rng.random()) / FANTASIES
+            fantasies = [f.after(bought, at, q, self.rng) for f, q in zip(fantasies, quantiles)]
+        return fantasies
 
-    def _after(self, fantasies: list[Fantasy], candidates: Candidates, at: int) -> list[Fantasy]:
-        """Evenly spread outcomes, or a few fantasies could all meet the unlikely answer."""
-        quantiles = (self.rng.permutation(FANTASIES) + self.rng.random()) / FANTASIES
-        return [
-            fantasy.after(candidates, at, q, self.rng) for fantasy, q in zip(fantasies, quantiles)
-        ]
-
-    def _rescored(self, ranking: Ranking, fantasies: list[Fantasy]) -> Ranking:
+    def _rescored(self, ranking: Ranking, fantasies: list[Fantasy], stratified: bool) -> Ranking:
         scores = [
-            ranking.criterion.score(w.belief, ranking.candidates, self.rng) for w in fantasies
+            ranking.criterion.score(f.belief, ranking.candidates, self.rng) for f in fantasies
         ]
-        gain, mcse = np.array(scores).transpose(1, 0, 2)
-        return replace(ranking, gain=gain.mean(0), mcse=np.sqrt((mcse**2).sum(0)) / len(fantasies))
+        gain, mcse = Gains(*np.array(scores).transpose(1, 0, 2)).averaged(stratified)
+        return replace(ranking, gain=gain, mcse=mcse)
 
 
-def _shortlist(ranking: Ranking, count: int) -> Ranking:
-    """The leading labels and the leading features, with room for near copies among them."""
+def _shortlist(ranking: Ranking, size: int) -> Ranking:
+    """So many of the leading labels, and of the leading features: room for near copies."""
     order = ranking.order()
     is_label = ranking.candidates.of_kind("label")[order]
-    size = 64 + 6 * count
     return ranking[np.sort(np.append(order[is_label][:size], order[~is_label][:size]))]
 
 

@@ -26,6 +26,7 @@ from bayesacq.models.model import Fitter, Model
 from bayesacq.planning.policy.policy import Policy
 from bayesacq.planning.ranking import Ranking, rank
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
+from bayesacq.progress import progress
 from bayesacq.study import answers, records
 from bayesacq.study.charges import amount_due, entries
 from bayesacq.study.journal import Journal, interrupts_deferred
@@ -35,7 +36,7 @@ from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.state import State
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
-FIT_LAYOUT = 3  # raised when a fit pickled earlier would no longer be read right
+FIT_LAYOUT = 4  # raised when a fit pickled earlier would no longer be read right
 
 
 class Study:
@@ -173,10 +174,12 @@ class Study:
         """The posterior for the table as it stands, fitted on first use."""
         state, parts = self._state, self._parts
         if self._fitter is None or self._fitter.reference_table is not state.reference_table:
-            rows = EncodedTable.of(state.reference_table, parts.mixture)
-            self._fitter = parts.as_classifier.fitter(state.reference_table, rows, parts.inference)
+            model = parts.as_classifier
+            rows = EncodedTable.of(state.reference_table, parts.mixture, model.linear_columns)
+            self._fitter = model.fitter(state.reference_table, rows, parts.inference)
         if self._fit is None:
-            self._fit = self._fitter.fit(state.table, self._rng("fit"))
+            with progress("Fitting"):
+                self._fit = self._fitter.fit(state.table, self._rng("fit"))
         return self._fit
 
     @property
@@ -343,7 +346,15 @@ class Study:
         return (
             f"Study by {type(self.criterion).__name__}: {len(self._state.steps)} purchases, "
             f"{self.spent:,.6g}{limit} spent, {len(self.pending)} pending. {self.stop_reason or ''}"
-        ).strip()
+        ).strip() + self._weights_text()
+
+    def _weights_text(self) -> str:
+        """Printing never fits."""
+        if (model := self._parts.as_classifier).first_member is model:
+            return ""
+        if self._fit is None:
+            return "\nIt averages several models, whose weights `fit` shows."
+        return f"\n{self._fit!r}"
 
     def _repr_html_(self) -> str:
         latest = self.history.drop(columns="purchase").tail(5)
@@ -406,7 +417,8 @@ class Study:
         if not len(price):
             return Ranking(self.criterion, candidates, price, price, price)
         money = replace(self._state, pending=()).money
-        return rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
+        with progress("Ranking"):
+            return rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
 
     def _select(self, count: int) -> list[Pick]:
         state = self._state

@@ -155,6 +155,9 @@ class AverageFit(Belief):
             return self.fits[0].first_member
         return self.refitted(self.rows, np.random.default_rng(0)).first_member
 
+    def prior(self) -> Belief:
+        return self.first_member.prior()
+
     def for_cases(self) -> "AverageFit":
         return self._for_cases
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from bayesacq.features.latent_classes.strengths import Priors, TabulatedPrior, t
 from bayesacq.inference.checks import Verdict, check_posterior
 from bayesacq.inference.density import Density
 from bayesacq.inference.posterior import Inference, Posterior
+from bayesacq.inference.prior import sample_prior
 from bayesacq.models.joint_mixture import graph
 from bayesacq.models.model import Fitter
 from bayesacq.outcomes.classes import FLOOR, ClassProbabilities
@@ -102,9 +103,10 @@ class JointFitter(Fitter):
 
     def held_out(self, inference: Inference) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """By folds: importance weights would collapse, and the bins are cut by the labels."""
-        return partial(_by_folds, self._folds(self.reference_rows), self.reference_rows)
+        folds, evidence = self.folds(self.reference_rows), self.reference_rows.label_likelihood
+        return lambda positions, x: (_by_folds(folds, positions, x) * evidence[positions]).sum(1)
 
-    def _folds(self, rows: EncodedTable) -> list[Fold]:
+    def folds(self, rows: EncodedTable) -> list[Fold]:
         """Some labelled rows, and a brief fit without them, which chose its own bins."""
         rng, fits = np.random.default_rng(0), []
         labelled = rng.permutation(np.flatnonzero(rows.labelled))
@@ -193,6 +195,12 @@ class JointFit(Belief):
         some = self._parameters.take(draws=index[:: -(-len(index) // COMPLETING_DRAWS)])
         return complete(self.fitter.layout, some, cases.x, wanted, sizes, rng)
 
+    def prior(self) -> Self:
+        return replace(self, posterior=sample_prior(self.model))
+
+    def cross_validated(self, positions: np.ndarray) -> np.ndarray:
+        return _by_folds(self.fitter.folds(self.rows), positions, self.rows.x[positions])
+
     def check_inference(self) -> Iterator[Verdict]:
         """Chains number their components apart, so they are compared by what they predict."""
         if self.fitter.settings.inference is not None:
@@ -235,11 +243,10 @@ class JointFit(Belief):
         return graph.as_parameters(self.fitter.layout, self.posterior.draws)
 
 
-def _by_folds(
-    folds: list[Fold], rows: EncodedTable, positions: np.ndarray, x: np.ndarray
-) -> np.ndarray:
-    p = np.empty((len(x), rows.n_classes))
+def _by_folds(folds: list[Fold], positions: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """p(class | x) for each of these rows, by the fold that left it out."""
+    p = np.empty((len(x), folds[0][1].class_of[-1] + 1))
     for out, layout, density in folds:
         own = np.isin(positions, out)
         p[own] = class_probabilities(density(layout.read(x[own]))[0], layout.class_of).mean(-1)
-    return (p * rows.label_likelihood[positions]).sum(1) + FLOOR
+    return p.clip(FLOOR)

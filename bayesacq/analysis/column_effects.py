@@ -1,0 +1,113 @@
+"""What drives the label, column by column, in the user's units and for any model.
+
+An effect is an average predictive comparison (Gelman and Pardoe, 2007): the column is set to two
+values in each of some rows, with the other columns held as they are.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.data.labels import support_of
+from bayesacq.features.bases.basis import cell_moments
+from bayesacq.progress import tracked
+from bayesacq.study.study import Study
+
+ROWS, DRAWS = 100, 512
+INTERVAL = 0.05, 0.95
+COLUMNS = ["per", "effect", "low", "high", "favours", "typical_change", "units", "typical_shift"]
+
+
+class _Contrast(NamedTuple):
+    values: tuple[Any, Any]
+    units: float  # that lie between them
+    per: str
+
+
+def effects(study: Study, *, prior: bool = False) -> pd.DataFrame:
+    """Each column's effect, with the strongest first. These are associations, not causes.
+
+    Parameters
+    ----------
+    study : Study
+    prior : bool
+        Show what the prior implies, before any label. Of an average, the first member's.
+
+    Returns
+    -------
+    DataFrame
+        By column, with a row for each category beyond the commonest. `effect` is for each `per`,
+        and its 90% interval runs from `low` to `high`. For a number, it is in the label's units.
+        For two classes it is in log odds of the last, and for grades in those of the upper half.
+        For more classes it is in log odds of the one that it `favours`, against the rest.
+        `typical_shift` is the change in that probability, or in the mean, for the
+        `typical_change`: from the lower quartile to the upper, which are so many `units` apart.
+        Where the model bends, `effect` is its mean slope there.
+
+    Examples
+    --------
+    >>> ba.effects(study).loc["crp", "favours"]
+    'ill'
+    """
+    fit = study.fit.prior() if prior else study.fit
+    parts = tracked("Comparing", lambda name: list(_effects_of(fit, name)), study.table.features)
+    names = [name for name, part in zip(study.table.features, parts) for _ in part]
+    index = pd.Index(names, object, name="column", tupleize_cols=False)
+    frame = pd.DataFrame([row for part in parts for row in part], index, COLUMNS)
+    return frame.iloc[np.argsort(-frame["typical_shift"].abs().to_numpy(float), kind="stable")]
+
+
+def _effects_of(fit: Belief, name: Any) -> Iterator[tuple[Any, ...]]:
+    table, encoder = fit.table, fit.rows.encoder
+    cases = fit.cases(np.random.default_rng(0).permutation(len(table.ids))[:ROWS])
+    # Filled first, or the column would also move what the gaps are thought to hold.
+    cases.x[:] = cell_moments(cases.x, fit.rows.mixture)[0]
+    draws = slice(None, None, -(-fit.n_draws // DRAWS))
+    for values, units, per in _contrasts(fit, name):
+        predicted = []
+        for features in encoder.encode_column(name, values):
+            cases.x[:, encoder.positions(name)] = features
+            predicted.append(fit.predict(cases, draws))
+        if table.classes:
+            effect, shift, favours = _on_odds(fit, [p.nodes().chances for p in predicted])
+        else:
+            effect = (predicted[1].moments()[0] - predicted[0].moments()[0]).mean(0)
+            shift, favours = effect.mean(), "higher" if effect.mean() > 0 else "lower"
+        change = " to ".join(f"{v:,.4g}" if isinstance(v, float) else str(v) for v in values)
+        low, high = np.quantile(effect / units, INTERVAL)
+        yield per, effect.mean() / units, low, high, favours, change, units, shift
+
+
+def _on_odds(fit: Belief, chances: list[np.ndarray]) -> tuple[np.ndarray, float, Any]:
+    """The change in log odds by draw, the mean change in that probability, and who gains."""
+    classes, p = fit.table.classes, np.array(chances, float)  # (value, row, class, draw)
+    if is_ordered := len(classes) == 2 or support_of(fit.table.outcome) == "ordinal":
+        chosen = np.arange(len(classes)) >= len(classes) // 2
+    else:
+        chosen = np.arange(len(classes)) == (p[1] - p[0]).mean((0, 2)).argmax()
+    within, without = p[:, :, chosen].sum(2), p[:, :, ~chosen].sum(2)
+    effect = np.diff(np.log(within / without), axis=0)[0].mean(0)
+    is_against = effect.mean() < 0 and is_ordered
+    favours = classes[0 if is_against else np.flatnonzero(chosen)[-1]]
+    return effect, float((within[1] - within[0]).mean()), favours
+
+
+def _contrasts(fit: Belief, name: Any) -> Iterator[_Contrast]:
+    """None for a column that has shown fewer than two values."""
+    seen = pd.Series(fit.table.columns[name].to_array()).dropna()
+    if levels := fit.rows.encoder.levels(name):
+        base = (
+            levels[0] if len(levels) == 2 else max(levels, key=lambda level: (seen == level).sum())
+        )
+        for level in (level for level in levels if level != base):
+            yield _Contrast((base, level), 1, f"{level} against {base}")
+    elif seen.nunique() > 1:
+        low, high = map(float, np.quantile(seen.astype(float), [0.25, 0.75], method="nearest"))
+        low, high = (low, high) if low < high else (float(seen.min()), float(seen.max()))
+        if fit.table.transforms.get(name) == "log":
+            yield _Contrast((low, high), np.log2(high / low), "doubling")
+        else:
+            yield _Contrast((low, high), high - low, "unit")

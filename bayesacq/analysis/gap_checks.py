@@ -1,0 +1,95 @@
+"""What `diagnose` asks of a study's gaps: what they may hold, and why they are there."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from bayesacq.analysis.checks import SIGNIFICANCE
+from bayesacq.features.bases.basis import squared_distances
+from bayesacq.inference.checks import Verdict
+from bayesacq.study.study import Study
+
+# Where a check warns.
+SPREAD_OF_MISSES = 0.6, 1.3  # in the mixture's stated deviations
+MAX_UNEXPLAINED = 0.4
+
+
+def mixture(study: Study) -> Iterator[Verdict]:
+    """Hides each view in turn, and asks whether what it held was plausible."""
+    rows = study.fit.rows
+    if not np.isnan(rows.x).any():
+        yield Verdict("mixture", "No feature has a gap, so the mixture is not used.", None)
+        return
+    rng = np.random.default_rng(0)
+    x = rows.x[rng.permutation(len(rows.x))[:1000]]
+    z, view_of = np.full(x.shape, np.nan), rows.view_of
+    for view in rng.permutation(view_of.max() + 1)[:20]:
+        hidden = view_of == view
+        mean, variance = rows.mixture.components.moments(np.where(hidden, np.nan, x))
+        z[:, hidden] = ((x - mean) / np.sqrt(variance + 0.01))[:, hidden]
+    judged = (~np.isnan(z)).sum(0) >= 30
+    if not judged.any():
+        yield Verdict("mixture", "Too few cells are observed to judge.", None)
+        return
+    structure = _unexplained_structure(x, z, view_of, judged)
+    names = np.array(rows.coords["feature"])[judged]
+    spread = np.sqrt(np.nanmean(z[:, judged] ** 2))
+    yield Verdict(
+        "mixture",
+        f"{rows.mixture!r}. Hidden cells miss its predictions by {spread:.2f} of its stated "
+        f"deviation. Neighbours explain up to {max(structure.max(), 0):.0%} more "
+        f"({names[structure.argmax()]}).",
+        not SPREAD_OF_MISSES[0] < spread < SPREAD_OF_MISSES[1] or structure.max() > MAX_UNEXPLAINED,
+        "The gains of views rest on this mixture. Try more `components`, or transform the column.",
+    )
+
+
+def missingness(study: Study) -> Iterator[Verdict]:
+    """Do labelled rows that lack a view have other labels than the model predicts for them?"""
+    fit, gaps = study.fit, study.table.frame.isna()
+    rows = np.flatnonzero(fit.rows.known)
+    summary = fit.summary(fit.cases(rows))
+    if study.table.classes:
+        residual = (fit.rows.label_likelihood[rows] > 0) - summary
+    else:
+        residual = (fit.rows.labels[rows, None] - summary[:, :1]) / summary[:, 1:2]
+    tests = {}
+    for view, columns in study.table.views.items():
+        lacks = gaps[list(columns)].to_numpy()[rows].any(1)
+        if min(lacks.sum(), (~lacks).sum()) >= 5:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                r = np.nan_to_num(np.corrcoef(lacks, residual.T)[0, 1:])
+            z = np.abs(r).max() * np.sqrt(len(rows) - 1)
+            tests[view] = 2 * stats.norm.sf(z) * max(fit.rows.n_classes - 1, 1)
+    if not tests:
+        yield Verdict("gaps", "Too few labelled rows with and without a view to judge.", None)
+        return
+    view = min(tests, key=tests.__getitem__)
+    p_value = min(tests[view] * len(tests), 1)
+    yield Verdict(
+        "gaps",
+        "The gaps most tied to the label, beyond the features, are those of "
+        f"{view!r} (p = {p_value:.2g}).",
+        p_value < SIGNIFICANCE,
+        "They may not be missing at random. Model what caused them, such as the "
+        "site, or add a column that marks them.",
+    )
+
+
+def _unexplained_structure(
+    x: np.ndarray, z: np.ndarray, view_of: np.ndarray, judged: np.ndarray
+) -> np.ndarray:
+    """For each judged feature, the share of its residual that rows alike in other views predict."""
+    filled, shares = np.nan_to_num(x), np.zeros(x.shape[1])
+    for view in np.unique(view_of[judged]):
+        others = filled[:, view_of != view]
+        distance = squared_distances(others, others) + np.diag(np.full(len(x), np.inf))
+        nearest = np.argsort(distance, axis=1)[:, :10]
+        at = (view_of == view) & judged
+        residual = z[:, at]
+        seen = (~np.isnan(residual))[nearest].sum(1)
+        guess = np.nan_to_num(residual)[nearest].sum(1) / seen.clip(1)
+        before, after = np.nanmean(residual**2, 0), np.nanmean((residual - guess) ** 2, 0)
+        shares[at] = (before - after) / (before + 0.05)
+    return shares[judged]

@@ -1,0 +1,24 @@
+"""Say what a budget will buy, and what it will save."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+import bayesacq as ba
+from bayesacq.cli.options import add_forecast_options, add_study_source, open_study
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_study_source(parser, positional=True)
+    add_forecast_options(parser)
+    parser.add_argument("--csv", action="store_true", help="print the whole curve alone, as CSV")
+
+
+def run(arguments: Namespace) -> None:
+    from bayesacq.analysis.forecasting import money
+
+    forecast = ba.forecast(open_study(arguments), arguments.budget, arguments.futures)
+    if arguments.csv:
+        forecast.curve.to_csv(sys.stdout, lineterminator="\n")
+        return
+    print(f"{forecast!r}\n\nThe most that could be saved, by buying:")
+    print(forecast.ceilings.to_string(float_format=money))

@@ -1,0 +1,70 @@
+"""Priors on single columns' effects, in the user's units."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesacq.arguments import Prior
+from bayesacq.beliefs.encoded_table import EncodedTable
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnPriors:
+    """Each column's variable is "effect_<column>". The other features keep their joint prior."""
+
+    priors: Mapping[Any, Prior]
+    rows: EncodedTable
+
+    @property
+    def others(self) -> np.ndarray:
+        """Positions of the features without a prior of their own."""
+        return np.setdiff1d(np.arange(self.rows.x.shape[1]), self._own)
+
+    @property
+    def per_effect(self) -> np.ndarray:
+        """Each feature's weight for one unit of its effect; 1 for the other features."""
+        encoder, factors = self.rows.encoder, np.ones(self.rows.x.shape[1])
+        # With many classes, `logit_weights` shrinks the differences between them.
+        scale = self.rows.outcome.units[1] * (0.5**0.5 if self.rows.per_class else 1)
+        for name in self.priors:
+            slope = encoder.slope(name)
+            factors[encoder.positions(name)] = 1 / (slope * scale) if slope else 0
+        return factors
+
+    def declare(self, joint_prior: Callable[[str, tuple[str, ...]], Any]) -> Any:
+        """All weights ([class,] feature), in the current model."""
+        model, encoder = pm.modelcontext(None), self.rows.encoder
+        leading, parts = ("class",) if self.rows.per_class else (), []
+        for name, prior in self.priors.items():
+            dims = leading
+            if has_levels := len(encoder.positions(name)) > 1:
+                model.add_coord(f"level_{name}", encoder.levels(name))
+                dims = (*dims, f"level_{name}")
+            effect = prior(f"effect_{name}", **({"dims": dims} if dims else {}))
+            parts.append(effect if has_levels else effect[..., None])
+        if len(self.others):
+            model.add_coord("other_feature", np.array(encoder.names)[self.others].tolist())
+            parts.append(joint_prior("other_weights", (*leading, "other_feature")))
+        weights = pt.concatenate(parts, -1)[..., self._order] * pm.Data(
+            "per_effect", self.per_effect
+        )
+        return pm.Deterministic("weights", weights, dims=(*leading, "feature"))
+
+    def weights(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The same from draws."""
+        shape = (len(draws["intercept"]), *draws["intercept"].shape[1:], -1)
+        names = [*(f"effect_{name}" for name in self.priors), "other_weights"]
+        parts = [draws[name].reshape(shape) for name in names if name in draws]
+        return np.concatenate(parts, -1)[..., self._order] * self.per_effect
+
+    @property
+    def _own(self) -> np.ndarray:
+        return np.concatenate([self.rows.encoder.positions(name) for name in self.priors])
+
+    @property
+    def _order(self) -> np.ndarray:
+        return np.argsort(np.append(self._own, self.others))

@@ -1,0 +1,105 @@
+"""A future: one posterior draw, with every gap and label filled from it, and a study played in it.
+
+Labels drawn row by row from the predictive would lose the doubt that they share.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.fantasy import SIZES, Fantasy
+from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.data.candidates import Candidates
+from bayesacq.parallel import blocks
+from bayesacq.planning.ranking import Ranking, rank
+from bayesacq.planning.selection import Pick, Selection
+
+# Purchases are made in rounds that grow, so that a future costs a fraction of a study.
+FIRST_ROUND, GROWTH = 3, 1.5
+BLOCK = 2000  # rows that are completed together
+
+
+class Stage(NamedTuple):
+    """Where a future stands after a round."""
+
+    picks: list[Pick]  # of this round
+    saving: float  # as it fell out
+    expected_saving: float  # averaged over the labels that nobody has seen
+
+
+@dataclass(frozen=True, eq=False)
+class Future:
+    risk: TargetRisk  # today's
+    draw: int
+    x: np.ndarray  # (row, feature), without gaps
+    labels: np.ndarray
+
+    @classmethod
+    def drawn(cls, risk: TargetRisk, draw: int, rng: np.random.Generator) -> Self:
+        fit, x, labels = risk.fit, risk.fit.rows.x.copy(), risk.fit.rows.labels.copy()
+        every = np.ones((1, len(fit.table.features)), bool)
+        for block in blocks(len(x), BLOCK):
+            rows = np.arange(len(x))[block]
+            experiment = fit.experiment(rows, every, None, [draw], SIZES, rng)
+            x[rows] = experiment.x[np.arange(len(rows)), experiment.sample(0, rng)]
+            predictive = fit.predict(replace(fit.cases(rows), x=x[rows]), [draw])
+            drawn = predictive.given(fit.rows.label_likelihood[rows]).sample(rng)[:, 0]
+            labels[rows] = np.where(fit.rows.known[rows], labels[rows], drawn)
+        return cls(risk, draw, x, labels)
+
+    def answered(self, belief: Belief, bought: Candidates, rng: np.random.Generator) -> Belief:
+        """The belief once this future has answered these purchases."""
+        table, informs = belief.rows, False
+        x, evidence = table.x.copy(), table.label_likelihood.copy()
+        for offer, at in bought.by_offer():
+            rows, gaps = (
+                (bought.row[at], bought.gaps[at]) if offer.rows is None else bought.extent(at[0])
+            )
+            x[rows] = np.where(gaps[:, table.encoder.column_of], self.x[rows], x[rows])
+            if (error := offer.confusion) is not None:
+                said = table.outcome.measured(self.labels[rows], error, rng)
+                evidence[rows] = table.outcome.with_answers(evidence[rows], said, error)
+            informs |= error is not None or belief.informs_weights(rows).any()
+        after = table.given(np.arange(len(x)), x, evidence)
+        return belief.refitted(after, rng) if informs else belief.with_rows(after)
+
+    def play(self, ranking: Ranking, money: float, rng: np.random.Generator) -> Iterator[Stage]:
+        """Buys by the study's own rule, until that stops or the money is spent."""
+        belief, size = self.risk.fit, float(FIRST_ROUND)
+        while len(ranking.price):
+            selection = Selection(ranking, belief, money, 0, rng)
+            bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
+            if not len(bought) and not len(bought := selection.bundle(ranking, len(ranking.price))):
+                return
+            belief, money, size = self.answered(belief, bought, rng), selection.money, size * GROWTH
+            yield Stage(selection.picks, *self._savings(belief))
+            left = ranking.without(bought)
+            if len((ranking := left[left.price <= money]).price):
+                ranking = rank(
+                    left.criterion, belief, ranking.candidates, ranking.price, money, rng
+                )
+
+    def _savings(self, after: Belief) -> tuple[float, float]:
+        risk, fit, loss = self.risk, self.risk.fit, self.risk.loss
+        rows, evidence = fit.targets, fit.rows.label_likelihood[fit.targets]
+        now, later = risk.target_statistics, replace(risk, fit=after).row_statistics(rows)
+        labels = self.labels[rows]
+        made = loss.incurred(now, labels, fit.table) - loss.incurred(later, labels, fit.table)
+        truth = fit.mean_statistics(
+            loss, replace(fit.cases(rows), x=self.x[rows]), evidence, [self.draw]
+        )
+        expected = ((loss.penalties(now) - loss.penalties(later)) * truth).sum(1)
+        is_seen = (after.rows.label_likelihood[rows] != evidence).any(1) & after.rows.labelled[rows]
+        weights, beyond = risk.own_weights[rows], 0.0
+        if len(future := np.flatnonzero(risk.population_weights)):
+            cases = fit.cases(future)
+            change = np.subtract(
+                *(loss.penalties(b.mean_statistics(loss, cases)) for b in (fit, after))
+            )
+            truth = fit.mean_statistics(loss, cases, draws=[self.draw])
+            beyond = risk.population_weights[future] @ (change * truth).sum(1)
+        return weights @ made + beyond, weights @ np.where(is_seen, made, expected) + beyond
