@@ -84,6 +84,10 @@ class Belief(ABC):
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
         """New draws, from the posterior given these rows."""
 
+    def moved(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
+        """As `refitted`, for rows that change the posterior little. It may move these draws."""
+        return self.refitted(rows, rng)
+
     @property
     @abstractmethod
     def members(self) -> dict[str, "Belief"]:

@@ -20,18 +20,24 @@ class AnswerRefits(NamedTuple):
 
 
 def fantasize(
-    belief: Belief, rows: np.ndarray, gaps: np.ndarray, count: int, rng: np.random.Generator
+    belief: Belief,
+    rows: np.ndarray,
+    gaps: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+    roughly: bool = False,
 ) -> Iterator[Belief]:
     """Fits to the table with these gaps filled, in `count` independent ways.
 
     Each takes one draw for the truth, so that the values of all rows agree with their labels
-    through the same weights.
+    through the same weights. `roughly` moves the draws instead of making new ones.
     """
     informs = belief.informs_weights(rows).any()
+    refit = belief.moved if roughly else belief.refitted
     for draw in rng.choice(belief.n_draws, count):
         experiment = belief.experiment(rows, gaps, None, [draw], SIZES, rng)
         after = experiment.apply(belief.rows, experiment.sample(0, rng))
-        yield belief.refitted(after, rng) if informs else belief.with_rows(after)
+        yield refit(after, rng) if informs else belief.with_rows(after)
 
 
 def answer_refits(

@@ -16,10 +16,11 @@ from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_blocks, serial_blas
-from bayesacq.progress import progress
+from bayesacq.progress import tracked
 
 BLOCK = 1_000_000  # numbers in the largest array of one block of candidates
 CACHED_PRODUCT = 250_000  # numbers in one matrix product, so that it is summed while in cache
+DEPLOYMENT_DRAWS, DEPLOYMENT_ROWS, REPLICATES = 128, 1000, 8
 MANY_CANDIDATES = 10_000
 
 
@@ -32,6 +33,7 @@ class SampleSizes:
     values: tuple[int, int]  # replicates, whose spread gives the error from sampled values; size
     own_draws: int  # enough for a purchase that changes only its own row's prediction
     refits: int  # for a deployment
+    rivals: int = 3  # of a target's decision, that another row's news may make the best
 
     @classmethod
     def screening(cls, draws: int, candidates: int) -> "SampleSizes":
@@ -46,7 +48,11 @@ class SampleSizes:
         """On the draws that screening left untouched, so that it has no selection bias."""
         half, values = _half(draws), (8, _points(draws // 128))
         untouched = range(draws - half, draws)
-        return cls(untouched, groups=8, values=values, own_draws=half // 2, refits=24)
+        return cls(untouched, groups=8, values=values, own_draws=half // 2, refits=24, rivals=12)
+
+    def summed(self, rows: int) -> "SampleSizes":
+        """For gains that are added up over so many rows, whose errors then cancel."""
+        return self if rows < 100 else replace(self, values=(2, 4), own_draws=32)
 
     def own_only(self) -> "SampleSizes":
         step = max(len(self.draws) // self.own_draws, 1)
@@ -77,31 +83,36 @@ class Reweighting:
         gain, variance = np.zeros((2, len(candidates)))
         with serial_blas():
             ceiling = max(self._risk.avoidable_risk(), 0.0)
-            for one in np.flatnonzero(candidates.row < 0):
-                gain[one], variance[one] = self._deployment(*candidates.extent(one))
+            if len(many := np.flatnonzero(candidates.row < 0)):
+                found = tracked(
+                    "Deployments", lambda at: self._deployment(*candidates.extent(at)), many
+                )
+                gain[many], variance[many] = np.transpose(found)
             groups: list[tuple[np.ndarray | None, np.ndarray]] = [
                 (None, np.flatnonzero(candidates.of_kind("view", "cell", "row")))
             ]
             groups += [(o.confusion, at) for o, at in candidates.by_offer() if o.kind == "label"]
             for confusion, at in groups:
                 gain[at], variance[at] = self._rows(
-                    candidates.row[at], candidates.gaps[at], confusion
+                    candidates.row[at], candidates.gaps[at], confusion, self._sizes
                 )
         return Gains(gain.clip(0, ceiling), np.sqrt(variance))
 
-    def _rows(self, rows: np.ndarray, gaps: np.ndarray, confusion: np.ndarray | None) -> np.ndarray:
+    def _rows(
+        self, rows: np.ndarray, gaps: np.ndarray, confusion: np.ndarray | None, sizes: SampleSizes
+    ) -> np.ndarray:
         """Gain and variance of buying each row's `gaps` and, with `confusion`, its label."""
         fit, result = self._fit, np.zeros((2, len(rows)))
         informs = fit.informs_weights(rows) | (confusion is not None)
         jobs = []
-        for wanted, sizes, informing in (
-            (informs, self._sizes, True),
-            (~informs & self._is_target[rows], self._sizes.own_only(), False),
+        for wanted, effort, informing in (
+            (informs, sizes, True),
+            (~informs & self._is_target[rows], sizes.own_only(), False),
         ):
             index = np.flatnonzero(wanted)
-            values = sizes.values[0] * sizes.values[1] if gaps[index].any() else 1
-            each = values * max(fit.width * len(sizes.draws), 4 * gaps.shape[1])
-            jobs += [(index[b], sizes, informing) for b in blocks(len(index), BLOCK // each)]
+            values = effort.values[0] * effort.values[1] if gaps[index].any() else 1
+            each = values * max(fit.width * len(effort.draws), 4 * gaps.shape[1])
+            jobs += [(index[b], effort, informing) for b in blocks(len(index), BLOCK // each)]
         if informs.any():  # once, before the threads race for them
             _ = self._evaluation, fit.rows.inlier_probability
 
@@ -179,7 +190,7 @@ class Reweighting:
         loss, sizes = self._risk.loss, self._sizes
         rows = self._risk.evaluation_rows(self._rng)
         statistics = self._risk.statistics(rows, sizes.index)
-        differences = loss.loss_differences(statistics)
+        differences = loss.leading(loss.loss_differences(statistics), sizes.rivals)
         keep = loss.can_change_decision(differences)
         differences = np.ascontiguousarray(differences[keep].T / np.float32(len(sizes.draws)))
         shape = sizes.groups, len(sizes.draws) // sizes.groups, differences[0].size
@@ -193,11 +204,21 @@ class Reweighting:
     def _deployment(self, rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Importance weights collapse over many rows, so imagined outcomes are refitted."""
         if not self._fit.informs_weights(rows).any():  # each row changes its own decision alone
-            return self._rows(rows, gaps, None).sum(1)
-        fantasies = fantasize(self._fit, rows, gaps, self._sizes.refits, self._rng)
-        with progress("Imagining a deployment"):
-            regrets = np.array([self._risk.regret(fantasy) for fantasy in fantasies])
-        return np.array([regrets.mean(), regrets.var(ddof=1) / len(regrets)])
+            at = self._rng.permutation(len(rows))[:DEPLOYMENT_ROWS]
+            gain, variance = (
+                self._rows(rows[at], gaps[at], None, self._sizes.summed(len(at)))
+                * len(rows)
+                / len(at)
+            )
+            unseen = (1 - len(at) / len(rows)) * len(at) * gain.var()
+            return np.array([gain.sum(), variance.sum() + unseen])
+        regrets = []
+        for part in np.array_split(np.arange(self._sizes.refits), REPLICATES):
+            # Each replicate has its own draws and targets, so that their error is seen too.
+            risk = self._risk.sampled(DEPLOYMENT_DRAWS, self._rng)
+            fantasies = fantasize(risk.fit, rows, gaps, len(part), self._rng, roughly=True)
+            regrets.append(np.mean([risk.regret(fantasy) for fantasy in fantasies]))
+        return np.array([np.mean(regrets), np.var(regrets, ddof=1) / REPLICATES])
 
 
 def _half(draws: int) -> int:

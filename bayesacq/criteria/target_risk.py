@@ -1,6 +1,6 @@
 """The decisions that a purchase can improve, and how much each counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -95,23 +95,29 @@ class TargetRisk:
 
         With `on_average`, a target whose label it knows counts by the mean over that label.
         """
-        fit, targets, future = self.fit, self.fit.targets, self._future
+        fit, future, (targets, now) = self.fit, self._future, self._counted_targets
 
         def regret(now: np.ndarray, later: np.ndarray) -> np.ndarray:
             return self.loss.regret(now, later[:, None, :, None])[:, 0, 0]
 
         evidence = after.rows.label_likelihood[targets]
         later = after.mean_statistics(self.loss, after.cases(targets), evidence)
-        own = regret(self.target_statistics, later)
+        own = regret(now, later)
         if on_average:
-            own = np.where(
-                after.rows.known[targets], self.loss.avoidable_risk(self.target_statistics), own
-            )
+            own = np.where(after.rows.known[targets], self.loss.avoidable_risk(now), own)
         total = self.own_weights[targets] @ own
         if len(future):
             later = after.mean_statistics(self.loss, fit.cases(future))
             total += self.population_weights[future] @ regret(self._population_statistics, later)
         return float(total)
+
+    def sampled(self, draws: int, rng: np.random.Generator) -> "TargetRisk":
+        """A rough stand-in for `regret`: on so many draws, and about `MAX_TARGETS` of the rows."""
+        counts = np.count_nonzero(self.own_weights + self.population_weights)
+        chance = min(MAX_TARGETS / max(counts, 1), 1.0)
+        weights = self._factors * (rng.random(len(self._factors)) < chance) / chance
+        index = np.sort(rng.permutation(self.fit.n_draws)[:draws])
+        return replace(self, fit=self.fit.resampled(index), row_weights=weights)
 
     def evaluation_rows(self, rng: np.random.Generator) -> EvaluationRows:
         """The targets in doubt and the rows that represent future ones.
@@ -150,6 +156,16 @@ class TargetRisk:
         in_set = np.arange(MAX_TARGETS) % TARGET_SETS == np.arange(TARGET_SETS)[:, None]
         by_set = in_set * weights[picks] / (MAX_TARGETS * chance[picks])
         return EvaluationRows(every.positions[picks], by_set.astype("f4"), every.is_own[picks])
+
+    @cached_property
+    def _counted_targets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `fit.targets` that have any weight, and their statistics."""
+        fit, rows = self.fit, self.fit.targets[self.own_weights[self.fit.targets] > 0]
+        if len(rows) == len(fit.targets):
+            return rows, self.target_statistics
+        return rows, fit.mean_statistics(
+            self.loss, fit.cases(rows), fit.rows.label_likelihood[rows]
+        )
 
     @cached_property
     def _ever_targets(self) -> np.ndarray:

@@ -69,7 +69,10 @@ def _against_noise(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
     The mixture's own components would take in the junk as well.
     """
     spectrum, axes = mixture.principal_axes
-    whole = Components(np.ones(1), np.zeros((1, len(axes))), (axes * spectrum @ axes.T)[None])
+    if mixture.is_wide:
+        whole = mixture.components
+    else:
+        whole = Components(np.ones(1), np.zeros((1, len(axes))), (axes * spectrum @ axes.T)[None])
     as_outlier = -0.5 * (x / OUTLIER_SCALE) ** 2 - np.log(OUTLIER_SCALE * np.sqrt(2 * np.pi))
     log_odds = -logit(PRIOR_CHANCE) - np.nansum(as_outlier, 1)
 

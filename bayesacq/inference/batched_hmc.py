@@ -10,6 +10,7 @@ from bayesacq.inference.mode import Gaussian
 type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 TRAJECTORY = 1.4  # about a quarter turn, after which a Gaussian has forgotten its start
+SINGLE_PRECISION = 100  # entries, beyond which halving the work is worth the rounding
 MAX_LEAPS = 10
 LONGEST_LEAP = 0.7
 TARGET_ACCEPTANCE = 0.75
@@ -30,7 +31,8 @@ class Whitened:
         self._density, self._centre = density, gaussian.point
         self._hyper_count = hyper_count = 0 if density.held else density.hyper_count
         self.size = hyper_count + len(gaussian.root)
-        self._axes = root = gaussian.root
+        self._dtype = "f4" if self.size > SINGLE_PRECISION and density.takes_single else "f8"
+        root, self._axes = gaussian.root, gaussian.root.astype(self._dtype)
         if not hyper_count:
             return
         # The search's covariance is rough, so its extremes are not believed.
@@ -44,14 +46,16 @@ class Whitened:
         changes = np.array([root @ (h - gaussian.precision) @ root.T / nudge for _, h in moved])
         self._basis = np.linalg.eigh(np.tensordot(np.arange(1, hyper_count + 1), changes, 1))[1]
         self._stretch = ((changes @ self._basis) * self._basis).sum(1).clip(-2, 2)
-        self._axes = self._basis.T @ root
+        self._axes, self._basis = (
+            v.astype(self._dtype) for v in (self._basis.T @ root, self._basis)
+        )
 
     def points(self, position: np.ndarray) -> np.ndarray:
         return self._map(position)[0]
 
     def __call__(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, delta, scale, offset = self._map(position)
-        logp, gradient = self._density(points)
+        logp, gradient = self._density(points.astype(self._dtype, copy=False))
         in_weights = gradient[:, self._density.hyper_count :]
         along_axes = in_weights @ self._axes.T
         if not self._hyper_count:
@@ -59,7 +63,7 @@ class Whitened:
         log_volume = -0.5 * self._stretch.sum(1)
         in_delta = gradient[:, : self._hyper_count] + in_weights @ self._shift.T + log_volume
         in_delta -= 0.5 * (along_axes * offset) @ self._stretch.T
-        in_z = (along_axes * scale) @ self._basis.T
+        in_z = (along_axes * scale).astype(self._dtype, copy=False) @ self._basis.T
         return logp + delta @ log_volume, np.hstack([in_delta * self._spread, in_z])
 
     def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -69,9 +73,11 @@ class Whitened:
         if self._hyper_count:
             delta = delta * self._spread
             scale = np.exp(-0.5 * delta @ self._stretch)
-            offset = (offset @ self._basis) * scale
+            offset = (offset.astype(self._dtype, copy=False) @ self._basis) * scale
             points += np.hstack([delta, delta @ self._shift])
-        points[:, self._density.hyper_count :] += offset @ self._axes
+        points[:, self._density.hyper_count :] += (
+            offset.astype(self._dtype, copy=False) @ self._axes
+        )
         return points, delta, scale, offset
 
 

@@ -65,6 +65,7 @@ class Laplace:
             acceptance=acceptance,
             logp=logp,
             gaussian=gaussian,
+            points=points,
             chains_per_start=CHAINS_PER_START,
         )
 
@@ -89,6 +90,20 @@ class MAP:
         # Without the Jacobian, the curvature is not that of any Laplace approximation.
         usable = gaussian if density.in_own_units is density else None
         return Posterior(draws, converged=gaussian.converged, gaussian=usable)
+
+
+def transported(posterior: Posterior, density: Density) -> Posterior | None:
+    """The draws under the affine map from their own Gaussian to that of a nearby density.
+
+    The hyperparameters stay. Before and after then share their noise, which cancels.
+    """
+    before, first = posterior.gaussian, density.hyper_count
+    if before is None or posterior.points is None:
+        return None
+    after, points = find_gaussian(density, before, relearn=False), posterior.points.copy()
+    whitened = np.linalg.solve(before.root.T, (points - before.point)[:, first:].T).T
+    points[:, first:] = after.point[first:] + whitened @ after.root
+    return Posterior(density.constrain(points), gaussian=after, points=points)
 
 
 def _warn_unless(converged: bool) -> None:

@@ -28,7 +28,9 @@ class Gaussian:
     stalled: bool = False  # no step rises any more, though the gradient is not zero: a kink
 
 
-def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
+def find_gaussian(
+    density: Density, start: Gaussian | None = None, relearn: bool = True
+) -> Gaussian:
     """Maximise the evidence, log p(θ, ŵ) − ½ log|H|, over the hyperparameters θ.
 
     Its gradient is the mean of ∇θ log p(θ, w) under the Gaussian over w. Steps are quasi-Newton:
@@ -39,7 +41,7 @@ def find_gaussian(density: Density, start: Gaussian | None = None) -> Gaussian:
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
-    settled |= start is not None and not density.relearns
+    settled |= start is not None and not (relearn and density.relearns)
     for remaining in reversed(range(MAX_HYPER_STEPS)):
         point, precision, factor, end = _find_mode(density, point, factor)
         root = dtrtri(factor.T)[0].T

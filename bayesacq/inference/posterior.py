@@ -26,7 +26,13 @@ class Posterior:
     logp: np.ndarray | None = None  # (short chain, draw), to see whether they still drift
     diverging: np.ndarray | None = None
     gaussian: Gaussian | None = None
+    points: np.ndarray | None = None  # the draws as the density takes them, beside `gaussian`
     chains_per_start: int = 1  # so many short chains in a row began at one point
+
+    def take(self, index: np.ndarray) -> "Posterior":
+        draws = {name: values[index] for name, values in self.draws.items()}
+        points = None if self.points is None else self.points[index]
+        return Posterior(draws, gaussian=self.gaussian, points=points)
 
     def __len__(self) -> int:
         return len(next(iter(self.draws.values())))

@@ -71,6 +71,9 @@ class FiniteActions(NumericLoss):
     def loss_differences(self, statistics: np.ndarray) -> np.ndarray:
         return self.matrix.loss_differences(statistics)
 
+    def leading(self, differences: np.ndarray, most: int) -> np.ndarray:
+        return self.matrix.leading(differences, most)
+
     def can_change_decision(self, differences: np.ndarray) -> np.ndarray:
         return self.matrix.can_change_decision(differences)
 

@@ -112,6 +112,10 @@ class Loss(ABC):
         """The linear functions of (target, statistic, draw) that `total_regret` depends on."""
         return statistics
 
+    def leading(self, differences: np.ndarray, most: int) -> np.ndarray:
+        """At most so many of each target's differences, if the others can be left out."""
+        return differences
+
     def factors(self, update: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
         """What multiplies the differences, from an `Experiment`'s `update` and `scores`."""
         return update

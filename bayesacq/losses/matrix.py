@@ -76,6 +76,13 @@ class LossMatrix(Loss):
         """What each other action would save over today's: (target, other action, draw)."""
         return self._savings(statistics.mean(-1)).astype("f4") @ statistics
 
+    def leading(self, differences: np.ndarray, most: int) -> np.ndarray:
+        """Those of the actions that are fewest deviations behind today's."""
+        if differences.shape[1] <= most:
+            return differences
+        behind = -differences.mean(-1) / (differences.std(-1) + 1e-12)
+        return np.take_along_axis(differences, behind.argsort(1)[:, :most, None], 1)
+
     def can_change_decision(self, differences: np.ndarray) -> np.ndarray:
         return differences.max((1, 2), initial=0) > 0
 

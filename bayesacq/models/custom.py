@@ -35,6 +35,7 @@ from bayesacq.outcomes.outcome import LinearOutput
 from bayesacq.parallel import blocks
 
 POINTS = 32  # for each component, in a row with gaps
+MANY_ROWS, FEWER_POINTS = 5000, 16  # for predictions in a larger table
 BLOCK = 400_000  # probabilities in one call; a hidden layer multiplies it
 # PyMC keeps these names from being dimensions.
 RESERVED = {"chain", "draw", "__sample__"}
@@ -169,24 +170,24 @@ class _Probabilities:
         self._compiled = Compiled(list(inputs.values()), [vectorize_graph(model[name], inputs)])
 
     def __call__(self, inputs: Inputs, draws: dict[str, np.ndarray]) -> np.ndarray:
-        """Shaped (row, class, draw), or for a number (row, 1, draw)."""
+        """As the model shapes it, after an axis of draws: (draw, row[, class])."""
         by_row = {"x": inputs.x} | {name: inputs[column] for name, column in self._columns.items()}
         data = [
             np.asarray(by_row.get(v.name, v.get_value(borrow=True)), v.dtype) for v in self._data
         ]
         [p] = self._compiled(*data, *(draws[name] for name in self._names))
-        if self._name == "mu":
-            if p.shape[1:] != (len(inputs.x),) or not np.isfinite(p).all():
-                raise ValueError('The model\'s "mu" must be a finite number for each row of "x".')
-            return p.T[:, None]
-        p = np.stack([1 - p.T, p.T], axis=1) if p.ndim == 2 else p.transpose(1, 2, 0)
-        if p.shape[:2] != (len(inputs.x), len(inputs.coords["class"])):
+        if p.shape[1:] not in ((len(inputs.x),), (len(inputs.x), len(inputs.coords["class"]))):
             raise ValueError(
-                'The model\'s "p" must have a row for each row of "x" and a column for each '
-                'class. Anything that varies by row must come from a pm.Data: "x", or one named '
-                "as a column of the table (with _idx, for categories)."
+                f'The model\'s "{self._name}" must have a row for each row of "x", and any columns '
+                'must be the classes. Anything that varies by row must come from a pm.Data: "x", '
+                "or one named as a column of the table (with _idx, for categories)."
             )
-        if not (p.min(initial=0) >= 0 and np.allclose(p.sum(1), 1)):
+        if self._name == "mu" and not np.isfinite(p).all():
+            raise ValueError('The model\'s "mu" must be finite.')
+        sums_to_one = p.ndim == 2 or np.allclose(p[:2].sum(-1), 1)
+        if self._name == "p" and not (
+            sums_to_one and p.min(initial=0) >= 0 and p.max(initial=0) <= 1
+        ):
             raise ValueError(
                 'The model\'s "p" must be probabilities. Apply a sigmoid or a softmax.'
             )
@@ -210,23 +211,25 @@ class CustomPredictor:
 
         def average(at: np.ndarray, points: np.ndarray, shares: np.ndarray) -> None:
             for block in blocks(len(at), BLOCK // (count * shares.shape[1])):
-                flat = points[block].reshape(-1, x.shape[1])
+                flat, weights = points[block].reshape(-1, x.shape[1]), shares[block]
                 inputs = Inputs(rows, flat, positions[at[block]].repeat(shares.shape[1]))
-                p = self.probabilities(inputs, chosen).reshape(*shares[block].shape, -1, count)
+                p = self.probabilities(inputs, chosen).reshape(count, *weights.shape, -1)
                 if outcome.numeric:
-                    output = LinearOutput((p - centre) / scale, None, shares[block])
+                    output = LinearOutput((np.moveaxis(p, 0, -1) - centre) / scale, None, weights)
                     result[at[block]] = outcome.parameters(output, own)
-                else:
-                    result[at[block]] = np.einsum("nq,nqcs->ncs", shares[block], p).clip(FLOOR)
+                    continue
+                p = np.einsum("nq,snqc->ncs", weights, p)
+                result[at[block]] = (p if p.shape[1] > 1 else np.hstack([1 - p, p])).clip(FLOOR)
 
         has_gaps = np.isnan(x).any(1)
         whole, partial = np.flatnonzero(~has_gaps), np.flatnonzero(has_gaps)
         average(whole, x[whole, None], np.ones((len(whole), 1)))
         if len(partial):
+            points = POINTS if len(rows.x) <= MANY_ROWS else FEWER_POINTS
             rows.mixture.components.map(
-                lambda block, gaps: average(partial[block], *_points(gaps)),
+                lambda block, gaps: average(partial[block], *_points(gaps, points)),
                 x[partial],
-                POINTS * x.shape[1],
+                points * x.shape[1],
             )
         return result
 
@@ -246,18 +249,18 @@ def _training_inputs(rows: EncodedTable) -> tuple[Inputs, np.ndarray]:
     ), shares
 
 
-def _points(gaps: Conditional) -> tuple[np.ndarray, np.ndarray]:
+def _points(gaps: Conditional, size: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
     """Completed rows (row, point, feature), and their shares (row, point)."""
     count, _, width = gaps.means.shape
-    offsets = _normal_points(width)[:, : gaps.roots.shape[2]] @ gaps.roots
+    offsets = _normal_points(width, size)[:, : gaps.roots.shape[2]] @ gaps.roots
     points = gaps.means[:, :, None] + offsets[gaps.pattern]
-    return points.reshape(count, -1, width), gaps.responsibilities.repeat(POINTS, axis=1) / POINTS
+    return points.reshape(count, -1, width), gaps.responsibilities.repeat(size, axis=1) / size
 
 
 @cache
-def _normal_points(axes: int) -> np.ndarray:
-    """Antithetic points, with exactly unit covariance in each run of POINTS / 2 axes."""
-    rng, half = np.random.default_rng(0), POINTS // 2
+def _normal_points(axes: int, size: int = POINTS) -> np.ndarray:
+    """Antithetic points, with exactly unit covariance in each run of size / 2 axes."""
+    rng, half = np.random.default_rng(0), size // 2
     runs = [np.linalg.qr(rng.standard_normal((half, half)))[0] for _ in range(0, axes, half)]
     points = np.hstack(runs) * np.sqrt(half)
     return np.vstack([points, -points])
@@ -281,7 +284,7 @@ def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
     alone, together = (
         probabilities(Inputs(fit.rows, x[:count], position.repeat(count)), draw) for count in (1, 4)
     )
-    if not np.allclose(alone[0], together[0], atol=1e-6):
+    if not np.allclose(alone[0, 0], together[0, 0], atol=1e-6):
         raise ValueError(
             'A row\'s result must depend on that row of "x" alone. Do not centre or scale "x" in '
             "the model: it comes centred and scaled."

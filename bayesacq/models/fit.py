@@ -20,6 +20,7 @@ from bayesacq.features.feature_model import Points
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.checks import Verdict, check_posterior
 from bayesacq.inference.density import Density
+from bayesacq.inference.laplace import transported
 from bayesacq.inference.mode import Gaussian, find_gaussian
 from bayesacq.inference.posterior import Inference, Posterior, wants_start
 from bayesacq.inference.prior import sample_prior
@@ -92,8 +93,10 @@ class DeclaredFitter(Fitter):
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
         rows, start = self.with_coords(rows), self._start if wants_start(self.inference) else None
         with self.density(rows) as density:
-            posterior = self.inference.posterior(density, rng, start)
-            derived = self.classifier.derived_draws(Fit(table, rows, posterior, self))
+            return self.finished(table, rows, self.inference.posterior(density, rng, start))
+
+    def finished(self, table: Table, rows: EncodedTable, posterior: Posterior) -> "Fit":
+        derived = self.classifier.derived_draws(Fit(table, rows, posterior, self))
         return Fit(table, rows, replace(posterior, draws=posterior.draws | derived), self)
 
     def using(self, inference: Inference) -> "DeclaredFitter":
@@ -256,10 +259,16 @@ class Fit(Belief):
         return replace(self, posterior=Posterior(draws))
 
     def resampled(self, index: np.ndarray) -> Self:
-        return self.with_draws({name: v[index] for name, v in self.posterior.draws.items()})
+        return replace(self, posterior=self.posterior.take(index))
 
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
         return self.fitter.fit_rows(self.table, rows, rng)
+
+    def moved(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
+        with self.fitter.density(rows := self.fitter.with_coords(rows)) as density:
+            if (posterior := transported(self.posterior, density)) is not None:
+                return self.fitter.finished(self.table, rows, posterior)
+        return self.refitted(rows, rng)
 
     def __repr__(self) -> str:
         return (

@@ -52,7 +52,7 @@ class LinearDensity(ClosedFormDensity):
     Along each of the `axes`, the weights have the precision ridge · tr Σ / spectrum^alignment.
     """
 
-    held = False
+    held, takes_single = False, True
 
     def __init__(
         self,

@@ -321,7 +321,11 @@ class Study:
         return pd.DataFrame({"decision": decisions, "risk": losses}, ids)
 
     def policy(
-        self, budget: float | None = None, *, prices: Mapping[Any, Any] | None = None
+        self,
+        budget: float | None = None,
+        *,
+        prices: Mapping[Any, Any] | None = None,
+        look_ahead: bool = True,
     ) -> Policy:
         """A frozen rule for new cases, by this study's posterior, criterion and prices.
 
@@ -331,6 +335,8 @@ class Study:
             The most to spend on each case. The study's own budget plays no part.
         prices : mapping, optional
             Prices for cases, where they differ from the table's. None takes an item off sale.
+        look_ahead : bool
+            Whether a test is valued with those that it may lead to. Without, advice is quicker.
 
         Examples
         --------
@@ -339,7 +345,7 @@ class Study:
         """
         check_type("prices", prices, Mapping, "a mapping by name")
         table, budget = self.table.with_prices(prices or {}), _read_budget(budget)
-        return Policy.of(self.fit, self.criterion, table, self._parts.kinds, budget)
+        return Policy.of(self.fit, self.criterion, table, self._parts.kinds, budget, look_ahead)
 
     def __repr__(self) -> str:
         limit = "" if self.budget is None else f" of {self.budget:,.6g}"

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayesacq.features.bases.basis import Basis, Terms, cell_moments, squared_distances
+from bayesacq.features.bases.basis import Basis, Terms, cell_moments
+from bayesacq.features.clusters import cluster_centres
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 
 CONSTANT = 0.25
 JITTER = 1e-4
-LLOYD_ROUNDS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +75,4 @@ def length_scale_gradient(
 
 
 def inducing_points(features: MixtureFit, count: int) -> np.ndarray:
-    """The centres of k-means, seeded as in k-means++; or every distinct row, if they are few."""
-    rows = np.unique(cell_moments(features.x[features.sample], features)[0].round(9), axis=0)
-    if len(rows) <= count:
-        return rows
-    rng, squares, chosen = np.random.default_rng(0), np.full(len(rows), 1e9), []
-    for _ in range(count):
-        chosen.append(rng.choice(len(rows), p=squares / squares.sum()))
-        squares = np.minimum(squares, ((rows - rows[chosen[-1]]) ** 2).sum(1))
-    centres = rows[chosen]
-    for _ in range(LLOYD_ROUNDS):
-        members = squared_distances(rows, centres).argmin(1) == np.arange(count)[:, None]
-        used = members.any(1)
-        centres[used] = members[used] @ rows / members[used].sum(1, keepdims=True)
-    return centres
+    return cluster_centres(cell_moments(features.x[features.sample], features)[0], count)

@@ -62,6 +62,15 @@ class Components:
         centred = self.means - self.weights @ self.means
         return np.tensordot(self.weights, self.covariances, 1) + centred.T * self.weights @ centred
 
+    @property
+    def most_axes(self) -> int:
+        """Of a conditional's root."""
+        return self.means.shape[1]
+
+    def axes_for(self, first: np.ndarray) -> int:
+        """How many of a root's axes the gaps marked `first` depend on."""
+        return int(first.sum(1).max())
+
     @cached_property
     def _log_constants(self) -> np.ndarray:
         return np.log(self.weights) - 0.5 * np.linalg.slogdet(self.covariances)[1]
@@ -121,13 +130,21 @@ class Components:
         order = np.argsort(pattern, kind="stable")
         is_new = np.diff(pattern[order], prepend=-1) > 0
         each = len(self.weights) * max(width, x.shape[1])
-        block = np.cumsum(each * (1 + is_new * gaps.sum(1).max(initial=0))) // BLOCK
+        block = (
+            np.cumsum(each * (1 + is_new * min(gaps.sum(1).max(initial=0), self.most_axes)))
+            // BLOCK
+        )
         parts = np.split(order, np.flatnonzero(np.diff(block)) + 1)
 
         def run(rows: np.ndarray) -> T:
             return function(rows, self.condition(x[rows], None if first is None else first[rows]))
 
         return map_blocks(run, parts)
+
+
+def gap_patterns(x: np.ndarray) -> np.ndarray:
+    """For each row, a number that it shares with the rows that have the same gaps."""
+    return _patterns(_codes(x, None))
 
 
 def _codes(x: np.ndarray, first: np.ndarray | None) -> np.ndarray:

@@ -1,11 +1,11 @@
 """The quick way to the optimum of the mixture's default model, and the choice of its size."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
+from bayesacq.features.clusters import cluster_centres
 from bayesacq.features.gaussian_mixture.components import Components, Conditional
 
 WEIGHT_CONCENTRATION = 2.0  # of the Dirichlet prior
@@ -130,13 +130,9 @@ def _start(x: np.ndarray, structure: Structure) -> Components:
     single = Components(np.ones(1), np.zeros((1, x.shape[1])), spread)
     if size == 1:
         return single
-    from sklearn.cluster import KMeans  # slow to import
-    from sklearn.exceptions import ConvergenceWarning
-
     single = run_em(x, replace(structure, components=1), single, iterations=5)
-    filled = single.moments(x)[0]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows
-        centres = KMeans(size, n_init=2, random_state=0).fit(filled).cluster_centers_
+    centres = cluster_centres(single.moments(x)[0], size)
+    centres = np.resize(centres, (size, x.shape[1]))  # if there are few distinct rows
     return Components(np.full(size, 1 / size), centres, single.covariances.repeat(size, 0))
 
 

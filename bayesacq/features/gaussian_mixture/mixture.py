@@ -20,6 +20,7 @@ from bayesacq.features.gaussian_mixture.em import (
     feature_variances,
     run_em,
 )
+from bayesacq.features.gaussian_mixture.factor_normal import MIN_FEATURES, FactorNormal, rank_for
 from bayesacq.features.gaussian_mixture.model import declare_mixture
 from bayesacq.features.gaussian_mixture.sampling import sample_gaps
 from bayesacq.inference.density import Density
@@ -34,6 +35,8 @@ POOLED_DRAWS = 4
 @dataclass(frozen=True)
 class Mixture:
     """A Gaussian mixture over the features, which says what each gap may hold.
+
+    With more than 200 features, the default is one Gaussian with up to 40 factors.
 
     Parameters
     ----------
@@ -90,6 +93,11 @@ class MixtureFit:
     def updated(self, x: np.ndarray) -> "MixtureFit":
         return self if np.array_equal(x, self.x, equal_nan=True) else replace(self, x=x, start=self)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the default mixture is a `FactorNormal`."""
+        return self.x.shape[1] > MIN_FEATURES and self.settings == Mixture()
+
     @cached_property
     def structure(self) -> Structure:
         if self.start is not None:
@@ -105,6 +113,8 @@ class MixtureFit:
             groups[:, None] == groups,
             min(settings.rank, x.shape[1]) if settings.covariance == "low_rank" else None,
         )
+        if self.is_wide:
+            return replace(structure, shrinkage=SHRINKAGES[0], rank=rank_for(x))
         return choose_structure(
             x, self.view_of, structure, settings.components is None, settings.shrinkage is None
         )
@@ -121,9 +131,11 @@ class MixtureFit:
         """The features' variances along their main axes, and those axes as columns.
 
         They are those of Σ E[x xᵀ | observed cells], so one more cell moves them by one row's
-        worth, also when it fills the last gap.
+        worth, also when it fills the last gap. Of a wide table, they are the `FactorNormal`'s.
         """
         x = self._sampled_x
+        if self.is_wide:
+            return np.linalg.eigh(self.components.covariance)
         scatter = expected_scatter(x, self.components) if np.isnan(x).any() else x.T @ x
         imagined = SHRINKAGES[0] * np.diag(feature_variances(x))
         return np.linalg.eigh((scatter + imagined) / (len(x) + SHRINKAGES[0]))
@@ -164,6 +176,8 @@ class MixtureFit:
         return {}
 
     def __repr__(self) -> str:
+        if self.is_wide:
+            return f"One Gaussian with {self.structure.rank} factors"
         return (
             f"Mixture of {self.structure.components}, {self.settings.covariance} covariance, "
             f"shrinkage {self.structure.shrinkage:.3g}"
@@ -189,6 +203,9 @@ class MixtureFit:
 
     @cached_property
     def by_em(self) -> Components:
+        if self.is_wide:
+            start: Any = self.start and self.start.by_em
+            return FactorNormal.fitted(self._sampled_x, self.structure.variances, start)
         if self.start is None:
             return run_em(self._sampled_x, self.structure)
         return run_em(self._sampled_x, self.structure, self.start.by_em, iterations=3)

@@ -18,7 +18,7 @@ def sample_gaps(
     rng: np.random.Generator | None,
 ) -> np.ndarray:
     """`x` with the `wanted` gaps filled, shaped (row, replicate by point, feature)."""
-    uniform, normal = even_noise(len(x), sizes, wanted.sum(1).max(), rng)
+    uniform, normal = even_noise(len(x), sizes, components.axes_for(wanted), rng)
     completed = np.empty((*uniform.shape, x.shape[1]))
 
     def fill(block: np.ndarray, conditional: Conditional) -> None:

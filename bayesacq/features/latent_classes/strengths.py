@@ -10,6 +10,7 @@ import pymc as pm
 
 from bayesacq.arguments import Prior
 from bayesacq.inference.compilation import INTERPRETED
+from bayesacq.inference.scalar_priors import recognise
 
 LOG_GRID = np.linspace(-12, 12, 2401)
 
@@ -38,6 +39,8 @@ class Priors[T](NamedTuple):
 
 @lru_cache(maxsize=32)
 def tabulate(prior: Prior, name: str) -> TabulatedPrior:
+    if (usual := recognise(prior, name, {})) is not None and usual.positive:
+        return TabulatedPrior(usual(LOG_GRID)[0])
     with pm.Model(model=None) as model:
         variable = prior(name)
     if model.free_RVs != [variable]:

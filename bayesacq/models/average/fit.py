@@ -1,7 +1,7 @@
 """The members' draws, pooled in proportion to their weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -83,21 +83,24 @@ class AverageFitter(Fitter):
         return {name: value for name, value in vars(self).items() if name != "_weighed"}
 
 
+@dataclass(frozen=True, eq=False)
 class Members:
     """Each member's fit to some rows, made when it is first needed."""
 
-    def __init__(self, fitter: AverageFitter, table: Table, rows: EncodedTable, seed: int) -> None:
-        self.fitter, self.table, self.rows, self._seed = fitter, table, rows, seed
-        self._fits: dict[int, Belief] = {}
+    fitter: AverageFitter
+    table: Table
+    rows: EncodedTable
+    seed: int
+    _fits: dict[int, Belief] = field(default_factory=dict)
 
     def __getitem__(self, at: int) -> Belief:
         if at not in self._fits:
             fitter, inference = list(self.fitter.fitters.values())[at], self.fitter.inference
-            if at and isinstance(inference, Laplace):  # the first's are also there to be read
+            if at and isinstance(inference, Laplace):  # the first's draws are also for reading
                 share = 0.25 if self.fitter.weights[at] < 0.4 else 0.5
                 draws = max(int(share * inference.draws), MIN_DRAWS)
                 fitter = fitter.using(replace(inference, draws=draws))
-            rng = np.random.default_rng([self._seed, at])
+            rng = np.random.default_rng([self.seed, at])
             self._fits[at] = fitter.fit_rows(self.table, self.rows, rng)
         return self._fits[at]
 
@@ -220,6 +223,11 @@ class AverageFit(Belief):
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "AverageFit":
         seed = int(rng.integers(2**63))
         return self.of(Members(self.fits.fitter, self.table, rows, seed), self.weights)
+
+    def moved(self, rows: EncodedTable, rng: np.random.Generator) -> Self:
+        fits = {at: self.fits[at].moved(rows, rng) for at in self._present}
+        members = Members(self.fits.fitter, self.table, rows, int(rng.integers(2**63)), fits)
+        return replace(self, rows=rows, fits=members)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.fits[0], name) if name in OF_FIRST else self.__getattribute__(name)

@@ -9,27 +9,49 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 MAX_ROWS = 1500
 MAX_COPIES = 4
 MIN_WEIGHT = 0.1  # below it a member is not worth fitting
-ROUNDS = 300
+# In nats a row. In a table of many rows, a member takes longer and must earn more.
+LEAST_GAIN, MANY_ROWS = {False: 0.001, True: 0.005}, 8000
+ROUNDS = 200
 
 type HeldOut = Callable[[np.ndarray, np.ndarray], np.ndarray]  # as `Belief.held_out`
 
 
-def stack(likelihood: np.ndarray, counts: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:
-    """The w that maximises counts · log(likelihood @ w) + prior_counts · log w, by EM.
+def stack(
+    likelihood: np.ndarray, counts: np.ndarray, prior_counts: np.ndarray, least_gain: float = 0.0
+) -> np.ndarray:
+    """The w that maximises counts · log(likelihood @ w) + prior_counts · log w.
 
-    Members with less than `MIN_WEIGHT` are dropped, the lightest first.
+    The lightest member is dropped while it has less than `MIN_WEIGHT`. So is any but the first
+    that lowers the log loss of a row by less than `least_gain`.
     """
-    weights = np.full(likelihood.shape[1], 1 / likelihood.shape[1])
-    while True:
-        for _ in range(ROUNDS):
-            weights = weights * (counts / (likelihood @ weights) @ likelihood) + prior_counts * (
-                weights > 0
-            )
-            weights /= weights.sum()
-        lightest = np.where(weights > 0, weights, np.inf).argmin()
-        if weights[lightest] >= min(MIN_WEIGHT, 0.5 / len(weights)):
-            return weights
-        weights[lightest] = 0
+
+    def without(member: int) -> np.ndarray:
+        return _by_em(likelihood, counts, prior_counts, (weights > 0) & (members != member))
+
+    def score(weights: np.ndarray) -> float:
+        return float(np.average(np.log(likelihood @ weights), weights=counts))
+
+    members = np.arange(likelihood.shape[1])
+    weights = _by_em(likelihood, counts, prior_counts, members >= 0)
+    while len(present := members[weights > 0]) > 1:
+        if weights[lightest := present[weights[present].argmin()]] < MIN_WEIGHT:
+            weights = without(lightest)
+            continue
+        simpler = max(map(without, present[present > 0]), key=score)
+        if score(weights) - score(simpler) >= least_gain:
+            break
+        weights = simpler
+    return weights
+
+
+def _by_em(
+    likelihood: np.ndarray, counts: np.ndarray, prior_counts: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
+    weights = allowed / allowed.sum()
+    for _ in range(ROUNDS):
+        weights = weights * (counts / (likelihood @ weights) @ likelihood) + prior_counts * allowed
+        weights /= weights.sum()
+    return weights
 
 
 def learn_weights(
@@ -39,7 +61,8 @@ def learn_weights(
     positions, x = hidden_like(rows, gaps, np.random.default_rng(0))
     likelihood = np.column_stack([held_out(positions, x) for held_out in members]).astype(float)
     counts = np.full(len(positions), rows.labelled.sum() / len(positions))
-    return stack(likelihood / likelihood.max(1, keepdims=True) + 1e-12, counts, prior_counts)
+    relative = likelihood / likelihood.max(1, keepdims=True) + 1e-12
+    return stack(relative, counts, prior_counts, LEAST_GAIN[len(rows.x) > MANY_ROWS])
 
 
 def hidden_like(

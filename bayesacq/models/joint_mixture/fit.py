@@ -223,8 +223,7 @@ class JointFit(Belief):
         return replace(self, rows=rows)
 
     def resampled(self, index: np.ndarray) -> Self:
-        draws = {name: values[index] for name, values in self.posterior.draws.items()}
-        return replace(self, posterior=Posterior(draws))
+        return replace(self, posterior=self.posterior.take(index))
 
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "JointFit":
         return self.fitter.fit_rows(self.table, rows, rng)

@@ -74,6 +74,7 @@ class Policy:
         priced: Table,
         kinds: Collection[str],
         budget: float | None,
+        look_ahead: bool,
     ) -> Self:
         """`priced` is the fit's table, with the prices for cases."""
         if criterion.unit is None:
@@ -87,7 +88,7 @@ class Policy:
         with serial_blas():
             outlook = Outlook.of(fit, loss if in_money or loss.numeric else Entropy())
         threshold = None if in_money else criterion.threshold
-        search = Search(outlook, threshold, Pointers(outlook, prices.gaps))
+        search = Search(outlook, threshold, Pointers(outlook, prices.gaps), look_ahead)
         return cls(budget, fit, loss, prices, search, Novelty.of(fit))
 
     @property

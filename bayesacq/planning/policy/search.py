@@ -62,6 +62,7 @@ class Search:
     outlook: Outlook
     threshold: float | None
     pointers: Pointers
+    look_ahead: bool = True
 
     def choose(self, states: States) -> Choice:
         """Equal states are searched once, and the rest in blocks of bounded memory."""
@@ -113,7 +114,7 @@ class Search:
         bar = self._bar(price[np.arange(count), net.argmax(1)])
         close = np.flatnonzero(~is_exact & (net.max(1) < CLOSE_CALL * bar) & (bar > 0))
         close = close[np.isfinite(price[close]).any(1)]
-        if len(close):
+        if len(close) and self.look_ahead:
             saving = by_item(top.branches.saving, 0.0)[close]
             now = means.of(close)
             net[close] = self._refined(states[close], now, net[close], saving, yields[close])
@@ -170,7 +171,7 @@ class Search:
                     first = levels[0].item[levels[0].branches.origin]
                     allowed = allowed | self.pointers.partners[first]
                 wanted &= allowed
-            if not wanted.any():
+            if not wanted.any() or (levels and not self.look_ahead):
                 return _Tree(levels, broad, whole)
             points = LATER_POINTS if levels else FIRST_POINTS
             levels.append(self.outlook.order(states, means, wanted, root, points))
