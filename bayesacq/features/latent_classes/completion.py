@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayesacq.features.feature_model import Points
+from bayesacq.features.gaussian_mixture.components import gap_patterns
 from bayesacq.features.gaussian_mixture.sampling import even_noise
 from bayesacq.features.latent_classes.density import JointDensity, Parameters, relative
 from bayesacq.features.latent_classes.families import Layout
@@ -27,11 +28,11 @@ def complete(
 ) -> Points:
     """See `FeatureFit`. The weights are the same for every draw: those of their mean."""
     density, count = JointDensity(parameters), sizes[0] * sizes[1]
-    packed = np.packbits(wanted, axis=1)
-    _, first, group = np.unique(packed.view(f"V{packed.shape[1]}"), True, True)
+    group = gap_patterns(np.where(wanted, np.nan, 0))
+    first = np.unique(group, return_index=True)[1]
     parts, exact = [], np.zeros(len(x), bool)
     for at, features in enumerate(wanted[first]):
-        rows = np.flatnonzero(group.ravel() == at)
+        rows = np.flatnonzero(group == at)
         gaps = _Gaps(layout, density, x[rows], features)
         exact[rows] = is_finite = gaps.n_outcomes <= min(MAX_OUTCOMES, 4 * count)
         if is_finite:
