@@ -18,6 +18,24 @@ def known(rows=80, seed=0, classes=2, strength=1.5):
     return truth.assign(y=np.array(["no", "yes", "maybe"])[y])
 
 
+def measured(outcome="continuous", rows=80, seed=0, noise=0.5):
+    """The features of `known`, with a label that is a number or a grade."""
+    truth, rng = known(rows, seed), np.random.default_rng(seed + 1)
+    eta = truth.iloc[:, :4] @ [0.4, -0.2, 0.4, 0.2]
+    y = eta + noise * rng.normal(size=rows)
+    labels = {
+        "continuous": 50 + 10 * y,
+        "positive": np.exp(y / 2),
+        "count": rng.poisson(np.exp(1 + y / 2)),
+        "ordinal": np.digitize(y, [-0.7, 0, 0.7]),
+    }
+    return truth.assign(y=1.0 * labels[outcome])
+
+
+def numeric_table(outcome="continuous", labelled=20, **settings):
+    return table(hide(measured(outcome), labelled), outcome=outcome, **settings)
+
+
 def hide(truth, labelled=14, hidden=0.35, seed=0):
     rng = np.random.default_rng(seed)
     df = truth.copy()

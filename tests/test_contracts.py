@@ -2,6 +2,7 @@
 
 import pickle
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,18 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
+from bayesacq.beliefs.belief import Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.fantasy import Fantasy
 from bayesacq.data.candidates import as_candidates
+from bayesacq.features.feature_model import Points
+from bayesacq.features.gaussian_mixture.factor_normal import FactorNormal
+from bayesacq.features.gaussian_mixture.sampling import sample_gaps
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.reading import read_loss
 from bayesacq.outcomes.outcome import LinearOutput
-from tests.tables import hide, known, study, table
+from tests.tables import hide, known, numeric_table, study, table
 
 NURSE = {"nurse": ba.Annotator(0.1, 0.2)}
 
@@ -28,10 +33,34 @@ def own_model(inputs):
     return model
 
 
+def own_regression(inputs):
+    with pm.Model(coords=inputs.coords) as model:
+        weights = pm.Normal("w", 0, inputs.label_scale / 2, dims="feature")
+        pm.Deterministic("mu", inputs.label_centre + pm.Data("x", inputs.x) @ weights)
+    return model
+
+
+def factor_normal(mixture):
+    components = FactorNormal.fitted(mixture.x[~np.isnan(mixture.x).any(1)][:23], np.ones(4))
+    return SimpleNamespace(
+        complete=lambda x, wanted, sizes, _, rng: Points(
+            sample_gaps(components, x, wanted, sizes, rng)
+        )
+    )
+
+
+def latent_classes(fit):
+    return SimpleNamespace(complete=lambda x, *rest: fit.complete(Cases(x, None, None), *rest))
+
+
 # By outcome, a table of that outcome.
 TABLES = {
     "two classes": lambda: table(annotators=NURSE),
     "three classes": lambda: table(hide(known(classes=3)), annotators=NURSE),
+    "ordinal": lambda: numeric_table("ordinal", annotators=NURSE),
+    "continuous": lambda: numeric_table(annotators={"nurse": ba.Annotator(0.1, 4)}),
+    "positive": lambda: numeric_table("positive", annotators=NURSE),
+    "count": lambda: numeric_table("count", annotators=NURSE),
 }
 # By name: the outcome, and what a user passes as the loss.
 LOSSES = {
@@ -39,6 +68,12 @@ LOSSES = {
     "lopsided": ("three classes", [[0, 30, 8], [10, 0, 12], [5, 20, 0]]),
     "actions": ("two classes", pd.DataFrame({"no": [8, 3, -1], "yes": [0, 3, 12]}, list("abc"))),
     "entropy": ("three classes", Entropy()),
+    "squared": ("continuous", 3),
+    "squared, of counts": ("count", 3),
+    "absolute": ("positive", ba.AbsoluteError(2)),
+    "absolute, of grades": ("ordinal", ba.AbsoluteError(2)),
+    "threshold": ("count", ba.Threshold(3, miss=5, false_alarm=3)),
+    "actions on a number": ("continuous", ba.Actions({"a": 50, "b": lambda y: max(y, 30)})),
 }
 # By name: the outcome, and the model.
 MODELS = {
@@ -46,10 +81,25 @@ MODELS = {
     "linear, three classes": ("three classes", ba.MarginalLogistic()),
     "co-training": ("two classes", ba.CoTraining()),
     "own": ("two classes", own_model),
+    "own, of a number": ("continuous", own_regression),
+    "co-training on graphs": ("three classes", ba.CoTraining(basis="graph")),
+    "co-training on features": ("two classes", ba.CoTraining(basis="linear")),
+    "joint mixture": ("three classes", ba.JointMixture()),
+    "Gaussian process": ("three classes", ba.GaussianProcess()),
+    "Gaussian process, of counts": ("count", ba.GaussianProcess()),
+    "average": (
+        "two classes",
+        ba.Average(ba.GaussianProcess(), ba.JointMixture(), own_model, trust=0),
+    ),
+    "average, of grades": ("ordinal", ba.Average(ba.MarginalLogistic(), ba.GaussianProcess())),
 }
 # By name, from encoded rows.
 FEATURE_MODELS = {
     "Gaussian mixture": lambda: EncodedTable.of(table(), ba.Mixture(components=2)).mixture,
+    "factors": lambda: factor_normal(EncodedTable.of(table(), ba.Mixture()).mixture),
+    "latent classes": lambda: latent_classes(
+        study(table(known(400)), classifier=ba.JointMixture()).fit
+    ),
 }
 
 
@@ -84,7 +134,7 @@ def test_outcome(name):
     mean = rng.normal(size=(len(rows), 2, outcome.n_outputs))
     variance, weights = rng.random(mean.shape), rng.dirichlet([1, 1], len(rows))
     with pm.Model(coords=fit.rows.coords) as model:
-        moments = (pm.math.constant(m if many else m[..., 0]) for m in (mean, variance))
+        moments = (pm.math.constant((m if many else m[..., 0]).copy()) for m in (mean, variance))
         outcome.observe(LinearOutput(*moments, weights), outcome.label_data(evidence))
     own = {name: fit.posterior.draws[name][:1] for name in outcome.own_parameters}
     fixed = pm.do(model, {name: values[0] for name, values in own.items()}) if own else model
@@ -143,7 +193,9 @@ def test_loss(name):
     # The fast sum over targets is the same.
     differences = loss.loss_differences(statistics.astype("f4"))
     assert not regret[~loss.can_change_decision(differences)].any()
-    product = np.einsum("os,tks->okt", likelihood / fit.n_draws, differences)[None]
+    factors = loss.factors(likelihood[None], None)[0] / fit.n_draws
+    # Two copies of the draws stand for independent groups.
+    product = np.einsum("os,tks->okt", factors, differences)[None].repeat(2, 0) / 2
     weights = rng.random((1, len(now))).astype("f4")
     skip = np.full(3, -1, "i4"), np.arange(len(now), dtype="i4")
     by_group, by_set = loss.total_regret(np.ascontiguousarray(product, "f4"), now, weights, skip)

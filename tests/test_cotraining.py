@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy.optimize import minimize
@@ -9,10 +10,9 @@ from scipy.special import expit
 import bayesacq as ba
 from bayesacq.criteria import precision_updates
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
+from bayesacq.features.bases.linear import VIEW_INTERCEPT_SCALE, DenseGraph, view_variances
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.models.cotraining.calibration import left_out_logits
-from bayesacq.models.cotraining.view_terms import Graph
-from bayesacq.models.priors import VIEW_INTERCEPT_SCALE
 from tests.tables import gains, hide, known, study, table
 
 IN_VIEW = np.array([[1, 1, 0, 0, 1, 0], [0, 0, 1, 1, 0, 1]])  # four features, two intercepts
@@ -20,7 +20,9 @@ INDEPENDENT = ba.Mixture(2, "views")
 
 
 def co_study(**settings):
-    return study(**{"classifier": ba.CoTraining(), "mixture": INDEPENDENT, **settings})
+    return study(
+        **{"classifier": ba.CoTraining(basis="linear"), "mixture": INDEPENDENT, **settings}
+    )
 
 
 class Paper:
@@ -28,6 +30,8 @@ class Paper:
 
     def __init__(self, fit):
         self.fit, self.views = fit, fit.fitter.classifier.view_terms(fit.rows)
+        self.graphs = self.views.basis.graphs_of(fit.rows.x)
+        self.variances = view_variances(fit.rows.x, fit.rows.view_of)
         self.w = fit.gaussian.point[-6:]
         self.learned = {name: values[0] for name, values in fit.posterior.draws.items()}
 
@@ -47,14 +51,14 @@ class Paper:
         return self.learned["agreement"] * self.views.pair_weight * np.outer(c, c)
 
     def graph(self, x, v):
-        graph, matrix = self.views.graphs[v], np.zeros((6, 6))
+        graph, matrix = self.graphs[v], np.zeros((6, 6))
         offsets = x[2 * v : 2 * v + 2] - graph.points
         kernel = np.exp(-(offsets**2).sum(1) / (2 * graph.width**2))
         matrix[2 * v : 2 * v + 2, 2 * v : 2 * v + 2] = offsets.T * kernel @ offsets
-        return self.learned["graph"] * self.views.view_variances[v] * matrix / graph.total
+        return self.learned["graph"] * self.variances[v] * matrix / graph.total
 
     def precision(self):
-        ridge = (self.learned["ridge"] * self.views.view_variances).repeat(2)
+        ridge = (self.learned["ridge"] * self.variances).repeat(2)
         total = np.diag([*ridge, *[VIEW_INTERCEPT_SCALE**-2] * 2])
         for x, labelled in zip(self.fit.rows.x, self.fit.rows.known):
             total += self.agreement(x)
@@ -88,30 +92,20 @@ class Paper:
         return 0.5 * (np.linalg.slogdet(before + added)[1] - np.linalg.slogdet(before)[1])
 
 
-def test_precision_equals_the_papers_formula_and_the_models_own_hessian():
+def test_precision_equals_the_papers_formula():
     fit = co_study().fit
     np.testing.assert_allclose(fit.precision, Paper(fit).precision(), atol=1e-5)
-    model, hyper = fit.model, fit.gaussian.point
-    point = {
-        "ridge_log__": hyper[:2],
-        "agreement_log__": hyper[2],
-        "graph_log__": hyper[3],
-        "weights": hyper[4:],
-    }
-    hessian = model.d2logp([model["weights"]], negate_output=False)
-    hessian = model.compile_fn(hessian, inputs=model.value_vars, mode=INTERPRETED)(point)
-    np.testing.assert_allclose(fit.precision, -hessian, atol=1e-5)
 
 
 @pytest.mark.usefixtures("interpreted")
 def test_without_agreement_the_classifiers_are_separate():
-    fit = co_study(classifier=ba.CoTraining(agreement=None, graph=None)).fit
+    fit = co_study(classifier=ba.CoTraining(agreement=None, graph=None, basis="linear")).fit
     paper, rows = Paper(fit), fit.rows.training
     for v in (0, 1):
         has = rows[~np.isnan(fit.rows.x[rows, 2 * v])]
         x = np.column_stack([fit.rows.x[has, 2 * v : 2 * v + 2], np.ones(len(has))])
         ridge = [
-            *[paper.learned["ridge"][v] * paper.views.view_variances[v]] * 2,
+            *[paper.learned["ridge"][v] * paper.variances[v]] * 2,
             VIEW_INTERCEPT_SCALE**-2,
         ]
         signed = x * (2 * fit.rows.label_likelihood[has, 1:] - 1)
@@ -127,7 +121,7 @@ def test_moments_against_monte_carlo():
     covariance = factor @ factor.T + 0.2 * np.eye(3)
     x = rng.multivariate_normal(mean, covariance, 400_000)
 
-    graph = Graph.of(rng.normal(size=(6, 3)), 0.9)
+    graph = DenseGraph.of(rng.normal(size=(6, 3)), 0.9)
     offsets = x[:, None] - graph.points
     kernel = np.exp(-(offsets**2).sum(-1) / (2 * 0.9**2))
     sampled = np.einsum("nj,nja,njb->ab", kernel, offsets, offsets) / len(x)
@@ -190,7 +184,10 @@ def test_a_view_of_an_unlabelled_row_has_value_only_under_co_training():
             (ranking["kind"] == "view") & ranking["row"].isin(bystanders), "gain"
         ].max()
 
-    assert worth(ba.CoTraining(agreement=partial(pm.Gamma, alpha=100, beta=300))) > 1e-3
+    assert (
+        worth(ba.CoTraining(agreement=partial(pm.Gamma, alpha=100, beta=300), basis="linear"))
+        > 1e-3
+    )
     assert worth(ba.MarginalLogistic()) == 0
 
 
@@ -240,3 +237,38 @@ def test_three_classes_three_views_and_every_kind(criterion):
     )
     assert (run.predict().idxmax(axis=1) == truth["y"])[40:].mean() > 0.6
     assert (run.rank().groupby("kind")["gain"].max()[list(kinds)] > 0).all()
+
+
+@pytest.mark.parametrize("basis", ["linear", "graph", None])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_pymc_model_makes_the_same_predictions(basis, classes):
+    run = study(table(hide(known(classes=classes))), classifier=ba.CoTraining(basis=basis))
+    model, draw = run.fit.model, run.fit.posterior.draws["weights"][7]
+    p = model["p"].eval({model["weights"]: draw}, mode=INTERPRETED)
+    ours = run.fit.probabilities(np.arange(80), [7])[..., 0]
+    np.testing.assert_allclose(p, ours if classes > 2 else ours[:, 1], atol=1e-4)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_precision_may_be_fixed():
+    fixed = ba.CoTraining(agreement=lambda name: 0.002, basis="linear")
+    run = study(classifier=fixed, inference=ba.Laplace(128))
+    assert (run.fit.idata["posterior"]["agreement"] == 0.002).all()
+    assert run.rank()["gain"].iloc[0] > 0
+
+
+def test_a_graph_basis_follows_a_shape_that_no_plane_does():
+    """Two rings in each view, and eight labels. A third of the rows lack a view."""
+    rng = np.random.default_rng(0)
+    y, angles = np.arange(400) % 2, rng.uniform(0, 2 * np.pi, (400, 2))
+    radius = 1 + y[:, None] + rng.normal(0, 0.08, (400, 2))
+    x = np.stack([radius * np.cos(angles), radius * np.sin(angles)], -1).reshape(400, 4)
+    truth = pd.DataFrame(x, columns=["a1", "a2", "b1", "b2"]).assign(y=y)
+    on = table(hide(truth[:300], labelled=8, hidden=0.17))
+
+    def errors(basis):
+        new = study(on, classifier=ba.CoTraining(basis=basis)).predict(truth[300:])
+        return (new.idxmax(axis=1) != y[300:]).mean()
+
+    assert max(errors("graph"), errors(None)) < 0.05
+    assert errors("linear") > 0.3

@@ -1,4 +1,4 @@
-"""The NumPy density against the PyMC model that it stands in for."""
+"""The NumPy densities against the PyMC models that they stand in for."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ import pytest
 import bayesacq as ba
 from bayesacq.inference import compilation
 from bayesacq.inference.density import Density
-from tests.tables import hide, known, study, table
+from tests.tables import hide, known, numeric_table, study, table
 
 
 def annotated():
@@ -27,6 +27,10 @@ CASES = {
     "complete": (lambda: table(hide(known(classes=3), hidden=0)), {"alignment": None}),
     "no labels": (lambda: table(hide(known(), labelled=0), classes=["no", "yes", "?"]), {}),
     "annotator": (annotated, {"link": "probit", "ridge": None}),
+    **{
+        name: (partial(numeric_table, name), {})
+        for name in ("ordinal", "continuous", "positive", "count")
+    },
     "other priors": (
         table,
         {
@@ -99,3 +103,32 @@ def test_the_defaults_compile_nothing(monkeypatch):
     )
     ba.Study(table()).rank()
     assert modes == {compilation.INTERPRETED}
+
+
+HELD = {
+    "process": (table, ba.GaussianProcess(inducing=6)),
+    "process, three classes": (
+        CASES["three classes"][0],
+        ba.GaussianProcess(relevance=None, inducing=6),
+    ),
+    "process, a number": (numeric_table, ba.GaussianProcess(inducing=6)),
+    "co-training": (annotated, ba.CoTraining(ridge_per="weight")),
+    "co-training, pooled": (CASES["three classes"][0], ba.CoTraining()),
+    "co-training, graph": (table, ba.CoTraining(basis="graph", ridge_per="shared")),
+}
+
+
+@pytest.mark.parametrize("case", HELD)
+@pytensor.config.change_flags(mode=compilation.INTERPRETED)
+def test_a_closed_form_with_held_hyperparameters_equals_the_declared_model(case):
+    make_table, model = HELD[case]
+    rows = study(make_table(), classifier=model).fit.rows
+    ours, truth = model.closed_form(rows)(rows), Density(model.declare(rows))
+    assert (ours.hyper_count, ours.held) == (truth.hyper_count, truth.held)
+    points = ours.start + 0.3 * np.random.default_rng(0).normal(size=(3, len(ours.start)))
+    points[:, : ours.hyper_count] = points[0, : ours.hyper_count]
+    for found, expected in zip(
+        (*ours(points), *ours.curvature(points[0]), ours.hyper_gradient(points)),
+        (*truth(points), *truth.curvature(points[0]), truth.hyper_gradient(points)),
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
