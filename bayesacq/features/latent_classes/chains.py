@@ -51,3 +51,8 @@ class Chains:
         given = gibbs.repeated(self.statistics, each)
         state = gibbs.update(self.layout, self.state.repeated(each), given, rng)
         return state, gibbs.draw(self.layout, state, given, rng)
+
+    def means(self) -> tuple[State, Parameters]:
+        """One for each chain, given the rows' components."""
+        state = gibbs.update(self.layout, self.state, self.statistics, None)
+        return state, gibbs.draw(self.layout, state, self.statistics, None)

@@ -276,4 +276,6 @@ class AverageFit(Belief):
 
     @cached_property
     def _for_cases(self) -> "AverageFit":
-        return self.of(self.fits, self.fits.fitter.weights_for_cases).with_rows(self.rows)
+        weights = self.fits.fitter.weights_for_cases
+        fits = {at: self.fits[at].for_cases() for at in np.flatnonzero(weights).tolist()}
+        return self.of(replace(self.fits, _fits=fits), weights).with_rows(self.rows)

@@ -69,12 +69,13 @@ class JointFitter(Fitter):
             if (inference := self.settings.inference) is not None:
                 posterior = inference.posterior(Density(self.declare(rows)), rng, None)
                 return JointFit(table, rows, posterior, self)
-            at = self.fitted_rows(rows)
-            sampler = Sampler(self.layout, rows.x[at], rows.label_likelihood[at], CHAINS)
-            chains = self.chains.swept(sampler, SWEEPS, rng)
+            chains, at = self.chains, self.fitted_rows(rows)
+            if not self._is_reference(rows):
+                sampler = Sampler(self.layout, rows.x[at], rows.label_likelihood[at], CHAINS)
+                chains = chains.swept(sampler, SWEEPS, rng)
             drawn = chains.draws(-(-self.settings.draws // CHAINS), rng)
             posterior = Posterior(graph.as_draws(self.layout, *drawn), CHAINS)
-            return JointFit(table, rows, posterior, self)
+            return JointFit(table, rows, posterior, self, chains)
 
     def fitted_rows(self, rows: EncodedTable) -> np.ndarray:
         """Positions of the labelled rows, and of some unlabelled ones."""
@@ -120,6 +121,12 @@ class JointFitter(Fitter):
             fits.append((out, layout, JointDensity(parameters)))
         return fits
 
+    def _is_reference(self, rows: EncodedTable) -> bool:
+        return all(
+            np.array_equal(getattr(rows, name), getattr(self.reference_rows, name), equal_nan=True)
+            for name in ("x", "label_likelihood")
+        )
+
     def _layout(self, rows: EncodedTable, evidence: np.ndarray) -> Layout:
         at = np.union1d(rows.mixture.sample, np.flatnonzero(rows.labelled))
         return choose_layout(rows.x[at], rows.encoder.column_of, evidence[at], *self.settings[:2])
@@ -141,6 +148,7 @@ class JointFit(Belief):
     rows: EncodedTable
     posterior: Posterior
     fitter: JointFitter
+    chains: Chains | None = None  # under Gibbs sampling
 
     @cached_property
     def model(self) -> pm.Model:
@@ -194,6 +202,13 @@ class JointFit(Belief):
         index = np.arange(self.n_draws)[draws]
         some = self._parameters.take(draws=index[:: -(-len(index) // COMPLETING_DRAWS)])
         return complete(self.fitter.layout, some, cases.x, wanted, sizes, rng)
+
+    def for_cases(self) -> Self:
+        """Each chain's mean in place of its draws, which a case cannot tell apart."""
+        if self.chains is None:
+            return self
+        draws = graph.as_draws(self.fitter.layout, *self.chains.means())
+        return replace(self, posterior=Posterior(draws, CHAINS))
 
     def prior(self) -> Self:
         return replace(self, posterior=sample_prior(self.model))
