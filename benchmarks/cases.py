@@ -1,4 +1,4 @@
-"""Advice on one case at a time, by the protocols of Turney, Covert and others, and AFA-Benchmark."""
+"""Advice on single cases, by the protocols of Turney, Covert and others, and AFA-Benchmark."""
 
 import warnings
 from itertools import combinations
@@ -91,7 +91,7 @@ def advice_speed(bench):
 
 
 def on_a_budget(train, test, label, budgets, seed, views=None):
-    """Every view costs 1, and the budget is spent. Gives each budget's replay, and all features'."""
+    """Every view costs 1, and the budget is spent. Gives a replay for each, then all known."""
     views = views or {column: [column] for column in train.columns.drop(label)}
     table = ba.Table(train, label=label, views=views, prices=dict.fromkeys(views, 1))
     study = ba.Study(table, criterion=ba.PredictiveInformation(), random_seed=seed)
@@ -138,7 +138,7 @@ def cube_rows(count, rng, width=20):
 
 def run_cube(bench, seed):
     rng = np.random.default_rng(seed)
-    train, test = (cube_rows(count, rng) for count in ((100, 20) if bench.quick else (600, 600)))
+    train, test = (cube_rows(count, rng) for count in ((100, 20) if bench.quick else (600, 500)))
     return [
         judged(*one)
         for one in on_a_budget(train, test, "y", BUDGETS[: 1 if bench.quick else 3], seed)

@@ -16,7 +16,7 @@ def long_run(bench, study):
 
 
 def run(bench, table, replay):
-    study = ba.Study(bench.load(table).replay(replay), random_seed=0)
+    study = ba.Study(bench.load(table).replay(replay), ba.MarginalLogistic(), random_seed=0)
     seeds = {seed: {"random_seed": seed} for seed in range(1, 3 if bench.quick else 11)}
     rankings = [study.variant(**parts).rank().set_index("purchase") for parts in seeds.values()]
     long, sound = long_run(bench, study)

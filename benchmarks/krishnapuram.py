@@ -12,7 +12,6 @@ from benchmarks.harness import SPEND_ALL, interval
 CRITERIA = {
     "random": ba.Random(),
     "information": ba.InformationGain(),
-    "information, plug-in": ba.InformationGain(plug_in=True),
     "predictive information": ba.PredictiveInformation(),
     "risk reduction": ba.RiskReduction(SPEND_ALL),
 }
@@ -35,7 +34,7 @@ def run(bench, seed):
     results = []
     for stage, count in STAGES.items():
         labels = 16 if stage == "100 labels" else 100
-        table = lacking_views(known, seed, 700, labels, 0.6, prices=prices)
+        table = ba.Table(**lacking_views(known, seed, 700, labels, 0.6), prices=prices)
         labelled = table.ids[:labels]
 
         def wanted(ranking, stage=stage, labelled=labelled):
@@ -48,7 +47,6 @@ def run(bench, seed):
             table,
             ba.CoTraining(),
             kinds=kinds,
-            mixture=ba.Mixture(1, shrinkage=64),
             inference=ba.Laplace(512),
             random_seed=seed,
         )

@@ -34,7 +34,7 @@ def test_gains_of_labels_equal_the_gaussian_closed_form():
     assert run.risk == pytest.approx(10 * np.trace(among), rel=0.03)
     for source, error in {"y": 0, "strip": 0.7}.items():
         exact = 10 * (among**2).sum(0) / (np.diag(among) + error**2)
-        found = run.rank().query("item == @source").set_index("row").loc[truth.index[6:]]
+        found = run.rank().groupby("item").get_group(source).set_index("row").loc[truth.index[6:]]
         scores = (found["gain"] - exact) / found["mcse"]
         assert np.sqrt((scores**2).mean()) < 2
         assert found["gain"].sum() == pytest.approx(exact.sum(), rel=0.08)
@@ -87,7 +87,9 @@ def test_known_values_of_information():
         ("y", 2, 0.39559),
         ("ten observations", 1, 0.07233),
     ]:
-        [[gain, mcse]] = found.query("item == @item and row == @row")[["gain", "mcse"]].to_numpy()
+        [[gain, mcse]] = found.loc[
+            (found["item"] == item) & (found["row"] == row), ["gain", "mcse"]
+        ].to_numpy()
         assert gain == pytest.approx(exact, abs=3 * mcse), (item, row)
         assert mcse < 0.15 * exact
 

@@ -29,12 +29,18 @@ def make_replay(
     Rows are shuffled. The first `labelled` keep their label, the labels of the next `for_sale`
     can be bought, and the next `targets` are judged. Each view of each row is hidden with
     probability `hidden`. Other arguments go to `Table`.
+
+    Examples
+    --------
+    >>> len(ba.make_replay(truth, label="diagnosis", for_sale=20, targets=20).targets)
+    20
     """
     for name, rows in {"labelled": labelled, "for_sale": for_sale, "targets": targets}.items():
         check_count(name, rows, 0)
     if read_amount(hidden, "`hidden`") > 1:
         raise ValueError(f"`hidden` is a probability, from 0 to 1, not {hidden!r}.")
-    whole = Table(truth, label=label, views=views, classes=settings.pop("classes", None))
+    reading = {key: settings.pop(key) for key in ("classes", "outcome") if key in settings}
+    whole = Table(truth, label=label, views=views, **reading)
     count = labelled + for_sale + targets
     if len(truth) < count:
         raise ValueError(f"This replay needs {count} rows, and the table has {len(truth)}.")
@@ -51,6 +57,7 @@ def make_replay(
         views=whole.views,
         prices=prices | settings.pop("prices", {}),
         classes=whole.classes,
+        outcome=whole.outcome,
         targets=df.index[labelled + for_sale :],
         **settings,
     )

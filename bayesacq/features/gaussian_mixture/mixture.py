@@ -29,6 +29,7 @@ from bayesacq.inference.posterior import Inference, Posterior
 COVARIANCES = ("full", "views", "low_rank")
 PRIORS = ("weights", "means", "scales", "loadings")
 MAX_ROWS = 4000  # more would sharpen the mixture less than they slow it
+CHOOSING_WORK, MIN_CHOOSING_ROWS = 2_000_000, 700  # rows times features², to choose a structure
 POOLED_DRAWS = 4
 
 
@@ -115,6 +116,7 @@ class MixtureFit:
         )
         if self.is_wide:
             return replace(structure, shrinkage=SHRINKAGES[0], rank=rank_for(x))
+        x = x[:: -(-len(x) // max(CHOOSING_WORK // x.shape[1] ** 2, MIN_CHOOSING_ROWS))]
         return choose_structure(
             x, self.view_of, structure, settings.components is None, settings.shrinkage is None
         )

@@ -28,6 +28,8 @@ from bayesacq.planning.policy.simplifying import Simplifier, imagined_results
 from bayesacq.planning.policy.states import States
 from bayesacq.progress import progress
 
+MANY_ITEMS = 16
+
 type CaseInput = pd.DataFrame | pd.Series | Mapping[Any, Any]
 
 
@@ -86,7 +88,8 @@ class Policy:
         prices, fit = PriceList.of(priced, kinds, fit.rows.encoder.column_of), fit.for_cases()
         loss, in_money = criterion.decision_loss(fit.table), criterion.unit == "money"
         with serial_blas():
-            outlook = Outlook.of(fit, loss if in_money or loss.numeric else Entropy())
+            searched = _leader(fit) if len(prices.items) > MANY_ITEMS else fit
+            outlook = Outlook.of(searched, loss if in_money or loss.numeric else Entropy())
         threshold = None if in_money else criterion.threshold
         search = Search(outlook, threshold, Pointers(outlook, prices.gaps), look_ahead)
         return cls(budget, fit, loss, prices, search, Novelty.of(fit))
@@ -300,6 +303,12 @@ class Policy:
             "decision": loss.describe(loss.decide(mean), self._fit.table),
             "risk": loss.risk(mean),
         }
+
+
+def _leader(fit: Belief) -> Belief:
+    """A member with most of the weight, which searches a long menu several times faster."""
+    weights = fit.model_weights
+    return fit.weighted_members[weights.idxmax()] if weights.max() > 0.5 else fit
 
 
 def _objects(values: list[Any]) -> np.ndarray:

@@ -1,0 +1,52 @@
+"""Labels alone for sale, by the protocol of Lu, Li and Lin, beside their margin sampling."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesacq as ba
+from benchmarks.harness import interval
+from benchmarks.tables import LABEL_TABLES
+
+FIRST_LABELS = 20
+POPULATION = 1e7  # so that every label is worth buying
+BATCH_SHARE = 0.06  # of the labels so far; the accuracy stands still between batches
+
+
+def run(bench, table, seed):
+    known = bench.load(table)
+    order = np.arange(len(known.truth))
+    np.random.default_rng(seed).shuffle(order)
+    train, test = np.split(order, [int(0.6 * len(order))])
+    np.random.default_rng(seed).shuffle(train)
+    pool, test = known.truth.iloc[train], known.truth.iloc[test]
+    df = pool.assign(y=pool["y"].where(np.arange(len(pool)) < FIRST_LABELS))
+    classes = sorted(known.truth["y"].unique())
+    on = ba.Table(df, label="y", prices={"y": 1}, classes=classes, targets=[])
+    study = ba.Study(on, criterion=ba.RiskReduction(1, POPULATION), random_seed=seed)
+
+    def accuracy():
+        return (study.predict(test).idxmax(axis=1) == test["y"]).mean()
+
+    curve = [accuracy()]
+    while len(ranking := study.rank()):
+        size = int(BATCH_SHARE * (FIRST_LABELS + len(curve)))
+        for purchase in (batch := ranking["purchase"].head(size)):
+            study.tell(purchase, pool.loc[purchase.rows[0], "y"])
+        curve += [curve[-1]] * (len(batch) - 1) + [accuracy()]
+    return {"ours": np.trapezoid(curve[1:]) / len(curve[1:])}
+
+
+def against_margin_sampling(bench):
+    if bench.quick or not bench.data:
+        return {}
+    published = pd.read_csv(Path(bench.data) / "labels" / "published_margin_svm.csv")
+    published["table"] = published["table"].replace("heart", "statlog heart")
+    runs = bench.grid(run, table=LABEL_TABLES, seed=bench.seed_range(5))
+    runs = runs.merge(published.rename(columns={"aubc": "margin"}))
+    runs["lead"] = runs["ours"] - runs["margin"]
+    together = runs.groupby("seed").mean(numeric_only=True).assign(table="all eight")
+    groups = pd.concat([runs, together]).groupby("table", sort=False)
+    means = groups[["ours", "margin"]].mean().round(3)
+    return {"AUBC": means.assign(lead=groups["lead"].apply(interval, 3))}
