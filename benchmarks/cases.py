@@ -161,7 +161,7 @@ def context_rows(count, rng):
 
 def run_context(bench, seed):
     rng = np.random.default_rng(seed)
-    train, test = context_rows(3000, rng), context_rows(300, rng)
+    train, test = context_rows(2000, rng), context_rows(150, rng)
     views = {c: [c] for c in train if c[0] == "x"} | {"context": list(train.columns[50:55])}
     table = ba.Table(train, label="y", views=views, prices=dict.fromkeys(views, 1))
     study = ba.Study(table, criterion=ba.PredictiveInformation(), random_seed=seed)
