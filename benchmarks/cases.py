@@ -16,6 +16,11 @@ from benchmarks.speed import timed
 THYROID_PRICES = {"TSH": 22.78, "T3": 11.41, "TT4": 14.51, "T4U": 11.41}
 GDFS = {3: 0.9262, 5: 0.9576, 10: 0.9692}  # Covert and others (ICML 2023), from their notebook
 BUDGETS = (3, 5, 10)
+RULES = {
+    "looking ahead": (True, None),
+    "one step": (False, None),
+    "one step, without the context": (False, ["context"]),
+}
 
 warnings.filterwarnings("ignore", ".*(far from|history)")
 
@@ -166,15 +171,12 @@ def run_context(bench, seed):
     table = ba.Table(train, label="y", views=views, prices=dict.fromkeys(views, 1))
     study = ba.Study(table, criterion=ba.PredictiveInformation(), random_seed=seed)
     results = []
-    for look_ahead in (True, False):
-        played = study.policy(5, look_ahead=look_ahead).replay(test, progressbar=False)
+    for rule, (look_ahead, without) in RULES.items():
+        policy = study.policy(5, look_ahead=look_ahead)
+        played = policy.replay(test, unavailable=without, progressbar=False)
         first = played["bought"].map(lambda items: items[0] == "context").mean()
         results.append(
-            {
-                "look ahead": look_ahead,
-                "accuracy": 1 - played["loss"].mean(),
-                "context first": first,
-            }
+            {"rule": rule, "accuracy": 1 - played["loss"].mean(), "context first": first}
         )
     return results
 
@@ -183,7 +185,7 @@ def context(bench):
     if bench.quick:
         return {}
     runs = bench.grid(run_context, seed=bench.seed_range(2)).drop(columns="seed")
-    return {"CUBE with a context, five views": runs.groupby("look ahead").mean().round(3)}
+    return {"CUBE with a context, five views": runs.groupby("rule", sort=False).mean().round(3)}
 
 
 def run_panels(bench, table, loss):

@@ -13,7 +13,9 @@ from benchmarks.tables import Known
 
 def run(bench, seed):
     known = bench.load("saheart")
-    fit = ba.Study(ba.Table(known.truth, label=known.label, views=known.views), ba.MarginalLogistic()).fit
+    fit = ba.Study(
+        ba.Table(known.truth, label=known.label, views=known.views), ba.MarginalLogistic()
+    ).fit
     prior = [fit.model["weights"], fit.model["intercept"]]
     weights, intercept = pm.draw(prior, random_seed=seed, mode="FAST_COMPILE")
     logit = pd.Series(fit.rows.x @ weights + intercept, known.truth.index)
@@ -23,7 +25,13 @@ def run(bench, seed):
     known = Known(known.truth.assign(**{known.label: labels}), known.label, known.views)
     table = only_training_data(known, seed)
     budget = 0.5 if bench.quick else 5
-    study = ba.Study(table, ba.MarginalLogistic(), criterion=CRITERIA["risk reduction"], budget=budget, random_seed=seed)
+    study = ba.Study(
+        table,
+        ba.MarginalLogistic(),
+        criterion=CRITERIA["risk reduction"],
+        budget=budget,
+        random_seed=seed,
+    )
 
     def expected_errors():
         side = np.where(study.predict().loc[table.targets].iloc[:, 1] > 0.5, -1, 1)

@@ -43,7 +43,8 @@ def test_the_weights_follow_the_data():
 
 
 def test_the_prediction_is_the_weighted_mean_of_the_members():
-    fit = study(table(hide(ring(), 100)), classifier=None).fit
+    both = ba.Average(ba.MarginalLogistic(), ba.GaussianProcess(), trust=30)
+    fit = study(table(hide(ring(), 100)), classifier=both).fit
     parts = [fit.model_weights[name] * m.target_beliefs for name, m in fit.members.items()]
     assert len(fit.weighted_members) > 1
     np.testing.assert_allclose(fit.target_beliefs, sum(parts), atol=0.025)

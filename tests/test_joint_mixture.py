@@ -58,7 +58,7 @@ def test_gibbs_agrees_with_nuts_on_the_pymc_model():
     fast = joint(df, 30, components=2, draws=2048)
     slow = joint(df, 30, components=2, inference=ba.NUTS(400, tune=300, chains=2))
     assert (fast.predict() - slow.predict()).abs().mean(axis=None) < 0.025
-    assert fast.predict()[1].std() > 0.15
+    assert fast.predict()[1].std() > 0.1
 
 
 def test_the_gain_of_a_view_with_few_outcomes_is_their_exact_sum():

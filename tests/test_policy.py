@@ -43,7 +43,7 @@ def test_advice_is_frozen_and_does_not_depend_on_company():
     run.set_prices({"b": 1000})
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(policy)).advise(cases), advice)
     pd.testing.assert_frame_equal(policy.advise(cases.iloc[2]), advice.iloc[[2]], rtol=1e-4)
-    assert set(advice["item"]) == {"b", None}
+    assert set(advice["item"].fillna("stop")) == {"b", "stop"}
     assert run.policy().advise(cases)["item"].isna().all()
 
 

@@ -31,8 +31,10 @@ class LabelSignals:
         experiment = fit.experiment(rows, no_gaps, confusion, draws, (1, 1), rng)
         strength = np.sqrt(fit.rows.inlier_probability[rows, None, None] / count)
         self.signals = (strength * experiment.signals()).astype("f4")  # (label, axis, draw)
-        joint = experiment.statistics(loss, np.full((count, 1), 1 / count, "f4"))
-        self.own = risk.own_weights[rows] * loss.regret(joint.sum((1, 3)), joint).sum((1, 2))
+        in_group = np.eye(GROUPS, dtype="f4")[np.arange(count) * GROUPS // count] / count
+        joint = experiment.statistics(loss, in_group)
+        regret = loss.regret(joint.sum((1, 3)), joint).sum(1)
+        self.own = risk.own_weights[rows, None] * regret  # (label, group of draws)
 
 
 def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:
@@ -82,8 +84,10 @@ def label_run(
             saved.append((weights * ~gone) @ loss.regret_by_draw(mean + rho * spread).mean(-1))
         return np.array(saved)
 
-    by_group = [savings(part) for part in np.split(np.arange(count), GROUPS)]
-    gain = savings(np.arange(count)) + labels.own[order].cumsum()
+    own = labels.own[order].cumsum(0).T
+    by_group = np.array([savings(part) for part in np.split(np.arange(count), GROUPS)])
+    gain = savings(np.arange(count)) + own.sum(0)
+    by_group += GROUPS * own
     return pool[order], Gains(gain, np.std(by_group, 0, ddof=1) / np.sqrt(GROUPS))
 
 
@@ -97,7 +101,7 @@ def _greedy_order(
     for _ in range(min(length, len(signals))):
         reach = signals.reshape(-1, count) @ residual.T
         reach = reach**2 / (1 + (signals**2).sum(-1)).reshape(-1, 1)
-        merit = (reach @ per_variance).reshape(len(signals), -1).sum(1) + labels.own
+        merit = (reach @ per_variance).reshape(len(signals), -1).sum(1) + labels.own.sum(1)
         merit[order] = -np.inf
         order.append(int(merit.argmax()))
         observe(signals, order[-1], residual)

@@ -18,7 +18,7 @@ class Redundancy:
         for offer, at in candidates.by_offer():
             if offer.confusion is not None:
                 labels = LabelSignals(risk, candidates.row[at], offer.confusion, draws, rng)
-                self._own[at], self._labels = labels.own, [*self._labels, *at]
+                self._own[at], self._labels = labels.own.sum(1), [*self._labels, *at]
                 parts.append(labels.signals)
         self._signals = np.concatenate(parts) if parts else np.empty((0, 1, 1))
         self._at_first = self._strength() + 1e-12

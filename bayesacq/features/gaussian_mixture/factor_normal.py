@@ -17,6 +17,7 @@ MIN_FEATURES = 200
 MAX_RANK, ROWS_PER_FACTOR = 40, 8
 FOLDED_AXES = 64
 ROUNDS = 6
+EDGE = 1.5  # blocks of gaps widen the noise's spectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,15 @@ class FactorNormal(Components):
             filled = np.nan_to_num(x) if fit is None else fit.moments(x)[0]
             mean = filled.sum(0) / (len(x) + 1)
             scores, values, axes = np.linalg.svd((filled - mean) / scale, full_matrices=False)
-            residual = x - mean - scale * ((scores[:, :rank] * values[:rank]) @ axes[:rank])
+            # Only what stands above the spectrum of pure noise (Marchenko and Pastur) is a factor.
+            spectrum, ratio = values[:rank] ** 2 / len(x), x.shape[1] / len(x)
+            rest = (values[rank:] ** 2).sum() / max((len(x) - rank) * (x.shape[1] - rank), 1)
+            kept = max(np.count_nonzero(spectrum > EDGE * rest * (1 + ratio**0.5) ** 2), 1)
+            residual = x - mean - scale * ((scores[:, :kept] * values[:kept]) @ axes[:kept])
             # A column's own loadings have used up so many of its cells.
-            noise = (np.nansum(residual**2, 0) + 2 * variances) / ((counts - rank).clip(0) + 2)
-            signal = (values[:rank] ** 2 - values[rank:][:1].sum() ** 2 / 2).clip(0) / len(x)
-            fit = cls.of(mean, np.sqrt(signal)[:, None] * axes[:rank] * scale, noise)
+            noise = (np.nansum(residual**2, 0) + 2 * variances) / ((counts - kept).clip(0) + 2)
+            signal = (spectrum[:kept] - rest * (1 + ratio)).clip(0)
+            fit = cls.of(mean, np.sqrt(signal)[:, None] * axes[:kept] * scale, noise)
         assert fit is not None
         return fit
 

@@ -179,7 +179,7 @@ class MixtureFit:
 
     def __repr__(self) -> str:
         if self.is_wide:
-            return f"One Gaussian with {self.structure.rank} factors"
+            return f"One Gaussian with up to {self.structure.rank} factors"
         return (
             f"Mixture of {self.structure.components}, {self.settings.covariance} covariance, "
             f"shrinkage {self.structure.shrinkage:.3g}"

@@ -32,7 +32,7 @@ class Parameters(NamedTuple):
 class JointDensity:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self._log_weights, self._log_bins = np.log(parameters.weights), np.log(parameters.bins)
+        self._log_weights, self._log_bins = (np.log(p.clip(1e-30)) for p in parameters[:2])
         self._normal = NormalDensity(Normals(parameters.coefficients, parameters.variance))
 
     def __call__(self, cells: Cells) -> tuple[np.ndarray, Factors]:

@@ -136,10 +136,35 @@ class Search:
             [lv.branches.information - rate[lv.root] * _positive(lv.price) for lv in tree.levels],
         )
         item = np.where(eligible, by_item(merit, 0.0), -np.inf).argmax(1)
+        if len(tree.levels) > 1:
+            item = self._with_panels(tree.levels, item, price, states.menu.holds)
         buys, at = eligible.any(1), (np.arange(count), item)
         paid = np.where(buys, price[at], 0.0)
         gain = np.where(buys, net[at].clip(0) + self._bar(paid), 0.0)
         return Choice(np.where(buys, item, STOP), gain, paid, net)
+
+    def _with_panels(
+        self, levels: list[Level], item: np.ndarray, price: np.ndarray, holds: np.ndarray
+    ) -> np.ndarray:
+        """A panel in place of an item that it holds, if it spares later orders that cost more.
+
+        Sampled outcomes could not tell two such plans apart, since they learn much the same.
+        """
+        if holds.sum() == len(holds):
+            return item
+        (top, second), roots = levels[:2], np.arange(len(item))
+        net, best = self._net(levels[1:]), np.zeros(len(top.branches.children))
+        np.maximum.at(best, second.state, net)
+        made = np.flatnonzero((net > 0) & (net == best[second.state]))
+        spared, chosen = np.zeros(price.shape), top.item == item[top.state]
+        for panel in np.flatnonzero(holds.sum(1) > 1):
+            later = np.zeros(len(best))
+            later[second.state[made]] = (second.price * holds[panel, second.item])[made]
+            spared[top.state[chosen], panel] = top.branches.expected(later)[chosen]
+        own = np.nan_to_num(price[roots, item, None], posinf=0)
+        lead = np.where(holds.T[item], spared - (price - own), -np.inf)
+        lead[roots, item] = 0
+        return np.where(lead.max(1) > 0, lead.argmax(1), item)
 
     @property
     def _in_nats(self) -> bool:

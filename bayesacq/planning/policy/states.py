@@ -22,6 +22,11 @@ class Menu:
     prices: np.ndarray  # (case, item); infinite where it is not for sale
     group: np.ndarray  # (case,): equal for cases with the same prices and covariates
 
+    @property
+    def holds(self) -> np.ndarray:
+        """Whether one item has all the columns of another: (item, item)."""
+        return ~(~self.gaps @ self.gaps.T)
+
 
 @dataclass(frozen=True, eq=False)
 class States:
