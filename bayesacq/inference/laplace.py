@@ -101,8 +101,12 @@ def transported(posterior: Posterior, density: Density) -> Posterior | None:
     if before is None or posterior.points is None:
         return None
     after, points = find_gaussian(density, before, relearn=False), posterior.points.copy()
-    whitened = np.linalg.solve(before.root.T, (points - before.point)[:, first:].T).T
-    points[:, first:] = after.point[first:] + whitened @ after.root
+    mode, weights = before.point[first:], points[:, first:]
+    # Gaps and few labels put the mean further out than the mode, and it moves further too.
+    along = before.precision @ mode
+    stretch = np.clip(weights.mean(0) @ along / (mode @ along + 1), 1, 2)
+    whitened = np.linalg.solve(before.root.T, (weights - stretch * mode).T).T
+    points[:, first:] = stretch * after.point[first:] + whitened @ after.root
     return Posterior(density.constrain(points), gaussian=after, points=points)
 
 
