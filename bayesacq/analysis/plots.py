@@ -25,6 +25,10 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
     """The leading purchases' gain per price, with two Monte Carlo errors and the break-even line.
 
     If one of them is free, plain gains are shown, each with a mark at its price.
+
+    Examples
+    --------
+    >>> figure = ba.plot_ranking(study, top=8)
     """
     figure, ax = _axes(ax, height=1.4 + 0.26 * top)
     best = _ranking(study).head(top)
@@ -53,7 +57,12 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
 
 
 def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> Figure:
-    """Each label's and view's gain, in the rows with the best purchases. Grey is not for sale."""
+    """Each label's and view's gain, in the rows with the best purchases. Grey is not for sale.
+
+    Examples
+    --------
+    >>> figure = ba.plot_value_map(study)
+    """
     figure, ax = _axes(ax, height=1.8 + 0.2 * rows)
     ranking = _ranking(study).query("kind in ['label', 'view', 'cell']")
     ranking = ranking.drop_duplicates(["row", "item"])
@@ -74,7 +83,13 @@ def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> F
 
 
 def plot_risk(study: Study, *, ax: Axes | None = None) -> Figure:
-    """The stated risk against the money spent, with the stop marked."""
+    """The stated risk against the money spent, with the stop marked.
+
+    Examples
+    --------
+    >>> history = ba.simulate(study, truth, steps=2)
+    >>> figure = ba.plot_risk(study)
+    """
     figure, ax = _axes(ax)
     history = study.history
     spent = np.append((history["spent"] - history["price"]).to_numpy(float), study.spent)
@@ -95,7 +110,13 @@ def plot_risk(study: Study, *, ax: Axes | None = None) -> Figure:
 
 
 def plot_promises(study: Study, *, ax: Axes | None = None) -> Figure:
-    """The gain promised against the fall in stated risk, summed over the purchases so far."""
+    """The gain promised against the fall in stated risk, summed over the purchases so far.
+
+    Examples
+    --------
+    >>> history = ba.simulate(study, truth, steps=2)
+    >>> figure = ba.plot_promises(study)
+    """
     if study.criterion.unit != "money":
         raise ValueError("Only a gain in money, as RiskReduction's, promises a fall in risk.")
     figure, ax = _axes(ax)
@@ -110,7 +131,12 @@ def plot_promises(study: Study, *, ax: Axes | None = None) -> Figure:
 def plot_roc(
     study: Study, truth: pd.DataFrame, *, name: str = "", ax: Axes | None = None
 ) -> Figure:
-    """The ROC curve of the unlabelled targets; with many classes, each against the rest."""
+    """The ROC curve of the unlabelled targets; with many classes, each against the rest.
+
+    Examples
+    --------
+    >>> figure = ba.plot_roc(study, truth)
+    """
     if not study.table.classes:
         raise ValueError("A ROC curve is for classes. For numbers, see `simulate`'s `rmse`.")
     belief, true_class = predicted_targets(study, true_labels(study.table, truth))
@@ -131,7 +157,12 @@ def plot_roc(
 def plot_comparison(
     comparison: Comparison, *, measure: str | None = None, ax: Axes | None = None
 ) -> Figure:
-    """The mean `measure` against the money spent, with 95% intervals over seeds."""
+    """The mean `measure` against the money spent, with 95% intervals over seeds.
+
+    Examples
+    --------
+    >>> figure = ba.plot_comparison(ba.compare(table, truth, [ba.Random()], seeds=1, steps=1))
+    """
     measure = comparison.checked(measure)
     figure, ax = _axes(ax)
     histories = comparison.histories.dropna(subset=measure)
@@ -158,7 +189,12 @@ def plot_comparison(
 
 
 def plot_forecast(forecast: Forecast, *, ax: Axes | None = None) -> Figure:
-    """The saving against the budget, with its 80% interval, what is paid, and the best budget."""
+    """The saving against the budget, with its 80% interval, what is paid, and the best budget.
+
+    Examples
+    --------
+    >>> figure = ba.plot_forecast(ba.forecast(study, budget=10, futures=2))
+    """
     figure, ax = _axes(ax)
     curve, ceiling = forecast.curve, forecast.ceilings[EVERYTHING]
     ax.plot(curve["saving"], label="saving")
@@ -173,7 +209,12 @@ def plot_forecast(forecast: Forecast, *, ax: Axes | None = None) -> Figure:
 
 
 def plot_effects(study: Study, *, top: int = 12, ax: Axes | None = None) -> Figure:
-    """The strongest `effects`, each for its column's typical change, with 90% intervals."""
+    """The strongest `effects`, each for its column's typical change, with 90% intervals.
+
+    Examples
+    --------
+    >>> figure = ba.plot_effects(study)
+    """
     strongest = effects(study).head(top)
     figure, ax = _axes(ax, height=1.2 + 0.28 * len(strongest))
     effect, low, high = (

@@ -59,6 +59,12 @@ def compare_variants(
     """Rank the study's table as it is, under the name "current", and under each variant.
 
     A variant is the parts to swap: `compare_variants(study, {"nuts": {"inference": NUTS()}})`.
+
+    Examples
+    --------
+    >>> curved = {"curved": {"classifier": ba.GaussianProcess()}}
+    >>> list(ba.compare_variants(study, curved).gains)
+    ['current', 'curved']
     """
     if OWN_NAME in variants:
         raise ValueError(f"{OWN_NAME!r} names the study itself. Give the variant another name.")

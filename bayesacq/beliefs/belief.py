@@ -48,6 +48,11 @@ class Belief(ABC):
     Criteria and planning see nothing else of a model. `draws` is any index into the draws. Blocks
     of consecutive draws must be nearly independent and each a fair sample, since their spread
     gives the Monte Carlo error.
+
+    Examples
+    --------
+    >>> study.fit.beliefs(np.arange(5)).shape  # row, class, draw
+    (5, 2, 1024)
     """
 
     table: Table  # as it really stands

@@ -12,7 +12,13 @@ from bayesacq.data.candidates import Candidates
 
 @dataclass(frozen=True)
 class Random(Criterion):
-    """Any purchase that can matter: a label, or features of a labelled row or a target."""
+    """Any purchase that can matter: a label, or features of a labelled row or a target.
+
+    Examples
+    --------
+    >>> len(study.variant(criterion=ba.Random()).ask_batch(2))
+    2
+    """
 
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
         return Gains.exact((1 - rng.random(len(candidates))) * _can_matter(fit, candidates))
@@ -20,7 +26,13 @@ class Random(Criterion):
 
 @dataclass(frozen=True)
 class Uncertainty(Criterion):
-    """Half the money for the most doubtful labels, half for features of the most doubtful rows."""
+    """Half the money for the most doubtful labels, half for features of the most doubtful rows.
+
+    Examples
+    --------
+    >>> len(study.variant(criterion=ba.Uncertainty()).ask_batch(2))
+    2
+    """
 
     splits_money: ClassVar[bool] = True
 

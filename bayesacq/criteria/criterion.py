@@ -20,7 +20,13 @@ STRATIFIED = 0.3
 
 
 class Gains(NamedTuple):
-    """For each candidate, the benefit before its price, and the Monte Carlo error of that."""
+    """For each candidate, the benefit before its price, and the Monte Carlo error of that.
+
+    Examples
+    --------
+    >>> ba.Gains.exact(np.array([2.0, 1.0])).mcse
+    array([0., 0.])
+    """
 
     gain: np.ndarray
     mcse: np.ndarray

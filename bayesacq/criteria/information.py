@@ -37,6 +37,11 @@ class InformationGain(Criterion):
     plug_in : bool
         Put a missing view's conditional mean in place of the mixture's closed-form moments, as
         the paper does when complete rows are few.
+
+    Examples
+    --------
+    >>> study.variant(criterion=ba.InformationGain()).ask().kind
+    'label'
     """
 
     threshold: float = 0.0

@@ -25,6 +25,11 @@ class PredictiveInformation(ByReweighting):
         Stop when no purchase gains more than this.
     population : float, optional
         As for `RiskReduction`.
+
+    Examples
+    --------
+    >>> "net" in study.variant(criterion=ba.PredictiveInformation(threshold=0.01)).rank()
+    False
     """
 
     threshold: float = 0.0

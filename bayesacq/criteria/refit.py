@@ -34,6 +34,10 @@ class Refit(RiskCriterion):
         the same, and most of the noise cancels. False gives the paper's plain difference.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
         Spreads the candidates. The gains are the same.
+
+    Examples
+    --------
+    >>> check = study.variant(criterion=ba.Refit(200, imputations=4))  # `rank` then retrains
     """
 
     imputations: int = 8

@@ -24,6 +24,12 @@ class Annotator:
         matrix with a row per true class and a column per answer. With numeric labels, the
         standard deviation of an answer: for "positive" and "count" on the log scale, so that
         0.1 is about 10%.
+
+    Examples
+    --------
+    >>> nurse = ba.Annotator(price=5, error=0.2)
+    >>> list(ba.Table(df, label="diagnosis", annotators={"nurse": nurse}).answers)
+    ['nurse']
     """
 
     price: Any

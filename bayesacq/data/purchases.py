@@ -33,6 +33,11 @@ class Purchase:
     fee : float
         The part of the price that is shared fees, or the set-up price of labels. Of the
         purchases that share one, the first to be told is charged for it.
+
+    Examples
+    --------
+    >>> study.ask().kind
+    'view'
     """
 
     kind: str

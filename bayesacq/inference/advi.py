@@ -27,6 +27,10 @@ class ADVI:
         Model the correlations between weights. Mean-field is quicker, and too sure of itself.
     draws : int
     max_steps : int
+
+    Examples
+    --------
+    >>> check = study.variant(inference=ba.ADVI())  # it optimises on first use
     """
 
     full_rank: bool = False

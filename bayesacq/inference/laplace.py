@@ -26,6 +26,11 @@ class Laplace:
     warmup : int
         Hamiltonian moves that each Laplace draw makes toward the exact posterior before it is
         used. With 0 the draws are the plain Gaussian's, which is too wide when labels are few.
+
+    Examples
+    --------
+    >>> study.variant(inference=ba.Laplace(draws=256)).fit.n_draws
+    256
     """
 
     draws: int = 1024
@@ -79,6 +84,12 @@ class MAP:
 
     It has no doubt about the weights, so only `Refit`, `InformationGain` and the baselines can
     use it.
+
+    Examples
+    --------
+    >>> papers = ba.Study(table, ba.MarginalLogistic(), ba.Refit(imputations=1), inference=ba.MAP())
+    >>> float(papers.fit.posterior.draws["intercept"].std().round(9))
+    0.0
     """
 
     def posterior(

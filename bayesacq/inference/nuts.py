@@ -15,7 +15,12 @@ from bayesacq.inference.posterior import MIN_DRAWS, Posterior
 
 @dataclass(frozen=True)
 class NUTS:
-    """`pm.sample`, run anew for every fit. The arguments are its own; `draws` is per chain."""
+    """`pm.sample`, run anew for every fit. The arguments are its own; `draws` is per chain.
+
+    Examples
+    --------
+    >>> check = study.variant(inference=ba.NUTS(draws=2000))  # it samples on first use
+    """
 
     draws: int = 1000
     tune: int = 1000

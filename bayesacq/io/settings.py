@@ -43,7 +43,15 @@ _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "averag
 
 
 def read_table(table_path: str | os.PathLike[str], settings_path: str | os.PathLike[str]) -> Table:
-    """Read a CSV, TSV, Excel or Parquet file as the TOML settings describe it."""
+    """Read a CSV, TSV, Excel or Parquet file as the TOML settings describe it.
+
+    Examples
+    --------
+    >>> df.to_csv("patients.csv", index=False)
+    >>> _ = Path("study.toml").write_text('label = "diagnosis"')
+    >>> ba.read_table("patients.csv", "study.toml").classes
+    ('ill', 'well')
+    """
     return Settings.read(settings_path).table(table_path)
 
 

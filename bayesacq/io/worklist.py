@@ -33,6 +33,13 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
     """Write the pending purchases to a .csv or .xlsx file, with a blank `value` for each gap.
 
     An earlier worklist is replaced only if its values have been read, and nothing was added to it.
+
+    Examples
+    --------
+    >>> batch = study.ask_batch(2)
+    >>> _ = ba.write_worklist(study, "week1.csv")
+    >>> len(pd.read_csv("week1.csv"))
+    2
     """
     path, table = Path(path), study.table
     check_writable(study, path)
@@ -76,6 +83,15 @@ def read_worklist(
 
     Blank values stay pending, and the word "decline" declines. If any value is refused, none is
     recorded. Returns the purchases that got new values.
+
+    Examples
+    --------
+    >>> purchase = study.ask()
+    >>> _ = ba.write_worklist(study, "week1.csv")
+    >>> pd.read_csv("week1.csv").assign(value=2.5).to_csv("week1.csv", index=False)
+    >>> _ = ba.read_worklist(study, "week1.csv")
+    >>> study.pending
+    []
     """
     if decimal not in (None, *MARKS):
         raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')

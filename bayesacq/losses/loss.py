@@ -151,7 +151,20 @@ class Loss(ABC):
 
 
 class NumericLoss(Loss):
-    """A loss for numbers. A subclass writes `basis`, `penalties` and `decide`."""
+    """A loss for numbers. A subclass writes `basis`, `penalties` and `decide`.
+
+    Examples
+    --------
+    >>> class Squared(ba.NumericLoss):
+    ...     def basis(self, labels):
+    ...         return labels[..., None] ** np.arange(3)
+    ...     def decide(self, mean):
+    ...         return mean[..., 1]
+    ...     def penalties(self, mean):
+    ...         return self.basis(-self.decide(mean))[..., ::-1] * [1, 2, 1]
+    >>> Squared().risk(np.array([[1, 2.0, 5.0]]))  # the variance
+    array([1.])
+    """
 
     numeric: ClassVar[bool] = True
 

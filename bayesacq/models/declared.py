@@ -23,6 +23,11 @@ class DeclaredModel(Model):
     """A PyMC model that any inference can fit, and array code that predicts from its draws.
 
     The Gaussian mixture says what its gaps may hold. `MarginalLogistic` is the example to follow.
+
+    Examples
+    --------
+    >>> [rv.name for rv in ba.MarginalLogistic().declare(study.fit.rows).free_RVs]
+    ['ridge', 'alignment', 'weights', 'intercept']
     """
 
     @abstractmethod

@@ -42,7 +42,13 @@ class Fitter(ABC):
 
 
 class Model(ABC):
-    """What turns a table into a `Belief`. For one PyMC model, subclass `DeclaredModel`."""
+    """What turns a table into a `Belief`. For one PyMC model, subclass `DeclaredModel`.
+
+    Examples
+    --------
+    >>> ba.JointMixture().name
+    'JointMixture'
+    """
 
     @property
     def name(self) -> str:

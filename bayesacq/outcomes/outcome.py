@@ -62,7 +62,12 @@ class LabelLikelihood(Protocol):
 
 
 class OwnParameter(NamedTuple):
-    """A positive parameter of the likelihood, such as the scale of the noise."""
+    """A positive parameter of the likelihood, such as the scale of the noise.
+
+    Examples
+    --------
+    >>> width = ba.OwnParameter(lambda name: pm.LogNormal(name, 0, 1))
+    """
 
     prior: Prior
     size: int | None = None  # of a vector
@@ -114,6 +119,11 @@ class Outcome(ABC):
 
     `evidence` is an array with a row for each row of the table, which describes the likelihood of
     all that was said of its label. Only the outcome reads it.
+
+    Examples
+    --------
+    >>> study.fit.rows.outcome.describe(np.array([1, 0]))
+    ['well', 'ill']
     """
 
     numeric: ClassVar[bool]

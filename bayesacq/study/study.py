@@ -56,6 +56,13 @@ class Study:
     path : path, optional
         A new journal, which records every change before the call returns.
     random_seed : int or Generator, optional
+
+    Examples
+    --------
+    >>> purchase = study.ask()
+    >>> study.tell(purchase, truth.loc[list(purchase.rows), list(purchase.columns)])
+    >>> study.spent == purchase.price
+    True
     """
 
     def __init__(

@@ -57,6 +57,11 @@ class Mixture:
         Carry the doubt about the mixture's parameters, by pooling the components of several
         draws. By default the optimum is used. This and swapped priors compile the model, which
         is slow; the defaults need only EM.
+
+    Examples
+    --------
+    >>> study.variant(mixture=ba.Mixture(components=2)).fit.mixture.components.weights.shape
+    (2,)
     """
 
     components: int | None = None
