@@ -273,7 +273,10 @@ def test_belief(name):
         likelihood = experiment.likelihood
         np.testing.assert_allclose(likelihood.sum(1), 1, atol=1e-3)
         mean = np.full((likelihood.shape[-1], 1), 1 / likelihood.shape[-1], "f4")
-        np.testing.assert_allclose(experiment.statistics(loss, mean).sum((1, 3)), now, 0.05, 0.05)
+        joint = experiment.statistics(loss, mean)
+        if error is None and not belief.is_coherent:  # as `Reweighting` mends it
+            joint = loss.recentred(joint, joint.sum(1), now[..., None])
+        np.testing.assert_allclose(joint.sum((1, 3)), now, 0.05, 0.05)
 
     after = experiment.apply(belief.rows, experiment.sample(0, rng))
     assert after.labelled[rows].all()

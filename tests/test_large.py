@@ -41,11 +41,11 @@ def test_a_fitted_factor_normal_states_its_own_error():
 
 
 def test_moved_draws_save_what_new_ones_do():
-    run = study(table(hide(known(300), 60, 0.5)), inference=ba.Laplace(4096))
+    run = study(table(hide(known(300), 60, 0.5)), inference=ba.Laplace(2048))
     fit, risk = run.fit, run.criterion.target_risk(run.fit)
     rows, rng = fit.rows.training, np.random.default_rng(0)
     moved, refitted = [], []
-    for after in fantasize(fit, rows, run.table.gaps(run.table.features)[rows], 6, rng):
+    for after in fantasize(fit, rows, run.table.gaps(run.table.features)[rows], 24, rng):
         refitted.append(risk.regret(after))
         moved.append(risk.regret(fit.moved(after.rows, rng)))
     assert np.mean(moved) == pytest.approx(np.mean(refitted), rel=0.25)

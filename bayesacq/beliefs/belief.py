@@ -112,6 +112,11 @@ class Belief(ABC):
     def first_member(self) -> "Belief":
         return self
 
+    @property
+    def is_coherent(self) -> bool:
+        """Whether a prediction is the mean of those after the values that `complete` gives."""
+        return True
+
     def for_cases(self) -> "Belief":
         """The belief for new cases, of which any part may be known."""
         return self

@@ -152,7 +152,8 @@ class Reweighting:
 
         # Near a decision's boundary, these draws' error in today's belief would pass for a gain.
         # All draws know that belief better, so only their smaller error is left in the groups.
-        before, sampled = joint.sum(1), ~experiment.exact[mine]
+        # So would any drift between today's belief and the mean of the later ones.
+        before, sampled = joint.sum(1), ~experiment.exact[mine] & fit.is_coherent
         if sampled.any():
             distinct, index = np.unique(rows[sampled], return_inverse=True)
             statistics = loss.statistics(fit.predictive(distinct, sizes.index))

@@ -48,6 +48,7 @@ def read_table(table_path: str | os.PathLike[str], settings_path: str | os.PathL
     Examples
     --------
     >>> df.to_csv("patients.csv", index=False)
+    >>> from pathlib import Path
     >>> _ = Path("study.toml").write_text('label = "diagnosis"')
     >>> ba.read_table("patients.csv", "study.toml").classes
     ('ill', 'well')

@@ -238,6 +238,10 @@ class Fit(Belief):
         log_weights = coupling(cases.completed(points.x).x, draws).reshape(*points.x.shape[:2], -1)
         return Points(points.x, np.exp((log_weights - log_weights.max(1, keepdims=True)).clip(-30)))
 
+    @property
+    def is_coherent(self) -> bool:
+        return self.predictor.coupling is None
+
     def check_inference(self) -> Iterator[Verdict]:
         return check_posterior(self.posterior)
 

@@ -23,7 +23,7 @@ from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
 from bayesacq.outcomes.outcome import LabelLikelihood, OwnParameter
 
 NODES = 24
-REACH = 5, 9  # in deviations, below the mean and above it
+REACH = 5, 14  # in deviations, below the mean and above it
 MIN_SCALE = 0.3
 
 dispersion_prior = Distribution("LogNormal", mu=-1.2, sigma=1.2)

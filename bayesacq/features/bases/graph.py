@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import orth
 
 from bayesacq.features.bases.basis import Terms, ViewBasis, fill_partial_views
 from bayesacq.features.bases.neighbours import NeighbourGraph
@@ -18,6 +19,7 @@ TERM_MIXTURE = Mixture(1, shrinkage=16)
 
 SUMMARY = 5  # numbers by which a view is summed up, when bases are compared
 MIN_SHARED = 0.05  # of the other views' variance, below which a graph has shown nothing
+MIN_LEAD = 0.5  # in squared canonical correlation
 WIDE = 20  # features in a view
 # A narrow view's plane is soon learned from labels, so its graph must be clearly better.
 MIN_RATIO = {"wide": 0.95, "narrow": 1.3}
@@ -100,7 +102,16 @@ class GraphBasis(ViewBasis):
                 shared[:, view] = [_explained(s[:, :SUMMARY], others[has]) for s in summaries]
         by_graph, by_axes = shared.mean(1)
         width = "wide" if x.shape[1] >= WIDE * len(self.views) else "narrow"
-        return bool(by_graph > max(MIN_SHARED, MIN_RATIO[width] * by_axes))
+        if by_graph > max(MIN_SHARED, MIN_RATIO[width] * by_axes):
+            return True
+        # Shapes such as rings are shared though no feature foretells another.
+        leading = np.concatenate([np.flatnonzero(self.view_of == v)[:SUMMARY] for v in range(2)])
+        in_first_two = self.features.view_of < 2
+        of_graphs = _canonical(terms[:, leading], self.view_of[leading])
+        return (
+            of_graphs
+            > _canonical(x[:, in_first_two], self.features.view_of[in_first_two]) + MIN_LEAD
+        )
 
     @cached_property
     def _scale(self) -> np.ndarray:
@@ -130,3 +141,12 @@ def _explained(summary: np.ndarray, columns: np.ndarray) -> float:
             left += (residuals**2).sum() * count / (count - design.shape[1])
             total += count * values.var(0, ddof=1).sum()
     return 1 - left / total if total else 0.0
+
+
+def _canonical(x: np.ndarray, view_of: np.ndarray) -> float:
+    """The largest squared canonical correlation of views 0 and 1, or zero if rows are too few."""
+    x = x[~np.isnan(x).any(1)]
+    if len(x) < 10 * SUMMARY:
+        return 0.0
+    first, second = (orth((x - x.mean(0))[:, view_of == view]) for view in range(2))
+    return float(np.linalg.svd(first.T @ second, compute_uv=False).max(initial=0) ** 2)

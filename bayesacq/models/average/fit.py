@@ -158,6 +158,10 @@ class AverageFit(Belief):
             return self.fits[0].first_member
         return self.refitted(self.rows, np.random.default_rng(0)).first_member
 
+    @property
+    def is_coherent(self) -> bool:
+        return len(self._present) == 1 and self.fits[self._present[0]].is_coherent
+
     def prior(self) -> Belief:
         return self.first_member.prior()
 

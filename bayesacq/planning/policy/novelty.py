@@ -21,7 +21,14 @@ _PACKAGE = str(Path(__file__).parents[2])
 
 
 class UnfamiliarCaseWarning(UserWarning):
-    """A case is far from the history, or has a category that the history lacks."""
+    """A case is far from the history, or has a category that the history lacks.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=ba.UnfamiliarCaseWarning):
+    ...     advice = study.policy().advise({"age": 600})
+    """
 
 
 @dataclass(frozen=True, eq=False)
