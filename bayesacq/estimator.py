@@ -136,7 +136,7 @@ class BayesianClassifier(ClassifierMixin, _StudyEstimator):
                     stacklevel=3,
                 )
             return y
-        return np.where(marked, None, y.astype(object))
+        return np.where(marked, np.array(None), y.astype(object))
 
 
 class BayesianRegressor(RegressorMixin, _StudyEstimator):

@@ -7,6 +7,7 @@ import bayesacq as ba
 from benchmarks.harness import CRITERIA, SPEND_ALL, paired, play_to_the_end
 
 TABLES = ("breast cancer", "heart", "bupa", "saheart", "australian", "german")
+RIVALS = ("random", "risk reduction")
 
 
 def only_training_data(known, seed):
@@ -22,7 +23,7 @@ def only_training_data(known, seed):
 def run(bench, table, setting, criterion, seed):
     known = bench.load(table)
     on = known.replay(seed) if setting == "standard" else only_training_data(known, seed)
-    budget = 0.5 if bench.quick else 6 if table == "synthetic" else 5
+    budget = 0.5 if bench.quick else 5
     history = play_to_the_end(on, known.truth, CRITERIA[criterion], seed, budget=budget)
     errors = history["errors"]
     return {
@@ -38,8 +39,7 @@ def report(runs):
     ours = ours[["start", "errors", "promised", "stated"]].mean()
     removed = (runs["start"] - runs["errors"]).groupby([runs["table"], runs["criterion"]]).mean()
     ours["by random"] = removed.xs("random", level="criterion")
-    real = ours.index != "synthetic"
-    ours.loc["real tables together"] = ours[real].mean()
+    ours.loc["together"] = ours.mean()
     ours["removed"] = ours["start"] - ours["errors"]
     honesty = pd.DataFrame(
         {
@@ -56,15 +56,11 @@ def report(runs):
 
 
 def standard(bench):
-    tables = bench.available(*TABLES, "synthetic")
+    tables = bench.available(*TABLES)
     seeds = bench.seed_range(20)
-    return report(
-        bench.grid(run, table=tables, setting=["standard"], criterion=CRITERIA, seed=seeds)
-    )
+    return report(bench.grid(run, table=tables, setting=["standard"], criterion=RIVALS, seed=seeds))
 
 
 def training_only(bench):
     tables, seeds = bench.available(*TABLES), bench.seed_range(20)
-    return report(
-        bench.grid(run, table=tables, setting=["training"], criterion=CRITERIA, seed=seeds)
-    )
+    return report(bench.grid(run, table=tables, setting=["training"], criterion=RIVALS, seed=seeds))

@@ -113,7 +113,7 @@ class Fantasy:
         for offer, index in candidates.by_offer():
             extents = [candidates.extent(at) for at in index]
             rows, gaps = (np.concatenate(part) for part in zip(*extents))
-            informs |= offer.confusion is not None or belief.informs_weights(rows).any()
+            informs |= offer.confusion is not None or bool(belief.informs_weights(rows).any())
             experiment = belief.experiment(rows, gaps, offer.confusion, [draw], SIZES, rng)
             belief = belief.with_rows(experiment.apply(belief.rows, experiment.sample(0, rng)))
         return (

@@ -113,7 +113,7 @@ class TargetRisk:
 
     def sampled(self, draws: int, rng: np.random.Generator) -> "TargetRisk":
         """A rough stand-in for `regret`: on so many draws, and about `MAX_TARGETS` of the rows."""
-        counts = np.count_nonzero(self.own_weights + self.population_weights)
+        counts = int(np.count_nonzero(self.own_weights + self.population_weights))
         chance = min(MAX_TARGETS / max(counts, 1), 1.0)
         weights = self._factors * (rng.random(len(self._factors)) < chance) / chance
         index = np.sort(rng.permutation(self.fit.n_draws)[:draws])

@@ -146,7 +146,9 @@ class Settings:
         get = self.values.get
         features = [column for columns in get("views", {}).values() for column in columns]
         check_width(len(features))
-        required = {key: [get(key)] for key in ("label", "row_weights") if key in self.values}
+        required: dict[str, Any] = {
+            key: [get(key)] for key in ("label", "row_weights") if key in self.values
+        }
         required["categorical"] = get("categorical", [])
         names = [get("label"), get("id", "id"), *features, *self._amounts, *get("categorical", [])]
         for key in ("prices", "transforms", "missing", "substitutes", "decimal"):
@@ -259,7 +261,7 @@ def _loss(value: Any) -> Any:
         terms = _matrix(
             "loss", {name: {"fixed": 0, "per_unit": 0} | a for name, a in value.items()}
         )
-        return Actions({name: tuple(map(float, own)) for name, own in terms.iterrows()})
+        return Actions({name: (float(a), float(b)) for name, (a, b) in terms.iterrows()})
     return _matrix("loss", value)
 
 

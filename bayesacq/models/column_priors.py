@@ -40,7 +40,7 @@ class ColumnPriors:
         model, encoder = pm.modelcontext(None), self.rows.encoder
         leading, parts = ("class",) if self.rows.per_class else (), []
         for name, prior in self.priors.items():
-            dims = leading
+            dims: tuple[str, ...] = leading
             if has_levels := len(encoder.positions(name)) > 1:
                 model.add_coord(f"level_{name}", encoder.levels(name))
                 dims = (*dims, f"level_{name}")

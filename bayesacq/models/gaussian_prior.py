@@ -94,13 +94,13 @@ class GaussianPriorDensity(ClosedFormDensity):
         gradient = np.hstack([np.empty(0), *self.slopes(points, counts)])
         return gradient + counts.sum() * self._hyper.log_prior(points[:1])[1][0]
 
-    def _hyperparameters(self, point: np.ndarray) -> dict[str, np.ndarray]:
+    def _hyper_at(self, point: np.ndarray) -> dict[str, np.ndarray]:
         return {name: values[0] for name, values in self.constrain(point[None]).items()}
 
     def _conditioned(self, point: np.ndarray) -> Conditioned:
         key = point[: self.hyper_count].tobytes()
         if self._latest is None or self._latest[0] != key:
-            self._latest = key, self.condition(self._hyperparameters(point))
+            self._latest = key, self.condition(self._hyper_at(point))
         return self._latest[1]
 
     def _weights(self, points: np.ndarray) -> np.ndarray:

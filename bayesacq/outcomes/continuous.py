@@ -116,11 +116,11 @@ class Continuous(NumericOutcome):
         pulls = [part / (density * total) for part, total in zip(densities, totals)]
         in_totals = [0.5 * pull * (z - 1) for pull, z in zip(pulls, scaled)]
         in_noises = [2 * slope * (total - variance) for slope, total in zip(in_totals, totals)]
-        in_own = [sum(in_noises)] if callable(self.noise) else []
+        in_own = [np.sum(in_noises, 0)] if callable(self.noise) else []
         if self.tails is not None:
             in_own.append(in_noises[-1] * own[-1] / (1 + own[-1]))
         logp -= np.log(labels) if self.support == "positive" else 0
-        return logp, residual * sum(pulls), sum(in_totals), *in_own
+        return logp, residual * sum(pulls), np.sum(in_totals, 0), *in_own
 
     def _components(self, variance: np.ndarray, own: Any) -> list[tuple[float, np.ndarray]]:
         """The share and the variance of each normal."""

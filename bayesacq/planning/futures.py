@@ -63,7 +63,7 @@ class Future:
             if (error := offer.confusion) is not None:
                 said = table.outcome.measured(self.labels[rows], error, rng)
                 evidence[rows] = table.outcome.with_answers(evidence[rows], said, error)
-            informs |= error is not None or belief.informs_weights(rows).any()
+            informs |= error is not None or bool(belief.informs_weights(rows).any())
         after = table.given(np.arange(len(x)), x, evidence)
         return belief.refitted(after, rng) if informs else belief.with_rows(after)
 

@@ -65,7 +65,7 @@ class Selection:
 
     def round(self, ranking: Ranking, size: int, fantasy: Fantasy) -> Candidates:
         """Picks up to `size` by these gains: one a row, and labels that do not repeat others."""
-        redundancy, taken = None, []
+        redundancy, taken = None, list[int]()
         if size > 1 and (criterion := ranking.criterion.by_reweighting()):
             ranking = _shortlist(ranking, 64 + 6 * size)
             risk = criterion.target_risk(fantasy.belief)

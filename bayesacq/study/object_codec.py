@@ -105,7 +105,7 @@ def _decode_object(stored: Stored) -> Any:
 
 
 def _our_class(name: str) -> Any:
-    found = getattr(bayesacq, name) if name in bayesacq.__all__ else _UNEXPORTED.get(name)
+    found = getattr(bayesacq, name) if name in vars(bayesacq)["__all__"] else _UNEXPORTED.get(name)
     return found if isinstance(found, type) and (is_dataclass(found) or _is_part(found)) else None
 
 
@@ -147,7 +147,7 @@ def _fingerprint(value: Any) -> Any:
     return type(plain(value)), stored
 
 
-_signature = cache(inspect.signature)
+_signature: Any = cache(inspect.signature)
 
 
 def _arguments(value: Any) -> dict[str, Any]:

@@ -78,7 +78,8 @@ def run_em(
 
 def expected_scatter(x: np.ndarray, components: Components) -> np.ndarray:
     """Σ_n E[x_n x_nᵀ | the row's observed cells]."""
-    return sum(components.map(lambda _, conditional: _statistics(conditional)[2].sum(0), x))
+    parts = components.map(lambda _, conditional: _statistics(conditional)[2].sum(0), x)
+    return np.sum(parts, 0)
 
 
 def choose_structure(

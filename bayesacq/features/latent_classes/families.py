@@ -42,11 +42,11 @@ def choose_layout(
     """For features (row, feature) and evidence (row, class). `components` is for each class."""
     classes = evidence.shape[1]
     label = np.where(np.ptp(evidence, axis=1) > 0, evidence.argmax(1), -1)
-    sizes = 1 + np.sqrt(np.bincount(label[label >= 0], minlength=classes)) * COMPONENTS_PER_ROOT
-    sizes = (sizes * min(1, MAX_COMPONENTS / sizes.sum())).clip(1).round().astype(int)
+    wanted = 1 + np.sqrt(np.bincount(label[label >= 0], minlength=classes)) * COMPONENTS_PER_ROOT
+    sizes = (wanted * min(1, MAX_COMPONENTS / wanted.sum())).clip(1).round().astype(int)
     class_of = np.arange(classes).repeat(sizes if components is None else components)
 
-    bins, smooth, warps, families = [], [], {}, {}
+    bins, smooth, warps, families = [], list[int](), {}, {}
     for column in np.unique(column_of).tolist():
         features = np.flatnonzero(column_of == column)
         seen = ~np.isnan(x[:, features[0]])
@@ -193,7 +193,7 @@ def _with_pooled_factors(
         # The edge of the Marchenko-Pastur law, which the spectrum of pure noise stays within.
         edge = (1 + np.sqrt(width / max(np.median(pairs), 1))) ** 2
         clear = (np.linalg.eigvalsh(correlation) > 1.1 * edge).sum()
-        rank = min(clear, MAX_RANK, (label >= 0).sum() // LABELS_PER_FACTOR)
+        rank = min(int(clear), MAX_RANK, int((label >= 0).sum()) // LABELS_PER_FACTOR)
     loadings, unique = np.zeros((width, 0)), np.ones(width)
     if rank := min(rank or 0, max(width - 1, 0)):
         unique /= 2

@@ -141,7 +141,7 @@ class AverageFit(Belief):
     @property
     def weighted_members(self) -> dict[str, Belief]:
         names = list(self.fits.fitter.fitters)
-        return {names[at]: self.fits[at] for at in np.flatnonzero(self.weights)}
+        return {names[at]: self.fits[at] for at in np.flatnonzero(self.weights).tolist()}
 
     @property
     def model_weights(self) -> pd.Series:

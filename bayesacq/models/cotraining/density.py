@@ -55,7 +55,7 @@ class CoTrainingDensity(GaussianPriorDensity):
         root, _ = self._conditioned(points[0])
         covariance = cho_solve((root, False), np.eye(len(root)), check_finite=False)
         excess = self._shape[0] * counts.sum() * covariance - self._scatter(points, counts)
-        terms = precision_terms(self._hyperparameters(points[0]), self._data)
+        terms = precision_terms(self._hyper_at(points[0]), self._data)
         by_term = {name: 0.5 * (excess * terms[name]).sum(1) for name in self._hyper.entries}
         groups = self._data["ridge_groups"]
         return [groups @ v if name == "ridge" else v.sum() for name, v in by_term.items()]

@@ -76,9 +76,7 @@ class ProcessDensity(GaussianPriorDensity):
         scales, among, across, whitening, interpolation, variance = self._kernels
         outputs, width = self._shape
         inverse, vectors = whitening.T @ whitening, outputs * counts.sum()
-        prior_variance = (
-            summed_variance(outputs) * self._hyperparameters(points[0])["amplitude"] ** 2
-        )
+        prior_variance = summed_variance(outputs) * self._hyper_at(points[0])["amplitude"] ** 2
 
         white = root @ self._scatter(points, counts) @ root.T
         in_among = 0.5 * whitening.T @ (white - vectors * np.eye(width)) @ whitening

@@ -33,6 +33,7 @@ from bayesacq.progress import progress
 
 CHAINS, WARMUP = 8, 24
 FOLDS, FOLD_CHAINS, FOLD_WARMUP = 5, 3, 8
+MANY_LABELS, FORGETTING = 1000, 3
 SWEEPS = 2  # from the reference table's chains to this table's
 # More would let clusters of the features overrule the labels.
 UNLABELLED_PER_LABEL = 0.5
@@ -108,17 +109,28 @@ class JointFitter(Fitter):
         return lambda positions, x: (_by_folds(folds, positions, x) * evidence[positions]).sum(1)
 
     def folds(self, rows: EncodedTable) -> list[Fold]:
-        """Some labelled rows, and a brief fit without them, which chose its own bins."""
+        """Some labelled rows, and a brief fit without them, which chose its own bins.
+
+        With many labels, one hardly moves a bin, and a brief fit would fall short of the real one.
+        So that one is swept without the rows, until it has forgotten them.
+        """
         rng, fits = np.random.default_rng(0), []
         labelled = rng.permutation(np.flatnonzero(rows.labelled))
         labelled = labelled[np.argsort(rows.label_likelihood[labelled].argmax(1), kind="stable")]
         for out in (labelled[fold::FOLDS] for fold in range(FOLDS)):
             evidence, at = rows.label_likelihood.copy(), np.setdiff1d(self.fitted_rows(rows), out)
             evidence[out] = 1
-            layout = self._layout(rows, evidence)
-            sampler = Sampler(layout, rows.x[at], evidence[at], FOLD_CHAINS)
-            _, parameters = Chains.warmed_up(sampler, self.priors, FOLD_WARMUP, rng).draws(8, rng)
-            fits.append((out, layout, JointDensity(parameters)))
+            if len(labelled) > MANY_LABELS:
+                sampler = Sampler(self.layout, rows.x[at], evidence[at], CHAINS)
+                chains = self.chains.swept(sampler, FORGETTING, rng)
+            else:
+                sampler = Sampler(
+                    self._layout(rows, evidence), rows.x[at], evidence[at], FOLD_CHAINS
+                )
+                chains = Chains.warmed_up(sampler, self.priors, FOLD_WARMUP, rng)
+            fits.append(
+                (out, chains.layout, JointDensity(chains.draws(24 // sampler.chains, rng)[1]))
+            )
         return fits
 
     def _is_reference(self, rows: EncodedTable) -> bool:

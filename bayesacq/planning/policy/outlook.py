@@ -124,9 +124,11 @@ class Outlook:
             change = loss.penalties(now)[order] - loss.penalties(then)[child]
             return np.bincount(order, chance * (change * then[child]).sum(1), len(gaps))
 
-        savings = map(saving, (self.loss, self.guide), before, after)
+        saved, information = map(saving, (self.loss, self.guide), before, after)
         exact = bool(np.all(values.exact))
-        return Branches(*savings, order, child, chance, children, after, order[first], exact)
+        return Branches(
+            saved, information, order, child, chance, children, after, order[first], exact
+        )
 
     def on_levels(self, x: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Moves the `new` cells of discrete columns, in place, to values that can occur."""

@@ -159,7 +159,11 @@ def _draw(ax: Any, branch: Branch, columns: list[tuple[float, float, float]], to
         _write(ax, (start + left) / 2, y, text, ha="center", va="center", bbox=blank)
     action = _wrapped(branch.action)
     half = LINE * (len(action) + 1) / 2 + 0.05
-    style = {"facecolor": COLOURS[branch.kind], "edgecolor": "0.45", "linewidth": 0.8}
+    style: dict[str, Any] = {
+        "facecolor": COLOURS[branch.kind],
+        "edgecolor": "0.45",
+        "linewidth": 0.8,
+    }
     corners = "round,pad=0,rounding_size=0.06"
     ax.add_patch(FancyBboxPatch((left, y - half), right - left, 2 * half, corners, **style))
     middle, split = (left + right) / 2, y + half - LINE - 0.04
