@@ -166,7 +166,7 @@ def test_the_report_is_whole_and_keeps_users_text_as_text(tmp_path):
 def test_the_command_line_forecasts_and_reports(path, capsys):
     study(path=path, budget=0.3)
     assert main(["forecast", str(path), "--futures", "2"]) == 0
-    assert "best budget" in capsys.readouterr().out
+    assert "everything" in capsys.readouterr().out
     page = path.with_suffix(".html")
     assert main(["report", str(path), "--futures", "2", "--out", str(page)]) == 0
-    assert "best budget" in Page(page).text
+    assert "What it should save" in Page(page).text

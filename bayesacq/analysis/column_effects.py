@@ -89,7 +89,9 @@ def _on_odds(fit: Belief, chances: list[np.ndarray]) -> tuple[np.ndarray, float,
     else:
         chosen = np.arange(len(classes)) == (p[1] - p[0]).mean((0, 2)).argmax()
     within, without = p[:, :, chosen].sum(2), p[:, :, ~chosen].sum(2)
-    effect = np.diff(np.log(within / without), axis=0)[0].mean(0)
+    by_row = np.diff(np.log(within / without), axis=0)[0]
+    # A row counts by how far its probability can move: the odds of a sure one mean little.
+    effect = np.average(by_row, 0, np.sqrt((within * without).prod(0)) + 1e-12)
     is_against = effect.mean() < 0 and is_ordered
     favours = classes[0 if is_against else np.flatnonzero(chosen)[-1]]
     return effect, float((within[1] - within[0]).mean()), favours

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
+from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,19 +58,28 @@ class Forecast:
         budget, end = self.curve.index[-1], self.curve.iloc[-1]
         if not end["paid"]:
             return f"With {money(budget)} at hand, nothing is worth its price."
+        best = f"The best budget is {money(self.best_budget)}"
         return (
             f"With {money(budget)} at hand, the study pays about {money(end['paid'])} and saves "
             f"{money(end['saving'])} (80%: {money(end['low'])} to {money(end['high'])}). It pays "
-            f"with a chance of {self.chance_it_pays:.0%}. The best budget is "
-            f"{money(self.best_budget)}, and everything for sale would save "
-            f"{money(self.ceilings[EVERYTHING])}."
+            f"with a chance of {min(self.chance_it_pays, 0.99):.0%}. "
+            f"{'A larger budget may pay too' if self.wants_more else best}. Everything for sale "
+            f"would save {money(self.ceilings[EVERYTHING])}."
         )
 
+    @property
+    def wants_more(self) -> bool:
+        """Whether the net saving is still rising at the end of the budget."""
+        return bool(self.best_budget > 0.9 * self.curve.index[-1])
+
     def __repr__(self) -> str:
-        return f"{self.headline()}\n\n{self.curve.iloc[::8].to_string(float_format=money)}"
+        return f"{fill(self.headline(), 90)}\n\n{self._brief().to_string()}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self.headline())}</p>{self.curve.iloc[::8].to_html(float_format=money)}"
+        return f"<p>{escape(self.headline())}</p>{self._brief().to_html()}"
+
+    def _brief(self) -> pd.DataFrame:
+        return self.curve.iloc[::8, :6].map(money).rename(index=money)
 
 
 def money(amount: float) -> str:
@@ -207,7 +217,8 @@ def _summarised(
         [_on_grid(one.stages, grid, items) for one in played], 1
     )
     count, saving = len(played), expected.mean(0).clip(max=ceilings[EVERYTHING])
-    half = stats.t.ppf((1 + COVERAGE) / 2, count - 1) * made.std(0, ddof=1) * np.sqrt(1 + 1 / count)
+    spread = made.std(0, ddof=1) * np.sqrt(1 + 1 / count)
+    half = stats.t.ppf((1 + COVERAGE) / 2, count - 1) * spread
     net = saving - paid.mean(0)
     columns = {
         "saving": saving,
@@ -221,7 +232,7 @@ def _summarised(
     return Forecast(
         pd.DataFrame(columns | counts, pd.Index(grid, name="spent")),
         float(grid[np.argmax(net >= NEARLY_BEST * net.max())]),
-        float((made[:, -1] > paid[:, -1]).mean()),
+        float(stats.t.cdf(net[-1] / spread[-1], count - 1) if spread[-1] else net[-1] > 0),
         ceilings,
         by_future.sem().rename("mcse"),
     )

@@ -167,7 +167,9 @@ def _savings(forecast: Forecast | None) -> Iterator[str]:
 def _stopping(study: Study, forecast: Forecast | None) -> Iterator[str]:
     yield element("h2", "When to stop")
     text = "Stop when no purchase, alone or with others, should save more than its price. "
-    if forecast:
+    if forecast and forecast.wants_more:
+        text += "This budget is likely to run out before that. "
+    elif forecast:
         text += f"A budget above {money(forecast.best_budget)} is expected to add little. "
     yield element(
         "p", f"{text}Each result changes what the rest is worth, so ask again as they come in."

@@ -28,7 +28,7 @@ class Stage(NamedTuple):
 
     picks: list[Pick]  # of this round
     saving: float  # as it fell out
-    expected_saving: float  # averaged over the labels that nobody has seen
+    expected_saving: float  # as the study would then believe: the same mean, and far less noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,30 +76,23 @@ class Future:
             if not len(bought) and not len(bought := selection.bundle(ranking, len(ranking.price))):
                 return
             belief, money, size = self.answered(belief, bought, rng), selection.money, size * GROWTH
-            yield Stage(selection.picks, *self._savings(belief))
+            yield Stage(selection.picks, self._saving(belief), self.risk.regret(belief))
             left = ranking.without(bought)
             if len((ranking := left[left.price <= money]).price):
                 ranking = rank(
                     left.criterion, belief, ranking.candidates, ranking.price, money, rng
                 )
 
-    def _savings(self, after: Belief) -> tuple[float, float]:
+    def _saving(self, after: Belief) -> float:
+        """On the targets by their labels, and on a `population` by the draw."""
         risk, fit, loss = self.risk, self.risk.fit, self.risk.loss
-        rows, evidence = fit.targets, fit.rows.label_likelihood[fit.targets]
+        rows, labels = fit.targets, self.labels[fit.targets]
         now, later = risk.target_statistics, replace(risk, fit=after).row_statistics(rows)
-        labels = self.labels[rows]
         made = loss.incurred(now, labels, fit.table) - loss.incurred(later, labels, fit.table)
-        truth = fit.mean_statistics(
-            loss, replace(fit.cases(rows), x=self.x[rows]), evidence, [self.draw]
-        )
-        expected = ((loss.penalties(now) - loss.penalties(later)) * truth).sum(1)
-        is_seen = (after.rows.label_likelihood[rows] != evidence).any(1) & after.rows.labelled[rows]
-        weights, beyond = risk.own_weights[rows], 0.0
+        saving = risk.own_weights[rows] @ made
         if len(future := np.flatnonzero(risk.population_weights)):
             cases = fit.cases(future)
-            change = np.subtract(
-                *(loss.penalties(b.mean_statistics(loss, cases)) for b in (fit, after))
-            )
+            now, later = (loss.penalties(b.mean_statistics(loss, cases)) for b in (fit, after))
             truth = fit.mean_statistics(loss, cases, draws=[self.draw])
-            beyond = risk.population_weights[future] @ (change * truth).sum(1)
-        return weights @ made + beyond, weights @ np.where(is_seen, made, expected) + beyond
+            saving += risk.population_weights[future] @ ((now - later) * truth).sum(1)
+        return float(saving)
