@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import bayesacq as ba
 from benchmarks.harness import CRITERIA, SPEND_ALL, interval, play
+from benchmarks.released import COMMIT, map_released
 
 MODELS = {"linear": ba.MarginalLogistic(), "default": None}
 FEW_ROWS = {"labelled": 6, "for_sale": 4, "targets": 4}
@@ -59,17 +60,45 @@ def against_peer(bench):
     ).rename_axis("what")
 
 
+def released_steps(replays):
+    """Of the released default, which is the linear model. It has the same `make_replay`."""
+
+    def step(job):
+        truth, settings = job
+        study = ba.Study(
+            ba.make_replay(truth, **settings), criterion=ba.RiskReduction(1000), random_seed=0
+        )
+        times = []
+        for _ in range(9):
+            purchase, start = study.ask(), time.perf_counter()
+            study.tell(purchase, truth.loc[list(purchase.rows), list(purchase.columns)])
+            study.rank()
+            times.append(time.perf_counter() - start)
+        return np.median(times)
+
+    return map_released(step, replays)
+
+
 def steps(bench):
-    seconds = {}
+    seconds, replays = {}, []
     for name in bench.available("breast cancer", "heart", "australian"):
         known, count = bench.load(name), 2 if bench.quick else 9
         for labelled in (16, 100):
-            table = known.replay(0, labelled=labelled, for_sale=146 - labelled)
+            sizes = {"labelled": labelled, "for_sale": 146 - labelled}
+            table = known.replay(0, **sizes)
+            replays.append(
+                (
+                    known.truth,
+                    {"label": known.label, "views": known.views, "random_seed": 0, **sizes},
+                )
+            )
             seconds[name, labelled] = {
                 n: step_of(table, known.truth, m, count) for n, m in MODELS.items()
             }
     frame = pd.DataFrame(seconds).T.rename_axis(["table", "labels"])
-    frame["ratio"] = frame["default"] / frame["linear"]
+    frame["default ÷ linear"] = frame["default"] / frame["linear"]
+    if not bench.quick:
+        frame.insert(0, COMMIT, released_steps(replays))
     return {
         "Seconds a step": frame.round(2),
         "Against scikit-activeml, one thread": against_peer(bench),

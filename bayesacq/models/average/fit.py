@@ -25,9 +25,10 @@ WEIGHING = Laplace(256)  # whatever the study's inference, so that its variants 
 GOLDEN = (5**0.5 - 1) / 2
 SPARSE = 0.75  # a new row that knows less than this share of what any target knows
 # What an average has of its first member.
-OF_FIRST = frozenset(
-    ("model", "idata", "precision", "mixture", "posterior", "gaussian", "fitter", "learner")
-)
+OF_FIRST = (
+    "model", "idata", "precision", "mixture", "posterior", "gaussian", "predictor", "with_draws",
+    "fitter", "learner",
+)  # fmt: skip
 
 
 class AverageFitter(Fitter):
