@@ -33,12 +33,13 @@ BENCHMARKS = {
     "waiting": "waiting.waiting",
     "inference": "inference.against_nuts",
     "stopping": "stopping.stopping",
-    "batches": "stopping.batches",
+    "batches": "replay.batches",
     "classes": "classes.classes",
     "williams": "williams.table_one",
     "cotraining": "cotraining.errors",
     "ablation": "cotraining.ablation",
     "krishnapuram": "krishnapuram.experiment",
+    "corrupt-rows": "peers.corrupt_rows",
     "peers": "peers.quality",
 }
 

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import CRITERIA, SPEND_ALL, paired, play_to_the_end
+from benchmarks.harness import CRITERIA, SPEND_ALL, paired, play, play_to_the_end
 
 TABLES = ("breast cancer", "heart", "bupa", "saheart", "australian", "german")
 RIVALS = ("random", "risk reduction")
+BATCHES = {"batches of 20": 20, "one batch": 100}
 
 
 def only_training_data(known, seed):
@@ -24,7 +25,17 @@ def run(bench, table, setting, criterion, seed):
     known = bench.load(table)
     on = known.replay(seed) if setting == "standard" else only_training_data(known, seed)
     budget = 0.5 if bench.quick else 5
-    history = play_to_the_end(on, known.truth, CRITERIA[criterion], seed, budget=budget)
+    if criterion in BATCHES:
+        history = play(
+            on,
+            known.truth,
+            CRITERIA["risk reduction"],
+            seed,
+            budget=budget,
+            batch=BATCHES[criterion],
+        )
+    else:
+        history = play_to_the_end(on, known.truth, CRITERIA[criterion], seed, budget=budget)
     errors = history["errors"]
     return {
         "start": errors.iloc[0],
@@ -64,3 +75,12 @@ def standard(bench):
 def training_only(bench):
     tables, seeds = bench.available(*TABLES), bench.seed_range(20)
     return report(bench.grid(run, table=tables, setting=["training"], criterion=RIVALS, seed=seeds))
+
+
+def batches(bench):
+    tables, criteria = bench.available("breast cancer", "heart", "australian"), [*RIVALS, *BATCHES]
+    runs = bench.grid(
+        run, table=tables, setting=["standard"], criterion=criteria, seed=bench.seed_range(20)
+    )
+    runs["removed"] = runs["start"] - runs["errors"]
+    return {"Errors removed": paired(runs, "table", "criterion", "removed", "risk reduction")}

@@ -1,4 +1,4 @@
-"""When it stops by itself, and what buying in batches gives up."""
+"""When it stops by itself."""
 
 import numpy as np
 import pandas as pd
@@ -61,34 +61,3 @@ def stopping(bench):
             summarise
         )
     }
-
-
-def run_batch(bench, table, batch, seed):
-    known, budget = bench.load(table), 0.5 if bench.quick else 5
-    history = play(
-        known.replay(seed),
-        known.truth,
-        CRITERIA["risk reduction"],
-        seed,
-        batch=batch,
-        budget=budget,
-    )
-    return {"removed": history["errors"].iloc[0] - history["errors"].iloc[-1]}
-
-
-def batches(bench):
-    tables = bench.available("breast cancer", "heart")
-    runs = bench.grid(run_batch, table=tables, batch=[1, 10], seed=bench.seed_range(20))
-    wide = runs.pivot(index=["table", "seed"], columns="batch", values="removed")
-
-    def summarise(group):
-        return pd.Series(
-            {
-                "one at a time": f"{group[1].mean():.1f}",
-                "batches of 10": f"{group[10].mean():.1f}",
-                "difference": interval(group[10] - group[1]),
-                "kept": f"{group[10].mean() / group[1].mean():.0%}",
-            }
-        )
-
-    return {"Errors removed": wide.groupby("table").apply(summarise)}

@@ -9,7 +9,6 @@ from scipy.linalg.lapack import dtrtri
 
 from bayesacq.inference.density import Density
 
-HYPER_TOLERANCE = 0.01
 LONGEST_HYPER_STEP = 1.5  # on the log scale; past that the last mode is a poor start
 MAX_HYPER_STEPS = 60
 MAX_HESSIANS = 25
@@ -50,7 +49,7 @@ def find_gaussian(
         before, slope = slope, density.evidence_gradient(point, root)
         covariance = _bfgs_update(covariance, step, before - slope)
         step = covariance @ slope
-        if settled := np.abs(step).max() < HYPER_TOLERANCE:
+        if settled := np.abs(step).max() < density.hyper_tolerance:
             break
         step /= max(1, np.abs(step).max() / LONGEST_HYPER_STEP)
         point[:hyper_count] += step

@@ -73,6 +73,8 @@ class LinearDensity(ClosedFormDensity):
         self._slopes = np.reshape([slopes[name] for name in self._hyper], (-1, len(axes)))
         self._offset = np.log(spectrum.sum() * (1 if priors.ridge else VAGUE_PRECISION))
         self._own = priors.own
+        if len(priors.own):  # the search is then long, and the chains sample them anyway
+            self.hyper_tolerance = 0.1
         self.hyper_count = len(self._hyper) + len(priors.own)
         self.start = np.concatenate(
             [
