@@ -46,6 +46,13 @@ class _StudyEstimator(BaseEstimator):
         self.study_ = Study(table, model, Random(), random_seed=seed, **parts)
         _ = self.study_.fit
 
+    def _predicted(self, X: Any) -> np.ndarray:
+        """In one order of the rows, since single precision rounds by their place."""
+        check_is_fitted(self)
+        df = self._frame(X, reset=False)
+        order = pd.util.hash_pandas_object(df, index=False).argsort()
+        return np.array(self.study_.predict(df.iloc[order]).sort_index())
+
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         named = isinstance(X, pd.DataFrame)
         X = validate_data(
@@ -112,8 +119,7 @@ class BayesianClassifier(ClassifierMixin, _StudyEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return np.array(self.study_.predict(self._frame(X, reset=False)))
+        return self._predicted(X)
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(1)
@@ -192,6 +198,5 @@ class BayesianRegressor(RegressorMixin, _StudyEstimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean, and with `return_std` also its standard deviation."""
-        check_is_fitted(self)
-        mean, sd = np.array(self.study_.predict(self._frame(X, reset=False))).T[:2]
+        mean, sd = self._predicted(X).T[:2]
         return (mean, sd) if return_std else mean

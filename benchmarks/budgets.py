@@ -12,8 +12,7 @@ from benchmarks.tables import Known
 TABLES = ("heart", "australian", "saheart", "german", "concrete", "jura")
 NUMBERS = ("concrete", "jura")
 FROM_THE_MODEL = "drawn from the model"
-BUDGET, LABELLED = 4, 40
-VIEW_PRICE = 0.1
+BUDGET = 3
 
 
 def from_the_prior(seed):
@@ -28,17 +27,16 @@ def from_the_prior(seed):
 
 
 def study_of(bench, table, seed):
-    """A mistake costs 1, as does an error of one deviation."""
-    settings = {"labelled": LABELLED, "for_sale": 100, "view_price": VIEW_PRICE}
+    """The standard replay. A mistake costs 1, as does an error of one deviation."""
     parts = {"budget": 0.3 if bench.quick else BUDGET, "random_seed": seed}
     if table in NUMBERS:
-        on, truth, _ = replay_of(bench, table, seed, **settings)
+        on, truth, _ = replay_of(bench, table, seed)
         return ba.Study(on, criterion=ba.RiskReduction(1 / truth[on.label].var()), **parts), truth
     if table == FROM_THE_MODEL:
         known, parts["classifier"] = from_the_prior(seed), ba.MarginalLogistic()
-        return ba.Study(known.replay(seed, classes=[0, 1], **settings), **parts), known.truth
+        return ba.Study(known.replay(seed, classes=[0, 1]), **parts), known.truth
     known = bench.load(table)
-    return ba.Study(known.replay(seed, **settings), **parts), known.truth
+    return ba.Study(known.replay(seed), **parts), known.truth
 
 
 def run(bench, table, seed):

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesacq as ba
-from bayesacq.analysis import checks
+from bayesacq.analysis import checks, gap_checks
 from tests.tables import VIEWS, answer, hide, known, study, table
 
 TRUTH = known(rows=300)
@@ -33,7 +33,7 @@ def test_a_healthy_study_gets_no_warning():
     ba.simulate(run, TRUTH, steps=12)
     report = ba.diagnose(run)
     assert set(report.frame["status"]) == {"ok"}
-    assert len(report.frame) == len(checks.CHECKS)
+    assert len(report.frame) == 7
     assert "calibration" in repr(report)
     assert "<table" in report._repr_html_()
 
@@ -65,7 +65,7 @@ def test_warns_of_an_overconfident_model():
 
 def test_warns_of_a_mixture_that_does_not_fit():
     curved = hide(TRUTH.assign(b1=np.cos(2 * TRUTH["a1"])), hidden=0.05)
-    assert failed(checks.mixture, study(table(curved), mixture=ba.Mixture(1)))
+    assert failed(gap_checks.mixture, study(table(curved), mixture=ba.Mixture(1)))
 
 
 def test_warns_of_too_few_draws():
@@ -96,7 +96,7 @@ def test_warns_of_promises_that_are_not_kept():
 def test_warns_of_gaps_that_follow_the_label():
     df = hide(TRUTH, labelled=200, hidden=0.05)
     df.loc[(TRUTH["y"] == "yes") & (np.arange(300) % 3 > 0), VIEWS["b"]] = np.nan
-    assert failed(checks.missingness, study(table(df)))
+    assert failed(gap_checks.missingness, study(table(df)))
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -190,7 +190,7 @@ def test_compare_judges_every_criterion_by_one_loss():
     result = ba.compare(HEALTHY, TRUTH, [ba.Random(), lopsided], seeds=1, budget=0)
     random, ours = result.histories[["errors", "loss", "risk"]].to_numpy()
     np.testing.assert_allclose(random, ours)
-    assert ours[2] == pytest.approx(study(HEALTHY, criterion=lopsided).risk)
+    assert ours[2] == pytest.approx(study(HEALTHY, classifier=None, criterion=lopsided).risk)
 
 
 def test_simulate_keeps_its_place_after_a_part_delivery():

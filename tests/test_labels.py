@@ -51,7 +51,7 @@ def test_ordinal_classes_keep_their_order():
 
 def test_an_outcome_of_the_users_says_whether_it_is_numeric():
     class Own:
-        numeric = True
+        support = "continuous"
 
     table = labelled([0.5, 1.5], outcome=(own := Own()))
     assert table.outcome is own and table.classes == ()

@@ -25,7 +25,7 @@ INFERENCE = Laplace(256)
 POINTS = 41
 COVERAGE = 0.8
 NEARLY_BEST = 0.98
-MAX_VIEW_REFITS, MIN_FUTURES_FOR_VIEW = 64, 4
+MAX_VIEW_REFITS, MIN_FUTURES_FOR_VIEW = 32, 4
 ALL_LABELS, EVERYTHING = "all labels", "everything"
 
 
@@ -197,11 +197,12 @@ def _play(
     number, draw, rng = task
     with serial_blas():
         future = Future.drawn(risk, draw, rng)
-        ceilings = {
-            name: risk.regret(future.answered(risk.fit, bought, rng), on_average=True)
-            for at, (name, bought) in enumerate(groups.items())
-            if name in (ALL_LABELS, EVERYTHING) or (at + number) % stride == 0
-        }
+        ceilings = {}
+        for at, (name, bought) in enumerate(groups.items()):
+            is_view = name not in (ALL_LABELS, EVERYTHING)
+            if not is_view or (at + number) % stride == 0:
+                after = future.answered(risk.fit, bought, rng, roughly=is_view)
+                ceilings[name] = risk.regret(after, on_average=True)
         return _Played(list(future.play(ranking, budget, rng)), ceilings)
 
 

@@ -165,6 +165,7 @@ class Fit(Belief):
     rows: EncodedTable
     posterior: Posterior
     fitter: DeclaredFitter
+    is_reweighted: bool = False  # the rows have imagined answers, which the mode has not seen
 
     @cached_property
     def model(self) -> pm.Model:
@@ -208,7 +209,8 @@ class Fit(Belief):
     @cached_property
     def gaussian(self) -> Gaussian:
         """The Laplace approximation at the mode."""
-        return self.posterior.gaussian or self.fitter.gaussian(self.rows)
+        found = None if self.is_reweighted else self.posterior.gaussian
+        return found or self.fitter.gaussian(self.rows)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -257,7 +259,7 @@ class Fit(Belief):
             _ = self.mixture.components
 
     def with_rows(self, rows: EncodedTable) -> Self:
-        return replace(self, rows=self.fitter.with_coords(rows))
+        return replace(self, rows=self.fitter.with_coords(rows), is_reweighted=True)
 
     def with_draws(self, draws: dict[str, np.ndarray]) -> Self:
         return replace(self, posterior=Posterior(draws))

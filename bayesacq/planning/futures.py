@@ -51,8 +51,10 @@ class Future:
             labels[rows] = np.where(fit.rows.known[rows], labels[rows], drawn)
         return cls(risk, draw, x, labels)
 
-    def answered(self, belief: Belief, bought: Candidates, rng: np.random.Generator) -> Belief:
-        """The belief once this future has answered these purchases."""
+    def answered(
+        self, belief: Belief, bought: Candidates, rng: np.random.Generator, roughly: bool = False
+    ) -> Belief:
+        """The belief once this future has answered these purchases. `roughly` moves its draws."""
         table, informs = belief.rows, False
         x, evidence = table.x.copy(), table.label_likelihood.copy()
         for offer, at in bought.by_offer():
@@ -65,7 +67,8 @@ class Future:
                 evidence[rows] = table.outcome.with_answers(evidence[rows], said, error)
             informs |= error is not None or bool(belief.informs_weights(rows).any())
         after = table.given(np.arange(len(x)), x, evidence)
-        return belief.refitted(after, rng) if informs else belief.with_rows(after)
+        refit = belief.moved if roughly else belief.refitted
+        return refit(after, rng) if informs else belief.with_rows(after)
 
     def play(self, ranking: Ranking, money: float, rng: np.random.Generator) -> Iterator[Stage]:
         """Buys by the study's own rule, until that stops or the money is spent."""
