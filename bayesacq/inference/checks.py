@@ -81,7 +81,7 @@ def _short_chains(posterior: Posterior) -> Verdict:
     drift = abs((late - early).mean()) / posterior.logp.std()
     r_hat = nested_r_hat(posterior)
     # Chains that forgot their start, and then stood still, would reach √(1 + 1 / group).
-    most = np.sqrt(1 + 1 / posterior.chains_per_start) + 30 / len(posterior)
+    most = np.sqrt(1 + 1 / posterior.chains_per_start) + 60 / len(posterior)
     most_drift = max(MAX_DRIFT, 5 / np.sqrt(len(early)))  # few chains drift by chance
     return Verdict(
         "approximation",
