@@ -12,17 +12,16 @@ from benchmarks.harness import SPEND_ALL, interval
 CRITERIA = {
     "random": ba.Random(),
     "information": ba.InformationGain(),
-    "predictive information": ba.PredictiveInformation(),
     "risk reduction": ba.RiskReduction(SPEND_ALL),
 }
-# The paper's counts. The fit is renewed after each third of a stage.
+# The paper's counts. The fit is renewed after every 4 labels, and each third of the views.
 STAGES = {"100 labels": 100, "27 views of labelled rows": 27, "129 views of unlabelled rows": 129}
 RATES = np.linspace(0, 1, 201)
 
 
-def buy(study, truth, count, wanted):
+def buy(study, truth, count, refits, wanted):
     """The leaders among the `wanted` purchases."""
-    for size in np.diff(np.linspace(0, count, 4).astype(int)):
+    for size in np.diff(np.linspace(0, count, refits + 1).astype(int)):
         ranking = study.rank()
         for purchase in ranking.loc[wanted(ranking), "purchase"].head(size):
             study.tell(purchase, truth.loc[list(purchase.rows), list(purchase.columns)])
@@ -47,12 +46,13 @@ def run(bench, seed):
             table,
             ba.CoTraining(),
             kinds=kinds,
-            inference=ba.Laplace(512),
+            inference=ba.Laplace(256),
             random_seed=seed,
         )
         for name, criterion in CRITERIA.items():
             study = start.variant(criterion=criterion)
-            buy(study, known.truth, count, wanted)
+            refits = 1 if name == "random" else 25 if stage == "100 labels" else 3
+            buy(study, known.truth, count, refits, wanted)
             y = study.table.frame["y"]
             truth, p = known.truth.loc[y.index[y.isna()], "y"], study.predict()[1][y.isna()]
             false, true, _ = roc_curve(truth, p)

@@ -5,6 +5,7 @@ such model has a Gaussian prior on w, closed forms for gaps, and scores by matri
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -62,6 +63,10 @@ class ViewBasis(Basis):
     @abstractmethod
     def roughness(self, terms: np.ndarray) -> np.ndarray:
         """Δ (term, term), with wᵀΔw the squared difference of neighbours' logits."""
+
+    def view_names(self, views: Sequence[Any]) -> list[Any]:
+        """From the table's views; a basis may add to them."""
+        return list(views)
 
     def graphs_of(self, x: np.ndarray) -> list[Any]:
         """The graphs to which a new view would add roughness; none, if Δ is fixed."""

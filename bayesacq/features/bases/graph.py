@@ -1,7 +1,9 @@
 """A basis from each view's own graph of neighbours."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
@@ -31,7 +33,8 @@ class GraphBasis(ViewBasis):
 
     The graphs are those of the rows that `features` was fitted to. Any other row, or imagined
     view, takes its terms from its nearest neighbours there. A view that a row lacks has open
-    terms, which a Gaussian over all views' terms integrates out.
+    terms, which a Gaussian over all views' terms integrates out. All features together count as
+    one more view, which only complete rows have.
     """
 
     features: MixtureFit
@@ -46,13 +49,16 @@ class GraphBasis(ViewBasis):
     def names(self) -> list[str]:
         return [
             f"{view}: eigenvector {at + 1}"
-            for view, graph in zip(self.views, self.graphs)
+            for view, graph in zip(self.view_names(self.views), self.graphs)
             for at in range(len(graph.eigenvalues))
         ]
 
     @cached_property
     def view_of(self) -> np.ndarray:
-        return np.repeat(range(len(self.views)), [len(g.eigenvalues) for g in self.graphs])
+        return np.repeat(range(len(self.graphs)), [len(g.eigenvalues) for g in self.graphs])
+
+    def view_names(self, views: Sequence[Any]) -> list[Any]:
+        return [*views, "all views"]
 
     def mixture(self, features: MixtureFit) -> MixtureFit:
         return self._fitted.updated(self.expand(features.x).values)
@@ -66,7 +72,7 @@ class GraphBasis(ViewBasis):
 
     @property
     def intercept_scale(self) -> float:
-        return 2 * float(np.sqrt(len(self.views)))
+        return 2 * float(np.sqrt(len(self.graphs)))
 
     def expand(self, x: np.ndarray) -> Terms:
         known = self.features.x
@@ -94,7 +100,7 @@ class GraphBasis(ViewBasis):
         rows = self.features.sample
         x = fill_partial_views(self.features.x[rows], self.features)
         terms, shared = self._fitted.x[rows], np.zeros((2, len(self.views)))
-        for view, own in enumerate(self._split(x)):
+        for view, own in enumerate(self._split(x)[:-1]):
             has, others = ~np.isnan(own[:, 0]), x[:, self.features.view_of != view]
             if has.sum() > 4 * SUMMARY:
                 axes = np.linalg.svd(own[has] - own[has].mean(0), full_matrices=False)[0]
@@ -119,7 +125,8 @@ class GraphBasis(ViewBasis):
         return totals[self.view_of] / LOGIT_SCALE**2
 
     def _split(self, x: np.ndarray) -> list[np.ndarray]:
-        return [x[:, self.features.view_of == view] for view in range(len(self.views))]
+        whole = np.where(np.isnan(x).any(1, keepdims=True), np.nan, x)
+        return [*(x[:, self.features.view_of == view] for view in range(len(self.views))), whole]
 
     def _extend(self, x: np.ndarray) -> np.ndarray:
         terms = np.full((len(x), len(self.view_of)), np.nan)

@@ -40,7 +40,10 @@ class ViewTerms:
     @classmethod
     def on(cls, rows: EncodedTable, basis: ViewBasis) -> Self:
         terms, mixture = basis.expand(rows.x).values, basis.mixture(rows.mixture)
-        coords = rows.coords | {"feature": basis.names}
+        coords = rows.coords | {
+            "feature": basis.names,
+            "view": basis.view_names(rows.coords["view"]),
+        }
         return cls(replace(rows, x=terms, mixture=mixture, coords=coords), basis)
 
     @cached_property
