@@ -25,7 +25,7 @@ def inlier_probability(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
     """
     probability = _against_noise(mixture, x)
     suspects = np.flatnonzero(probability < 1 - PRIOR_CHANCE)
-    excused = _excused_cells(mixture.x, x[suspects])
+    excused = _excused_cells(mixture, x[suspects])
     again, excused = suspects[excused.any(1)], excused[excused.any(1)]
     if len(again):
         without = _against_noise(mixture, np.where(excused, np.nan, x[again]))
@@ -33,17 +33,21 @@ def inlier_probability(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
     return probability
 
 
-def _excused_cells(table: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _excused_cells(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
     """Cells of `x` in few-valued columns: their ordinary levels, and a few odd values.
 
     An odd value is a dose in a column of zeros, say. A row that is mostly odd is not excused.
     """
     ordinary, odd = np.zeros((2, *x.shape), bool)
-    for column in range(x.shape[1] if len(x) else 0):
-        if (levels := _levels(table[:, column])) is not None:
+    for column, levels in enumerate(mixture.derived(_levels_by_column) if len(x) else ()):
+        if levels is not None:
             ordinary[:, column] = np.isin(x[:, column], levels)
             odd[:, column] = ~ordinary[:, column] & ~np.isnan(x[:, column])
     return ordinary | (odd & (odd.sum(1, keepdims=True) <= max(x.shape[1] // 2, 1)))
+
+
+def _levels_by_column(mixture: MixtureFit) -> list[np.ndarray | None]:
+    return [_levels(column) for column in mixture.x.T]
 
 
 def _levels(column: np.ndarray) -> np.ndarray | None:

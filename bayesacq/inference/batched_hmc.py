@@ -67,17 +67,17 @@ class Whitened:
         return logp + delta @ log_volume, np.hstack([in_delta * self._spread, in_z])
 
     def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
-        points = np.tile(self._centre, (len(position), 1))
-        delta, offset = np.hsplit(position, [self._hyper_count])
-        scale = np.ones(1)
+        first, scale = self._density.hyper_count, np.ones(1)
+        delta, offset = position[:, : self._hyper_count], position[:, self._hyper_count :]
+        points = np.empty((len(position), len(self._centre)))
+        points[:] = self._centre
         if self._hyper_count:
             delta = delta * self._spread
-            scale = np.exp(-0.5 * delta @ self._stretch)
+            scale = np.exp(delta @ (-0.5 * self._stretch))
             offset = (offset.astype(self._dtype, copy=False) @ self._basis) * scale
-            points += np.hstack([delta, delta @ self._shift])
-        points[:, self._density.hyper_count :] += (
-            offset.astype(self._dtype, copy=False) @ self._axes
-        )
+            points[:, :first] += delta
+            points[:, first:] += delta @ self._shift
+        points[:, first:] += offset.astype(self._dtype, copy=False) @ self._axes
         return points, delta, scale, offset
 
 

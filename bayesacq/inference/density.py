@@ -31,7 +31,6 @@ class Density:
 
     # Whether a warm start's hyperparameters are learned again. Not, where that is slow.
     relearns = True
-    hyper_tolerance = 0.01  # of the search for them, on their own scale
     takes_single = False  # whether points may be in single precision
 
     def __init__(self, model: pm.Model, jacobian: bool = True) -> None:

@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dtrtri
 
 from bayesacq.inference.density import Density
 
+HYPER_TOLERANCE, WARM_TOLERANCE = 0.01, 0.1  # the second is far within their posterior spread
 LONGEST_HYPER_STEP = 1.5  # on the log scale; past that the last mode is a poor start
 MAX_HYPER_STEPS = 60
 MAX_HESSIANS = 25
@@ -41,6 +42,7 @@ def find_gaussian(
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
     settled |= start is not None and not (relearn and density.relearns)
+    tolerance = HYPER_TOLERANCE if start is None or density.held else WARM_TOLERANCE
     for remaining in reversed(range(MAX_HYPER_STEPS)):
         point, precision, factor, end = _find_mode(density, point, factor)
         root = dtrtri(factor.T)[0].T
@@ -49,7 +51,7 @@ def find_gaussian(
         before, slope = slope, density.evidence_gradient(point, root)
         covariance = _bfgs_update(covariance, step, before - slope)
         step = covariance @ slope
-        if settled := np.abs(step).max() < density.hyper_tolerance:
+        if settled := np.abs(step).max() < tolerance:
             break
         step /= max(1, np.abs(step).max() / LONGEST_HYPER_STEP)
         point[:hyper_count] += step

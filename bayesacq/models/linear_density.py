@@ -71,10 +71,9 @@ class LinearDensity(ClosedFormDensity):
         slopes = {"ridge": np.ones(len(axes)), "alignment": -np.log(spectrum)}
         self._hyper = {name: prior for name in slopes if (prior := getattr(priors, name))}
         self._slopes = np.reshape([slopes[name] for name in self._hyper], (-1, len(axes)))
+        self._slope_sums = self._slopes.sum(1)
         self._offset = np.log(spectrum.sum() * (1 if priors.ridge else VAGUE_PRECISION))
         self._own = priors.own
-        if len(priors.own):  # the search is then long, and the chains sample them anyway
-            self.hyper_tolerance = 0.1
         self.hyper_count = len(self._hyper) + len(priors.own)
         self.start = np.concatenate(
             [
@@ -149,8 +148,8 @@ class LinearDensity(ClosedFormDensity):
         hyper, weights, intercept = self._split_up(points)
         axes = self._axes[points.dtype]
         along = (weights.reshape(-1, self._width) @ axes).reshape(weights.shape)
-        pull = along * np.exp(self._log_precisions(hyper)).astype(points.dtype)[:, None]
-        logp, in_hyper = self._prior(hyper, np.einsum("pla,pla->pa", along, pull))
+        pull = along * np.exp(self._log_precisions(hyper), dtype=points.dtype)[:, None]
+        logp, in_hyper = self._prior(hyper, (along * pull).sum(1))
         of_intercept, in_intercept = self._intercept(intercept)
         own, coefficients = self._own_logs(points), self._coefficients(weights, intercept)
         of_own, in_own = self._own.log_prior(own)
@@ -176,9 +175,10 @@ class LinearDensity(ClosedFormDensity):
 
         `squares` (point, axis) are the weights' squares times their precisions, over all outputs.
         """
-        constants = self._outputs * (self._log_precisions(hyper) - np.log(2 * np.pi))
-        logp = 0.5 * (constants - squares).sum(1)
-        gradient = 0.5 * (self._outputs - squares) @ self._slopes.T
+        log_determinant = len(squares.T) * (self._offset - np.log(2 * np.pi))
+        log_determinant += hyper @ self._slope_sums
+        logp = 0.5 * (self._outputs * log_determinant - squares.sum(1))
+        gradient = 0.5 * (self._outputs * self._slope_sums - squares @ self._slopes.T)
         for at, prior in enumerate(self._hyper.values()):
             own, slope = prior(hyper[:, at])
             logp += own

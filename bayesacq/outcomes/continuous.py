@@ -79,11 +79,15 @@ class Continuous(NumericOutcome):
         linked, middle = (((v - centre) / scale).astype("f4") for v in (self.link(labels), mean))
         squares, logps = -0.5 * (linked - middle) ** 2, []
         for share, total in self._components(variance, own):
-            logps.append(squares * (scale**2 / total).astype("f4"))
-            logps[-1] += (np.log(share) - 0.5 * np.log(2 * np.pi * total)).astype("f4")
+            precision = (scale**2 / total).astype("f4")
+            constant = np.float32(np.log(share / scale) - 0.5 * np.log(2 * np.pi))
+            logps.append(squares * precision)
+            logps[-1] += 0.5 * np.log(precision) + constant
         logp = logps[-1]
         if len(logps) > 1:  # the narrow one is never far above the wide one
-            logp += np.log1p(np.exp((logps[0] - logp).clip(-60)))
+            ratio = np.subtract(logps[0], logp, out=squares)
+            np.exp(np.maximum(ratio, -60, out=ratio), out=ratio)
+            logp += np.log(np.add(ratio, 1, out=ratio), out=ratio)
         return logp - np.log(labels).astype("f4") if self.support == "positive" else logp
 
     def quadrature(self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray) -> np.ndarray:
@@ -94,7 +98,8 @@ class Continuous(NumericOutcome):
     def moments(
         self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return mean, np.sum([s * total for s, total in self._components(variance, own)], 0)
+        noises = self._noise_variances(own, np.float64(self.scale or 1.0))
+        return mean, variance + (noises[0] if len(noises) == 1 else np.tensordot(SHARES, noises, 1))
 
     def closed_form(self) -> Callable[[np.ndarray, np.ndarray, str], LabelLikelihood] | None:
         if type(self).likelihood is not Continuous.likelihood:

@@ -113,7 +113,9 @@ class NumericPredictive(Predictive):
         return Nodes(np.where(noise == 0, measured, values), nodes.chances)
 
     def _on(self, values: np.ndarray, log_factor: Any) -> Nodes:
-        chances = self.outcome.log_likelihood(values[..., None], *self._arguments).astype("f4")
+        chances = self.outcome.log_likelihood(values[..., None], *self._arguments).astype(
+            "f4", copy=False
+        )
         widths = np.gradient(values, axis=1)
         chances += (np.log(widths / widths[:, :1]) + log_factor).astype("f4")[..., None]
         chances -= chances.max(1, keepdims=True)
