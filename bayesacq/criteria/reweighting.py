@@ -104,14 +104,14 @@ class Reweighting:
         """Gain and variance of buying each row's `gaps` and, with `confusion`, its label."""
         fit, result = self._fit, np.zeros((2, len(rows)))
         informs = fit.informs_weights(rows) | (confusion is not None)
-        jobs = []
+        jobs, width = [], fit.width if confusion is not None or self._risk.loss.needs_nodes else 4
         for wanted, effort, informing in (
             (informs, sizes, True),
             (~informs & self._is_target[rows], sizes.own_only(), False),
         ):
             index = np.flatnonzero(wanted)
             values = effort.values[0] * effort.values[1] if gaps[index].any() else 1
-            each = values * max(fit.width * len(effort.draws), 4 * gaps.shape[1])
+            each = values * max(width * len(effort.draws), 4 * gaps.shape[1])
             jobs += [(index[b], effort, informing) for b in blocks(len(index), BLOCK // each)]
         if informs.any():  # once, before the threads race for them
             _ = self._evaluation, fit.rows.inlier_probability

@@ -38,6 +38,7 @@ class Loss(ABC):
     """
 
     numeric: ClassVar[bool] = False
+    needs_nodes: ClassVar[bool] = True  # or only a predictive's moments, which take less room
 
     @abstractmethod
     def penalties(self, mean: np.ndarray) -> np.ndarray:

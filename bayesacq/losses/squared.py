@@ -1,6 +1,7 @@
 """The squared error of an estimate, whose risk is the variance."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ class SquaredError(NumericLoss):
     per_unit: float = 1.0
     centre: float = 0.0
     scale: float = 1.0
+
+    needs_nodes: ClassVar[bool] = False
 
     def for_table(self, table: Table) -> Loss:
         super().for_table(table)
