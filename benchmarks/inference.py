@@ -34,7 +34,7 @@ def run(bench, table, replay):
 
 def against_nuts(bench):
     tables = bench.available("australian", "heart", "saheart")
-    runs = bench.grid(run, table=tables, replay=range(1 if bench.quick else 3))
+    runs = bench.grid(run, table=tables, replay=range(1 if bench.quick else bench.seeds or 3))
     return {
         "Against NUTS": runs.drop(columns="replay").groupby("table", sort=False).mean().round(2)
     }

@@ -31,7 +31,9 @@ class ByReweighting(Criterion):
     """
 
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        sizes = SampleSizes.screening(fit.n_draws, len(candidates))
+        sizes = SampleSizes.screening(
+            fit.n_draws, len(candidates) * max(fit.rows.n_classes // 2, 1)
+        )
         return Reweighting(self.target_risk(fit), sizes, rng).score(candidates)
 
     def rescore(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:

@@ -21,7 +21,7 @@ from bayesacq.progress import tracked
 BLOCK = 1_000_000  # numbers in the largest array of one block of candidates
 CACHED_PRODUCT = 250_000  # numbers in one matrix product, so that it is summed while in cache
 DEPLOYMENT_DRAWS, DEPLOYMENT_ROWS, REPLICATES = 128, 1000, 8
-MANY_CANDIDATES = 10_000
+MANY_CANDIDATES = 10_000  # of two classes
 
 
 @dataclass(frozen=True)
