@@ -14,6 +14,9 @@ from bayesacq.beliefs.belief import Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.fantasy import Fantasy
 from bayesacq.data.candidates import as_candidates
+from bayesacq.features.bases.graph import GraphBasis
+from bayesacq.features.bases.kernel import KernelBasis, inducing_points
+from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
 from bayesacq.features.feature_model import Points
 from bayesacq.features.gaussian_mixture.factor_normal import FactorNormal
 from bayesacq.features.gaussian_mixture.sampling import sample_gaps
@@ -92,6 +95,13 @@ MODELS = {
         ba.Average(ba.GaussianProcess(), ba.JointMixture(), own_model, trust=0),
     ),
     "average, of grades": ("ordinal", ba.Average(ba.MarginalLogistic(), ba.GaussianProcess())),
+}
+# By name, from the features' mixture.
+BASES = {
+    "linear": lambda features: LinearBasis(features, tuple("wxyz")),
+    "aligned": lambda features: AlignedBasis(features, tuple("wxyz")),
+    "graph": lambda features: GraphBasis(features, ("a", "b")),
+    "kernel": lambda features: KernelBasis(features, inducing_points(features, 9), np.ones(4)),
 }
 # By name, from encoded rows.
 FEATURE_MODELS = {
@@ -222,6 +232,17 @@ def test_feature_model(name):
     np.testing.assert_allclose(mean(fixed), mean(points), atol=0.15)
     alone = features.complete(x[1:], wanted[1:], (1, 64), slice(8), None)
     np.testing.assert_allclose(mean(alone), mean(fixed)[1:], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", BASES)
+def test_basis(name):
+    features = EncodedTable.of(table(), ba.Mixture()).mixture
+    basis, x = BASES[name](features), features.x
+    terms, unexplained = basis.expand(x)
+    assert terms.shape == (len(x), len(basis.names))
+    assert not np.isnan(terms[~np.isnan(x).any(1)]).any()
+    assert (unexplained >= 0).all()
+    np.testing.assert_allclose(basis.expand(x[7:2:-1]).values, terms[7:2:-1], atol=1e-9)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayesacq as ba
 from bayesacq.cli import main
+from bayesacq.outcomes.names import OUTCOMES as OUTCOME_OF_NAME
 from tests.tables import answer, gains, hide, measured, numeric_table, study, table
 
 OUTCOMES = ["continuous", "positive", "count", "ordinal"]
@@ -186,6 +187,14 @@ def test_every_job_works(outcome, tmp_path):
     assert ba.effects(run).loc["b1", "effect"] > 0
     assert ba.forecast(run, 0.3, futures=2).curve["saving"].iloc[-1] != 0
     assert run.fit.idata["log_likelihood"]["label"].sizes["row"] == run.fit.rows.known.sum()
+
+
+def test_a_journal_keeps_the_priors_that_an_outcomes_name_stood_for(path, monkeypatch):
+    run = study(numeric_table(), path=path)
+    expected = run.predict()
+    assert ba.Study.load(path).table.outcome == "continuous"
+    monkeypatch.setitem(OUTCOME_OF_NAME, "continuous", ba.Continuous(tails=None))
+    pd.testing.assert_frame_equal(ba.Study.load(path).predict(), expected)
 
 
 def test_an_estimate_by_absolute_error_is_the_median():

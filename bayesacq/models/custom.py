@@ -25,6 +25,7 @@ from bayesacq.data.columns import sort_levels
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.inference.compilation import Compiled
+from bayesacq.models.custom_contract import check_contract, columns_read, output_name
 from bayesacq.models.declared import DeclaredModel, label_data, observe
 from bayesacq.models.fit import Fit
 from bayesacq.models.model import Model
@@ -109,7 +110,7 @@ class Custom(DeclaredModel):
         inputs, shares = _training_inputs(rows)
         columns = {
             name: inputs[c]
-            for name, c in (_columns(model, rows.covariates) if model else {}).items()
+            for name, c in (columns_read(model, rows.covariates) if model else {}).items()
         }
         return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
 
@@ -132,7 +133,7 @@ class Custom(DeclaredModel):
                 raise error from None
 
     def _with_likelihood(self, model: pm.Model, rows: EncodedTable) -> pm.Model:
-        p, data = _check_contract(model, rows), self.data(rows)
+        p, data = check_contract(model, rows), self.data(rows)
         with model:
             shares = pm.Data("point_shares", data["point_shares"])
             if rows.outcome.numeric:
@@ -148,11 +149,11 @@ class Custom(DeclaredModel):
 
     def predictor(self, fit: Fit) -> WithNewGroups:
         probabilities = fit.fitter.shared(
-            _Probabilities, tuple(fit.rows.covariates.columns), _output_name(fit.rows)
+            _Probabilities, tuple(fit.rows.covariates.columns), output_name(fit.rows)
         )
         _check_rows_apart(probabilities, fit)
         model, predictor = fit.fitter.model, partial(CustomPredictor, probabilities)
-        columns = _columns(model, fit.rows.covariates)
+        columns = columns_read(model, fit.rows.covariates)
         return WithNewGroups(predictor, fit.posterior.draws, model, columns)
 
 
@@ -160,7 +161,7 @@ class _Probabilities:
     """The model's "p" or "mu" as a function of its data and of a batch of draws."""
 
     def __init__(self, model: pm.Model, covariates: Collection[Any], name: str) -> None:
-        self._columns, self._name = _columns(model, covariates), name
+        self._columns, self._name = columns_read(model, covariates), name
         above = set(ancestors([model[name]], model.free_RVs))
         variables = [rv for rv in model.free_RVs if rv in above]
         self._names = [rv.name for rv in variables]
@@ -234,10 +235,6 @@ class CustomPredictor:
         return result
 
 
-def _output_name(rows: EncodedTable) -> str:
-    return "mu" if rows.outcome.numeric else "p"
-
-
 def _training_inputs(rows: EncodedTable) -> tuple[Inputs, np.ndarray]:
     """The labelled rows' points, and their shares (row, point)."""
     x = rows.x[rows.training]
@@ -266,16 +263,6 @@ def _normal_points(axes: int, size: int = POINTS) -> np.ndarray:
     return np.vstack([points, -points])
 
 
-def _columns(model: pm.Model, covariates: Collection[Any]) -> dict[str, str]:
-    """The model's `pm.Data` that hold a column of the table, to that column."""
-    named = {v.name: v.name.removesuffix("_idx") for v in model.data_vars if v.name != "x"}
-    return {
-        name: name if name in covariates else c
-        for name, c in named.items()
-        if name in covariates or c in covariates
-    }
-
-
 def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
     """The graph cannot show this, so a row is predicted alone and in company."""
     x = _normal_points(fit.rows.x.shape[1])[:4, : fit.rows.x.shape[1]]
@@ -289,36 +276,6 @@ def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
             'A row\'s result must depend on that row of "x" alone. Do not centre or scale "x" in '
             "the model: it comes centred and scaled."
         )
-
-
-def _check_contract(model: Any, rows: EncodedTable) -> Any:
-    def refuse(problem: str) -> ValueError:
-        return ValueError(f"The model function {problem} See 'Your own model' in the guide.")
-
-    if not isinstance(model, pm.Model):
-        raise refuse(f"must return its pm.Model, not {type(model).__name__}.")
-    if "x" not in [variable.name for variable in model.data_vars]:
-        raise refuse(
-            'must hold the features as pm.Data("x", inputs.x), so that they can be swapped.'
-        )
-    if (name := _output_name(rows)) not in [variable.name for variable in model.deterministics]:
-        what = "the label's centre" if rows.outcome.numeric else "the class probabilities"
-        raise refuse(f'must name {what}: pm.Deterministic("{name}", ...).')
-    if model.observed_RVs or "label" in model.named_vars:
-        raise refuse('must have no observed variable and none named "label": that one is added.')
-    above = set(ancestors([model[name]], model.free_RVs))
-    if model["x"] not in above or above.isdisjoint(model.free_RVs):
-        raise refuse(f'must compute "{name}" from the pm.Data "x" and from random variables.')
-    if discrete := model.discrete_value_vars:
-        raise refuse(f"has the discrete variable {discrete[0].name!r}; sum it out.")
-    by_row = {model["x"], *(model[name] for name in _columns(model, rows.covariates))}
-    if by_row & set(ancestors(model.free_RVs)):
-        raise refuse("must not let a prior, or its shape, depend on the rows.")
-    if rows.outcome.numeric and model[name].ndim != 1:
-        raise refuse('must shape "mu" as (row,).')
-    if rows.n_classes and model[name].ndim not in ((1, 2) if rows.n_classes == 2 else (2,)):
-        raise refuse('must shape "p" as (row, class), or as (row,) for the second of two classes.')
-    return model[name]
 
 
 def as_model(given: Any, what: str = "`classifier`") -> Model:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesacq.arguments import require
 from bayesacq.data.table import Table
+from bayesacq.outcomes.names import OUTCOMES
 from bayesacq.study.codec import Stored
 from bayesacq.study.ledger import Event
 from bayesacq.study.migration import UNSTATED
@@ -16,7 +17,10 @@ from bayesacq.study.parts import Parts
 def start_record(table: Table, budget: float | None, parts: Parts) -> Stored:
     stored_table = {"$": "Table", **encode(table.to_dict())}
     decode(stored_table["frame"])  # what could not be read back is refused now
-    return {"event": "start", "table": stored_table, **encode({"budget": budget, **vars(parts)})}
+    record = {"event": "start", "table": stored_table, **encode({"budget": budget, **vars(parts)})}
+    if isinstance(table.outcome, str) and table.outcome != "classes":  # which has no priors
+        record["named_outcome"] = encode(OUTCOMES[table.outcome])
+    return record
 
 
 def read_start(record: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,6 +46,9 @@ def read_start(record: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
             f"This study's {held}. A journal stores no code, so pass it again: "
             f"Study.load(path, {', '.join(f'{name}=...' for name in missing)})."
         )
+    if "named_outcome" in record and "outcome" not in given:
+        meant = decode(record["named_outcome"])
+        values["outcome"] = values["outcome"] if meant == OUTCOMES[values["outcome"]] else meant
     table = Table.from_dict(UNSTATED["Table"] | {name: values.pop(name) for name in of_table})
     return {"table": table, "budget": record["budget"], **values}
 
