@@ -83,7 +83,7 @@ def advice_speed(bench):
 
     def through_the_study(at):
         study.add_rows(cases.iloc[[at]])
-        study.ask()
+        study.decline(study.ask())  # or the next `ask` would only repeat it
 
     policy.advise(cases.iloc[0])
     seconds = {
