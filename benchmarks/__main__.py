@@ -34,6 +34,7 @@ BENCHMARKS = {
     "inference": "inference.against_nuts",
     "stopping": "stopping.stopping",
     "batches": "replay.batches",
+    "large-batches": "large_batches.against_released",
     "classes": "classes.classes",
     "williams": "williams.table_one",
     "cotraining": "cotraining.errors",

@@ -7,6 +7,7 @@ VAGUE_PRECISION = 1e-3
 
 # MarginalLogistic
 ridge_prior = Distribution("Gamma", alpha=2, beta=4)  # logits with a deviation of about 1 to 3
+slight_ridge_prior = Distribution("LogNormal", mu=-4, sigma=2)  # for large weights that cancel
 # Signal tends to follow the features' main axes, but need not.
 alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
 # A few labels hardly move it, yet a rare class can be believed.
