@@ -38,6 +38,7 @@ def test_the_weights_follow_the_data():
         return study(table(hide(truth, labels, 0)), classifier=None).fit.model_weights.iloc[0]
 
     assert weight(ring(), 8) == 1
+    assert weight(ring(), 20) >= 0.4
     assert weight(ring(), 150) < 0.15
     assert weight(known(300), 150) > 0.5
 

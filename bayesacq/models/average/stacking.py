@@ -11,6 +11,7 @@ MAX_COPIES = 4
 MIN_WEIGHT = 0.1  # below it a member is not worth fitting
 # In nats a row. In a table of many rows, a member takes longer and must earn more.
 LEAST_GAIN, MANY_ROWS = {False: 0.001, True: 0.005}, 8000
+FEW_LABELS = 60
 ROUNDS = 200
 
 type HeldOut = Callable[[np.ndarray, np.ndarray], np.ndarray]  # as `Belief.held_out`
@@ -62,7 +63,16 @@ def learn_weights(
     likelihood = np.column_stack([held_out(positions, x) for held_out in members]).astype(float)
     counts = np.full(len(positions), rows.labelled.sum() / len(positions))
     relative = likelihood / likelihood.max(1, keepdims=True) + 1e-12
-    return stack(relative, counts, prior_counts, LEAST_GAIN[len(rows.x) > MANY_ROWS])
+    weights = stack(relative, counts, prior_counts, LEAST_GAIN[len(rows.x) > MANY_ROWS])
+    return with_floor(weights, int(rows.labelled.sum()))
+
+
+def with_floor(weights: np.ndarray, labels: int) -> np.ndarray:
+    """A few labels cannot show that a member is seldom but badly wrong, so the first stays in."""
+    floor = 0.6 * (1 - labels / FEW_LABELS)
+    if floor < MIN_WEIGHT or weights[0] >= floor:
+        return weights
+    return np.append(floor, weights[1:] * (1 - floor) / weights[1:].sum())
 
 
 def hidden_like(
