@@ -17,7 +17,7 @@ NEIGHBOURS = np.array([-5, -3, -2, -1, 1, 2, 3, 5])  # another row's news moves 
 
 @dataclass(frozen=True)
 class AbsoluteError(FiniteActions):
-    """per_unit · |estimate − label|, in money. For grades, the unit is one grade.
+    """`per_unit` for each unit by which an estimate misses, in money. For grades, each grade.
 
     Gains treat a grid of estimates as the actions. The decision is interpolated between them.
 

@@ -36,7 +36,7 @@ from bayesacq.outcomes.outcome import LinearOutput
 class GaussianProcess(DeclaredModel):
     """A sparse Gaussian process with a squared exponential kernel, for any outcome.
 
-    Feature d has the length scale `length_scale` · √(total variance / `relevance`[d]), in encoded
+    A feature has the length scale `length_scale` · √(total variance / its `relevance`), in encoded
     units. The kernel is averaged over what the gaps may hold. The cost is linear in rows.
 
     Parameters
