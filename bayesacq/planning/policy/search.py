@@ -30,7 +30,7 @@ SECOND_LEVEL, DEEPER_LEVEL = 3000, 1200
 BUNDLE_SIZES = (2, 3, 4, 6, 8, 12)
 REFINED = 3
 CLOSE_CALL = 0.5  # a net gain below this share of the price
-TIE = 1e-5
+TIE, SAMPLED_TIE = 1e-5, 0.05  # shares of the best net gain, within which plans count as equal
 BLOCK = 4_000_000  # numbers in the largest level of the trees that are grown together
 
 
@@ -126,7 +126,7 @@ class Search:
         can_follow = ~by_value[:, None] & (price <= room[:, None]) & np.isfinite(price)
         net = np.where(can_follow, np.maximum(net, best - 2 * self._bar(price)), net)
         pays = (net > 0) | (np.isfinite(price) & (self._bar(price) == 0))
-        is_best = net >= best - TIE * np.abs(best)
+        is_best = net >= best - np.where(is_exact, TIE, SAMPLED_TIE)[:, None] * np.abs(best)
         eligible = pays & (is_best | ~by_value[:, None] | (price == 0))
 
         # The best yield of one test prices the information; a plan of several may then beat it.
