@@ -89,6 +89,9 @@ class Simplifier:
             return 1.0 * (advice[:, None] != np.arange(price.shape[1] + risks.shape[1]))
         # A test that the search left out gains nothing. One that cannot be had is the worst advice.
         net = np.where(np.isfinite(choice.net), choice.net, -price)
+        # Of plans that tie within their noise, the policy's own comes first.
+        buys = np.flatnonzero(choice.item != STOP)
+        net[buys, choice.item[buys]] = net[buys].max(1) * 1.01
         totals = np.hstack([risks.min(1, keepdims=True) - net, risks])
         regret = totals - totals.min(1, keepdims=True)
         return np.nan_to_num(regret, posinf=2 * regret[np.isfinite(regret)].max() + 1)
