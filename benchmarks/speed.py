@@ -24,7 +24,7 @@ def step_times(study, truth, count):
     """Median seconds of (tell, refit and rank) and of the ranking alone."""
     times = []
     for _ in range(count):
-        purchase = study.ask()
+        purchase = study.ask() or study.rank()["purchase"].iloc[0]
         values = truth.loc[list(purchase.rows), list(purchase.columns)]
         fitting = timed(study.tell, purchase, values) + timed(getattr, study, "fit")
         ranking = timed(study.rank)
@@ -51,7 +51,7 @@ def against_peer(bench):
             [timed(query, x[pool], y[pool], peer_classifier(0), X_eval=x[~pool]) for _ in range(3)]
         )
         ours = {
-            f"a step, {name}": step_of(table, known.truth, model, 9)
+            f"a step, {name}": step_of(table, known.truth, model, 2 if bench.quick else 9)
             for name, model in MODELS.items()
         }
     times = pd.Series({"MonteCarloEER": peer} | ours)
