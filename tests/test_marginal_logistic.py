@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import arviz as az
@@ -11,6 +12,7 @@ from scipy.special import expit, ndtr
 
 import bayesacq as ba
 from bayesacq.inference import compilation
+from bayesacq.inference.checks import check_posterior
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.outcomes.classes import Classes
 from tests.tables import PRICES, answer, gains, hide, known, study, table
@@ -62,12 +64,10 @@ def test_laplace_matches_nuts():
     assert quick.risk == pytest.approx(slow.risk, rel=0.03)
     assert gains(quick)["gain"].corr(gains(slow)["gain"]) > 0.9
     assert "approximation" not in ba.diagnose(slow).warnings
-    assert (
-        "approximation"
-        in ba.diagnose(
-            quick.variant(inference=ba.NUTS(64, tune=0, chains=4, target_accept=0.01))
-        ).warnings
-    )
+    posterior = slow.fit.posterior
+    apart = posterior.draws["intercept"] + 2 * (np.arange(len(posterior)) < len(posterior) / 3)
+    [verdict] = check_posterior(replace(posterior, draws={"intercept": apart}))
+    assert verdict.failed
 
 
 def test_two_classes_through_the_many_class_path(monkeypatch):
