@@ -75,8 +75,9 @@ def label_run(
     def savings(part: np.ndarray) -> np.ndarray:
         """Of each prefix, judged by these of the draws."""
         signals = labels.signals[order][..., part] * np.float32(np.sqrt(count / len(part)))
-        mean = differences[..., part].mean(-1, keepdims=True)
-        spread = differences[..., part] - mean
+        # Around the mean of all draws, or a part's own drift would count as a saving.
+        mean = differences.mean(-1, keepdims=True)
+        spread = differences[..., part] - differences[..., part].mean(-1, keepdims=True)
         residual, variance, saved = spread.copy(), (spread**2).sum((1, 2)) + 1e-20, []
         for at, gone in enumerate(bought):
             observe(signals, at, residual)
