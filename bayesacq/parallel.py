@@ -11,7 +11,7 @@ from uuid import uuid4
 import cloudpickle
 from threadpoolctl import ThreadpoolController
 
-from bayesacq.progress import tracked
+from bayesacq.progress import collected
 
 FEW_PARTS = 8
 
@@ -61,7 +61,7 @@ def map_blocks[A, B](function: Callable[[A], B], parts: Sequence[A], what: str =
             stack.callback(pool.shutdown, cancel_futures=True)
             results = pool.map(function, parts)
         if what and len(parts) > FEW_PARTS:
-            return tracked(what, lambda _: next(results), parts)
+            return collected(what, results, len(parts))
         return list(results)
 
 

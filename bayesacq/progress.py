@@ -36,10 +36,15 @@ def progress(
 
 def tracked[A, B](what: str, function: Callable[[A], B], items: Collection[A]) -> list[B]:
     """`[function(item) for item in items]`, with a bar."""
-    results: list[B] = []
-    with progress(what, len(items)) as update:
-        for item in items:
-            results.append(function(item))
+    return collected(what, (function(item) for item in items), len(items))
+
+
+def collected[A](what: str, pending: Iterator[A], total: int) -> list[A]:
+    """`list(pending)`, with a bar."""
+    results: list[A] = []
+    with progress(what, total) as update:
+        for result in pending:
+            results.append(result)
             update(len(results))
     return results
 

@@ -8,7 +8,7 @@ from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import answer_refits, fantasize
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.purchases import Purchase, check_purchase
-from bayesacq.progress import tracked
+from bayesacq.progress import collected
 from bayesacq.study.study import Study
 
 MIN_MOVE = 0.25  # in deviations of the label
@@ -38,7 +38,7 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     (rows, gaps), confusion = candidate.extent(0), candidate.offers[0].confusion
     if confusion is None:
         imagined = fantasize(fit, rows, gaps, outcomes, rng)
-        fantasies = tracked("Refitting", lambda _: next(imagined), range(outcomes))
+        fantasies = collected("Refitting", imagined, outcomes)
         chances = np.full(outcomes, 1 / outcomes)
         shown = [_values(fantasy, rows, purchase) for fantasy in fantasies]
     else:

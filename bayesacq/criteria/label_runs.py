@@ -72,11 +72,12 @@ def label_run(
     order = _greedy_order(labels, differences, ceiling, length)
     bought = (targets == rows[pool[order], None]).cumsum(0) > 0
 
+    # Around the mean of all draws, or a part's own drift would count as a saving.
+    mean = differences.mean(-1, keepdims=True)
+
     def savings(part: np.ndarray) -> np.ndarray:
         """Of each prefix, judged by these of the draws."""
         signals = labels.signals[order][..., part] * np.float32(np.sqrt(count / len(part)))
-        # Around the mean of all draws, or a part's own drift would count as a saving.
-        mean = differences.mean(-1, keepdims=True)
         spread = differences[..., part] - differences[..., part].mean(-1, keepdims=True)
         residual, variance, saved = spread.copy(), (spread**2).sum((1, 2)) + 1e-20, []
         for at, gone in enumerate(bought):

@@ -14,7 +14,7 @@ from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_tasks, serial_blas
-from bayesacq.progress import tracked
+from bayesacq.progress import collected
 
 CANDIDATES_PER_TASK = 16
 
@@ -53,7 +53,7 @@ class Refit(RiskCriterion):
         tasks = zip((candidates[part] for part in parts), rng.spawn(len(parts)))
         work = partial(_score_task, replace(self, executor=None), fit)
         done = map_tasks(work, tasks, self.executor)
-        results = [g for task in tracked("Refitting", lambda _: next(done), parts) for g in task]
+        results = [g for task in collected("Refitting", done, len(parts)) for g in task]
         return Gains(*np.reshape(results, (-1, 2)).T)
 
 
