@@ -43,6 +43,20 @@ def test_the_weights_follow_the_data():
     assert weight(known(300), 150) > 0.5
 
 
+@pytest.mark.parametrize("source", ["y", "nurse"])
+def test_the_weights_follow_labels_that_are_bought(source, path):
+    truth, nurse = ring(), {"nurse": ba.Annotator(0.1, 0.01)}
+    run = study(table(hide(truth, 8, 0), annotators=nurse), classifier=None, path=path)
+    assert run.fit.model_weights.iloc[0] == 1
+    references = set()
+    for row, label in truth["y"][8:150].items():
+        run.record(row, {source: label})
+        references.add(run.state.reference_table)
+    assert run.fit.model_weights.iloc[0] < 0.15
+    assert len(references) < 15
+    pd.testing.assert_frame_equal(ba.Study.load(path).predict(), run.predict())
+
+
 def test_the_prediction_is_the_weighted_mean_of_the_members():
     both = ba.Average(ba.MarginalLogistic(), ba.GaussianProcess(), trust=30)
     fit = study(table(hide(ring(), 100)), classifier=both).fit

@@ -11,11 +11,12 @@ from bayesacq.data.columns import Column
 from bayesacq.data.table import Cell, Table
 
 REFERENCE_GROWTH = 0.25
+MIN_NEW_LABELS = 3  # so that the first few labels do not each start everything anew
 
 
 @dataclass
 class _Coverage:
-    """How far a column may fill up before the reference table's encoding no longer serves."""
+    """How far a column may fill up before what was learned from the reference table is stale."""
 
     room: float  # for further values
     values: set[Any] | None  # the only ones it may take; None for any number
@@ -28,6 +29,12 @@ class _Coverage:
         is_discrete = then.levels or len(first) < 3
         return cls(room, {then.value(at) for at in first} if is_discrete else None)
 
+    @classmethod
+    def of_labels(cls, now: Table, then: Table) -> "_Coverage":
+        """Annotators' answers count as labels."""
+        said, before = ((~t.gaps([t.label, *t.annotators])).sum() for t in (now, then))
+        return cls(before + max(REFERENCE_GROWTH * before, MIN_NEW_LABELS) - said, None)
+
     def take(self, value: Any) -> bool:
         """Count one more value, and say whether it is still covered."""
         self.room -= 1
@@ -38,8 +45,8 @@ class DraftTable:
     """Filled gaps are noted, and written into the table only when it is needed whole.
 
     The reference table moves up to the table when rows are added, a value is corrected, a column
-    has grown by a quarter, or a discrete column shows a new value. Those are also the only
-    changes that can alter how a column is read, so writing the others late changes nothing.
+    or the labels have grown by a quarter, or a discrete column shows a new value. No other change
+    can alter how a column is read, so writing the others late changes nothing.
     """
 
     def __init__(self, table: Table, reference: Table) -> None:
@@ -65,8 +72,7 @@ class DraftTable:
     def fill(self, cells: Mapping[Cell, Any]) -> None:
         """`cells` are gaps, with their values as the table reads them."""
         self._unwritten.update(cells)
-        features = ((name, value) for (_, name), value in cells.items() if name in self._features)
-        if not all(self._coverage_of(name).take(value) for name, value in features):
+        if not all(self._coverage_of(name).take(value) for (_, name), value in cells.items()):
             self._start_from(self.whole())
 
     def correct(self, cells: Mapping[Cell, Any]) -> None:
@@ -85,10 +91,15 @@ class DraftTable:
         self._table, self.reference, self._coverage = table, table, {}
 
     def _coverage_of(self, name: Hashable) -> _Coverage:
-        if name not in self._coverage:
-            now, then = self._table.columns[name], self.reference.columns[name]
-            self._coverage[name] = _Coverage.of(now, then)
-        return self._coverage[name]
+        now, then = self._table, self.reference
+        key = name if name in self._features else now.label
+        if key not in self._coverage:
+            self._coverage[key] = (
+                _Coverage.of(now.columns[name], then.columns[name])
+                if name in self._features
+                else _Coverage.of_labels(now, then)
+            )
+        return self._coverage[key]
 
     def _position(self, row: Hashable) -> int:
         return self._table.ids.get_loc(row)
