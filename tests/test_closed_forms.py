@@ -1,5 +1,6 @@
 """The NumPy densities against the PyMC models that they stand in for."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import bayesacq as ba
 from bayesacq.inference import compilation
 from bayesacq.inference.density import Density
+from bayesacq.inference.mode import find_gaussian
 from tests.tables import hide, known, numeric_table, study, table
 
 
@@ -132,3 +134,29 @@ def test_a_closed_form_with_held_hyperparameters_equals_the_declared_model(case)
         (*truth(points), *truth.curvature(points[0]), truth.hyper_gradient(points)),
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("case", HELD)
+def test_held_hyperparameters_maximise_the_laplace_evidence(case):
+    make_table, model = HELD[case]
+    rows = study(make_table(), classifier=model).fit.rows
+    density = model.closed_form(rows)(rows)
+    best = find_gaussian(density)
+
+    def at(shift):
+        point = best.point + np.pad(shift, (0, len(best.root)))
+        return find_gaussian(density, replace(best, point=point), relearn=False)
+
+    def evidence(shift):
+        gaussian = at(shift)
+        return density(gaussian.point[None])[0][0] - np.linalg.slogdet(gaussian.precision)[1] / 2
+
+    def slopes(shift):
+        steps = 0.05 * np.eye(density.hyper_count)
+        return np.array([evidence(shift + step) - evidence(shift - step) for step in steps]) / 0.1
+
+    np.testing.assert_allclose(slopes(np.zeros(density.hyper_count)), 0, atol=0.06)
+    away = at(shift := np.full(density.hyper_count, 0.4))
+    found = density.evidence_gradient(away.point, away.root)
+    np.testing.assert_allclose(found, slopes(shift), rtol=0.02, atol=0.02)
+    np.testing.assert_allclose(Density.evidence_gradient(density, away.point, away.root), found)

@@ -19,6 +19,7 @@ from bayesacq.parallel import blocks
 MAX_SAMPLED_HYPERPARAMETERS = 8
 POINTS_PER_CALL = 256
 DIFFERENCE = 1e-4
+NUDGE = 0.05  # in posterior deviations, for second differences
 
 
 class Density:
@@ -106,13 +107,27 @@ class Density:
         return gradient[0], (hessian + hessian.T) / 2
 
     def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
-        """The mean of `hyper_gradient` over weights ~ N(point, rootᵀ root).
+        """Of the Laplace evidence in the hyperparameters, at a mode with H⁻¹ = rootᵀ root."""
+        terms = [count * self.hyper_gradient(at) for count, at in self.evidence_rule(point, root)]
+        return np.sum(terms, 0)
 
-        By points one deviation out along each axis, which is exact for a Gaussian prior.
+    def evidence_rule(self, point: np.ndarray, root: np.ndarray) -> list[tuple[float, np.ndarray]]:
+        """Counts and points, over which `hyper_gradient` sums to `evidence_gradient`.
+
+        The first part is its mean under the Gaussian, by differences along each axis. The rest is
+        its change over the posterior's skew, δ = H⁻¹ E[∇w log p]: the mean lies that far from the
+        mode. Without it, the scale of a classifier's weights comes out several times too small.
+        That matters only if it is held. Otherwise the chains integrate over it, and differences
+        of a whole deviation smooth a prior's kink.
         """
-        offsets = np.hstack([np.zeros((len(root), self.hyper_count)), root])
-        around = self.hyper_gradient(np.vstack([point + offsets, point - offsets]))
-        return around / 2 + (1 - len(root)) * self.hyper_gradient(point[None])
+        step = NUDGE if self.held else 1.0
+        axes = np.pad(root, ((0, 0), (self.hyper_count, 0)))
+        around = point + step * np.vstack([axes, -axes])
+        rule = [(1 - len(root) / step**2, point[None]), (0.5 / step**2, around)]
+        if not self.held:
+            return rule
+        skew = axes.T @ (axes @ sum(count * self(at)[1].sum(0) for count, at in rule))
+        return rule + [(sign / (2 * step), (point + sign * step * skew)[None]) for sign in (1, -1)]
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The model's variables at these points, by name, each with a leading axis of draws."""

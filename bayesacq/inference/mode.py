@@ -33,8 +33,7 @@ def find_gaussian(
 ) -> Gaussian:
     """Maximise the evidence, log p(θ, ŵ) − ½ log|H|, over the hyperparameters θ.
 
-    Its gradient is the mean of ∇θ log p(θ, w) under the Gaussian over w. Steps are quasi-Newton:
-    plain EM on the same gradient crawls when weights outnumber labels.
+    Steps are quasi-Newton: plain EM on the same gradient crawls when weights outnumber labels.
     """
     hyper_count = density.hyper_count
     point = (density.start if start is None else start.point).copy()

@@ -81,9 +81,8 @@ class GaussianPriorDensity(ClosedFormDensity):
 
     def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
         """The rule of `Density`, in one pass."""
-        offsets = np.pad(root, ((0, 0), (self.hyper_count, 0)))
-        counts = np.append(1 - len(root), np.full(2 * len(root), 0.5))
-        return self._hyper_gradient(np.vstack([point, point + offsets, point - offsets]), counts)
+        counts, points = zip(*self.evidence_rule(point, root))
+        return self._hyper_gradient(np.vstack(points), np.repeat(counts, list(map(len, points))))
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         weights = self._weights(points.astype(float))
