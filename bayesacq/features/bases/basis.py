@@ -64,6 +64,11 @@ class ViewBasis(Basis):
     def roughness(self, terms: np.ndarray) -> np.ndarray:
         """Δ (term, term), with wᵀΔw the squared difference of neighbours' logits."""
 
+    @property
+    def votes(self) -> np.ndarray:
+        """Each view's weight in the mean of their logits."""
+        return np.ones(self.view_of.max() + 1)
+
     def view_names(self, views: Sequence[Any]) -> list[Any]:
         """From the table's views; a basis may add to them."""
         return list(views)

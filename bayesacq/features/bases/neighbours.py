@@ -10,7 +10,8 @@ from scipy.sparse.linalg import eigsh
 
 from bayesacq.parallel import blocks
 
-NEIGHBOURS = 6
+NEIGHBOURS = 10
+ONE_SIDED = 0.1  # the weight of an edge that only one of its ends asks for; those cross clusters
 EIGENVECTORS = 28
 MAX_NODES = 4000  # further rows are reached by the extension, so the cost is linear in rows
 MAX_DENSE = 300  # nodes, up to which a dense solver is the quicker
@@ -35,8 +36,8 @@ class NeighbourGraph:
         weights = neighbour_weights(nodes, nodes)
         weights.setdiag(0)
         weights.eliminate_zeros()
-        eigenvalues, eigenvectors = lowest_eigenpairs((weights + weights.T) / 2, EIGENVECTORS)
-        return cls(nodes, eigenvalues, eigenvectors)
+        weights = (weights * weights.T).sqrt() + ONE_SIDED * (weights + weights.T) / 2
+        return cls(nodes, *lowest_eigenpairs(weights, EIGENVECTORS))
 
     def extend(self, points: np.ndarray) -> np.ndarray:
         """The eigenvectors at any points, as weighted means over the nearest nodes.

@@ -46,9 +46,9 @@ class CoTraining(DeclaredModel):
         neighbour, view by view. It is for the linear basis, as is a ridge for each weight.
     basis : {"linear", "graph"}, optional
         What each view's logit is linear in: its features, as in the paper, or the smoothest
-        functions on its graph of neighbours. By default the graph, if it foretells the other
-        views better than the features' main axes do. Otherwise the features, under the prior of
-        `MarginalLogistic`.
+        functions on its graph of neighbours. By default the graph, if wide views show clusters,
+        or if it foretells the other views better than the features' main axes do. Otherwise the
+        features, under the prior of `MarginalLogistic`.
 
     Examples
     --------

@@ -35,7 +35,8 @@ class Pooling:
             return cls(views, views.membership.mean(0), 1.0, centre)
         # A view that no label has reached, directly or by agreement, would only add noise.
         taught = views.has_view(views.rows.x[slice(None) if agree else fit.rows.training]).any(0)
-        share = taught / max(int(taught.sum()), 1) @ views.membership
+        votes = taught * views.basis.votes
+        share = votes / max(votes.sum(), 1) @ views.membership
         return cls(views, share, temperature(fit, views), centre)
 
     def draws(self, weights: np.ndarray) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.features.bases.basis import ViewBasis, cell_moments, has_views
+from bayesacq.features.bases.choice import prefers_graphs
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
 
@@ -30,12 +31,11 @@ class ViewTerms:
     @classmethod
     def of(cls, rows: EncodedTable, kind: str | None, kernel_width: float | None) -> Self:
         """A graph is that of the reference table, and so is the choice of a basis."""
-        names, basis = tuple(rows.coords["feature"]), None
-        if kind != "linear":
-            graph = rows.mixture.derived(GraphBasis, tuple(rows.coords["view"]))
-            basis = graph if kind == "graph" or graph.beats_features else None
+        features, views = rows.mixture, tuple(rows.coords["view"])
+        if kind == "graph" or (kind is None and features.derived(prefers_graphs, views)):
+            return cls.on(rows, features.derived(GraphBasis, views))
         linear = LinearBasis if kind == "linear" else AlignedBasis
-        return cls.on(rows, basis or linear(rows.mixture, names, kernel_width))
+        return cls.on(rows, linear(features, tuple(rows.coords["feature"]), kernel_width))
 
     @classmethod
     def on(cls, rows: EncodedTable, basis: ViewBasis) -> Self:

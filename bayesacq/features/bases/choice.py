@@ -1,0 +1,82 @@
+"""Whether co-training should use the views' graphs or their features. It needs no label."""
+
+import numpy as np
+from scipy.linalg import orth
+
+from bayesacq.features.bases.basis import fill_partial_views
+from bayesacq.features.bases.graph import GraphBasis
+from bayesacq.features.bases.neighbours import NeighbourGraph
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+
+WIDE = 20  # features in a view
+SUMMARY = 5  # eigenvectors, or main axes, by which a view is summed up
+MAX_EIGENVALUE_RATIO = 0.5  # of a graph to its Gaussian twin's
+MIN_SHARED = 0.05  # of the other views' variance, below which a graph has shown nothing
+MIN_RATIO = 1.3  # a narrow view's plane is soon learned, so its graph must be clearly better
+MIN_LEAD = 0.5  # in squared canonical correlation
+
+
+def prefers_graphs(features: MixtureFit, views: tuple[str, ...]) -> bool:
+    """Wide views must show clusters. Narrow ones often have clusters that mean nothing, as from a
+    category, so their graphs must show something that the views share.
+    """
+    basis = features.derived(GraphBasis, views)
+    if features.x.shape[1] >= WIDE * len(views) and _has_clusters(basis.graphs[: len(views)]):
+        return True
+    x = fill_partial_views(features.x[features.sample], features)
+    terms = basis.expand(features.x).values[features.sample]
+    own = [x[:, features.view_of == view] for view in range(len(views))]
+    smoothest = [terms[:, basis.view_of == view][:, :SUMMARY] for view in range(len(views))]
+    # Shapes such as rings are shared though no feature foretells another.
+    return (
+        _foretell_better(smoothest, own)
+        or _canonical(*smoothest[:2]) > _canonical(*own[:2]) + MIN_LEAD
+    )
+
+
+def _has_clusters(graphs: list[NeighbourGraph]) -> bool:
+    """Whether they are far easier to cut than graphs of Gaussian points of the same covariance."""
+    rng, own, twins = np.random.default_rng(0), 0.0, 0.0
+    for graph in graphs:
+        centred = graph.nodes - graph.nodes.mean(0)
+        spread = np.linalg.svd(centred, compute_uv=False) / np.sqrt(len(centred))
+        twin = NeighbourGraph.of(spread * rng.standard_normal((len(centred), len(spread))))
+        own += graph.eigenvalues[:SUMMARY].sum()
+        twins += twin.eigenvalues[:SUMMARY].sum()
+    return own < MAX_EIGENVALUE_RATIO * twins
+
+
+def _foretell_better(smoothest: list[np.ndarray], views: list[np.ndarray]) -> bool:
+    """Whether each view's first eigenvectors explain the other views better than its main axes."""
+    shared = np.zeros((2, len(views)))
+    for at, own in enumerate(views):
+        has, others = ~np.isnan(own[:, 0]), np.hstack(views[:at] + views[at + 1 :])
+        if has.sum() > 4 * SUMMARY:
+            axes = np.linalg.svd(own[has] - own[has].mean(0), full_matrices=False)[0]
+            summaries = smoothest[at][has], axes[:, :SUMMARY]
+            shared[:, at] = [_explained(summary, others[has]) for summary in summaries]
+    by_graph, by_axes = shared.mean(1)
+    return by_graph > max(MIN_SHARED, MIN_RATIO * by_axes)
+
+
+def _explained(summary: np.ndarray, columns: np.ndarray) -> float:
+    """The adjusted R² of regressing `columns`, which may have gaps, on `summary`."""
+    design = np.column_stack([summary, np.ones(len(summary))])
+    patterns, pattern_of = np.unique(~np.isnan(columns), axis=1, return_inverse=True)
+    left = total = 0.0
+    for at, seen in enumerate(patterns.T):
+        if (count := seen.sum()) > 2 * design.shape[1]:
+            values = columns[np.ix_(seen, pattern_of == at)]
+            residuals = values - design[seen] @ np.linalg.lstsq(design[seen], values)[0]
+            left += (residuals**2).sum() * count / (count - design.shape[1])
+            total += count * values.var(0, ddof=1).sum()
+    return 1 - left / total if total else 0.0
+
+
+def _canonical(first: np.ndarray, second: np.ndarray) -> float:
+    """The largest squared canonical correlation, or zero if too few rows have both."""
+    both = ~np.isnan(np.hstack([first, second])).any(1)
+    if both.sum() < 10 * SUMMARY:
+        return 0.0
+    first, second = (orth(x[both] - x[both].mean(0)) for x in (first, second))
+    return float(np.linalg.svd(first.T @ second, compute_uv=False).max(initial=0) ** 2)
