@@ -413,7 +413,8 @@ class Table:
 
     def with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
         """The table with these cells overwritten."""
-        columns = dict(self.columns)
+        columns, rows = dict(self.columns), list(dict.fromkeys(row for row, _ in cells))
+        position = dict(zip(rows, self.locate(rows)))
         for name, written in by_column(cells).items():
             require(name, self.columns, "Column", "the label or a feature")
             told = self.as_meant(name, written)
@@ -422,7 +423,7 @@ class Table:
                 told = pd.Series(read_measurements(name, told, self.outcome), told.index)
             elif is_label:
                 check_classes(name, told, self.classes)
-            columns[name] = columns[name].with_cells(list(self.locate(told.index)), told)
+            columns[name] = columns[name].with_cells([position[row] for row in told.index], told)
         self._check_width(columns)
         table = self._evolve(columns=columns)
         if (

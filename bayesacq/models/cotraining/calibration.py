@@ -50,8 +50,8 @@ def left_out_logits(fit: Fit, views: ViewTerms, rows: np.ndarray) -> tuple[np.nd
     covariance = np.linalg.solve(np.eye(count * classes) - covariance @ curvature, covariance)
     logits -= (covariance @ gradient).reshape(logits.shape)
 
-    votes = views.has_view(views.rows.x[rows]) * views.basis.votes
-    share = votes / votes.sum(1, keepdims=True)
+    has = views.has_view(views.rows.x[rows])
+    share = has / has.sum(1, keepdims=True)
     covariance = covariance.reshape(len(rows), count, classes, count, classes)
     variance = 2 * np.einsum("nv,nvcuc,nu->n", share, covariance, share) / (classes - 1)
     return np.einsum("nv,nvc->nc", share, logits), variance.clip(0)
