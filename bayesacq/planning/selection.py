@@ -18,6 +18,8 @@ from bayesacq.progress import progress
 FANTASIES = 6
 # A larger batch is picked in a few rounds, which grow, with fewer fantasies that are refitted.
 MAX_ONE_BY_ONE = 12
+# The leading labels are often all from one cluster, and worth little once a few are answered.
+SHORTLISTED_LABELS = 1024
 ROUND_SHARES, ROUND_FANTASIES = (0.1, 0.2, 0.3, 0.4), 3
 
 
@@ -129,10 +131,11 @@ class Selection:
 
 
 def _shortlist(ranking: Ranking, size: int) -> Ranking:
-    """So many of the leading labels, and of the leading features: room for near copies."""
+    """So many of the leading features, and more of the leading labels."""
     order = ranking.order()
     is_label = ranking.candidates.of_kind("label")[order]
-    return ranking[np.sort(np.append(order[is_label][:size], order[~is_label][:size]))]
+    labels = order[is_label][: max(size, SHORTLISTED_LABELS)]
+    return ranking[np.sort(np.append(labels, order[~is_label][:size]))]
 
 
 def shortage(price: np.ndarray, money: float) -> str | None:
