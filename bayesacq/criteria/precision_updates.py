@@ -79,7 +79,7 @@ class CoTrainingUpdates:
         """One term for each view that the row has (eq. 15)."""
         terms, evidence = self._views.terms[rows], self._rows.label_likelihood[rows]
         if not self._views.basis.views_apart:
-            return self._fisher(self._views.observations(rows).terms, confusion, evidence)
+            return self._fisher(self._views.observations(rows).terms.mean, confusion, evidence)
         return Update.join(
             [self._fisher(terms * m, confusion, evidence) for m in self._views.membership]
         )
@@ -93,7 +93,7 @@ class CoTrainingUpdates:
         member = self._views.membership[view]
         counts = self._rows.labelled[rows] * 1.0
         if not self._views.basis.views_apart:  # the view is only its share of the logit
-            counts /= len(self._views.membership) ** 2
+            counts *= self._views.basis.shares[view] ** 2
         parts = []
         for k in range(responsibilities.shape[1]):
             terms = (

@@ -29,11 +29,16 @@ def logit_weights(weights: Any) -> Any:
 
 
 def linear_output(
-    gaps: Mapping[str, np.ndarray], weights: Any, intercept: Any, link: str = "logit"
+    gaps: Mapping[str, np.ndarray],
+    weights: Any,
+    intercept: Any,
+    link: str = "logit",
+    suffix: str = "",
 ) -> LinearOutput:
     """η in the current PyMC model, from the arrays of a `Conditional`, which become its data."""
     responsibilities, means, roots, pattern = (
-        pm.Data(name, gaps[name]) for name in ("responsibilities", "means", "roots", "pattern")
+        pm.Data(name + suffix, gaps[name])
+        for name in ("responsibilities", "means", "roots", "pattern")
     )
     variance = (_project(roots, weights) ** 2).sum(2)[pattern]
     return LinearOutput(_project(means, weights) + intercept, variance, responsibilities, link)

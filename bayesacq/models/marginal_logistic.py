@@ -88,23 +88,13 @@ class MarginalLogistic(DeclaredModel):
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         x = rows.x[rows.training]
-        if np.isnan(x).any():
-            gaps = rows.mixture.components.condition(x)
-            responsibilities, means = gaps.responsibilities, gaps.means
-            roots, pattern = gaps.roots, gaps.pattern
-        else:
-            responsibilities, means = np.ones((len(x), 1)), x[:, None]
-            roots, pattern = np.zeros((1, 1, 1, x.shape[1])), np.zeros(len(x), int)
         (spectrum, axes), by_column = rows.mixture.principal_axes, {}
         if self.priors:
             columns = ColumnPriors(self.priors, rows)
             by_column["per_effect"], axes = columns.per_effect, axes[columns.others]
             spectrum, axes = np.linalg.eigh(axes * spectrum @ axes.T)
         return {
-            "responsibilities": responsibilities,
-            "means": means,
-            "roots": roots,
-            "pattern": pattern,
+            **rows.mixture.condition(x).data,
             "n_labels": np.array(float(len(x))),
             "spectrum": spectrum,
             "axes": axes,

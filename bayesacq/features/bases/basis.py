@@ -36,7 +36,7 @@ class ViewBasis(Basis):
     """
 
     # Whether each view's logit must fit the labels alone, or only their mean.
-    views_apart: ClassVar[bool] = True
+    views_apart: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -65,9 +65,9 @@ class ViewBasis(Basis):
         """Δ (term, term), with wᵀΔw the squared difference of neighbours' logits."""
 
     @property
-    def votes(self) -> np.ndarray:
+    def shares(self) -> np.ndarray:
         """Each view's weight in the mean of their logits."""
-        return np.ones(self.view_of.max() + 1)
+        return np.full(count := self.view_of.max() + 1, 1 / count)
 
     def view_names(self, views: Sequence[Any]) -> list[Any]:
         """From the table's views; a basis may add to them."""

@@ -14,10 +14,10 @@ from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
 
 # At the default priors' means, eigenvector j has a variance proportional to 1 / (λ_j + SHIFT)²,
 # and a view's logit has this deviation.
-SHIFT, LOGIT_SCALE = 0.01, 10
-INTERCEPT_SCALE = 3.0
+SHIFT, LOGIT_SCALE = 0.015, 20
+INTERCEPT_SCALE = 8.0
 RIDGE_MEAN, GRAPH_MEAN = 0.02, 0.001
-AGREEMENT_SCALE = 200.0
+AGREEMENT_SCALE = 20.0
 TERM_MIXTURE = Mixture(1, shrinkage=16)
 
 
@@ -54,10 +54,12 @@ class GraphBasis(ViewBasis):
     def view_names(self, views: Sequence[Any]) -> list[Any]:
         return [*views, "all views"]
 
-    @property
-    def votes(self) -> np.ndarray:
-        """The joint graph counts as much as the views' own together."""
-        return np.append(np.ones(len(self.views)), len(self.views))
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """If all rows are complete, the joint graph counts as much as the views' own together."""
+        complete = ~np.isnan(self._fitted.x[:, -1])
+        votes = np.append(np.ones(len(self.views)), len(self.views) * complete.mean())
+        return votes / votes.sum()
 
     def mixture(self, features: MixtureFit) -> MixtureFit:
         return self._fitted.updated(self.expand(features.x).values)

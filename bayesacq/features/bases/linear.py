@@ -55,6 +55,8 @@ class LinearBasis(ViewBasis):
     feature_names: tuple[str, ...]
     kernel_width: float | None = None
 
+    views_apart: ClassVar[bool] = True
+
     @property
     def names(self) -> list[str]:
         return list(self.feature_names)

@@ -26,6 +26,22 @@ class Conditional:
     pattern: np.ndarray  # (row,)
     log_density: np.ndarray  # (row,), of the observed cells
 
+    @classmethod
+    def independent(cls, means: np.ndarray, variances: np.ndarray) -> "Conditional":
+        """One component with independent cells. Pattern 0 is that of a row without doubt."""
+        row, cell = np.nonzero(variances)
+        doubtful, axis = variances.any(1), (variances > 0).cumsum(1)[row, cell] - 1
+        pattern = doubtful.cumsum() * doubtful
+        roots = np.zeros((doubtful.sum() + 1, 1, axis.max(initial=0) + 1, means.shape[1]))
+        roots[pattern[row], 0, axis, cell] = np.sqrt(variances[row, cell])
+        return cls(np.ones((len(means), 1)), means[:, None], roots, pattern, np.zeros(len(means)))
+
+    @property
+    def data(self) -> dict[str, np.ndarray]:
+        """The arrays that a linear model reads, by name."""
+        names = "responsibilities", "means", "roots", "pattern"
+        return {name: getattr(self, name) for name in names}
+
     @property
     def mean(self) -> np.ndarray:
         return np.einsum("nk,nkd->nd", self.responsibilities, self.means)

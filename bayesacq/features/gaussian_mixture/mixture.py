@@ -11,7 +11,7 @@ import pymc as pm
 
 from bayesacq.arguments import Prior, check_count, check_priors
 from bayesacq.features.feature_model import Points
-from bayesacq.features.gaussian_mixture.components import Components
+from bayesacq.features.gaussian_mixture.components import Components, Conditional
 from bayesacq.features.gaussian_mixture.em import (
     SHRINKAGES,
     Structure,
@@ -158,6 +158,12 @@ class MixtureFit:
         return self.settings.inference.posterior(
             Density(self.model), np.random.default_rng(0), None
         )
+
+    def condition(self, x: np.ndarray) -> Conditional:
+        """What the gaps of these rows may hold. Complete rows need no mixture."""
+        if np.isnan(x).any():
+            return self.components.condition(x)
+        return Conditional.independent(x, np.zeros(x.shape))
 
     def complete(
         self,

@@ -35,16 +35,8 @@ class CoTrainingDensity(GaussianPriorDensity):
         labels: LabelLikelihood,
         outputs: int,
     ) -> None:
-        terms, variances = data["terms"], data["term_variances"]
-        super().__init__(declare, hyperparameters, "weights", (outputs, terms.shape[1]))
-        # Each gap in a view is a root of its own. Pattern 0 is that of a whole view.
-        row, term = np.nonzero(variances)
-        partial, axis = variances.any(1), (variances > 0).cumsum(1)[row, term] - 1
-        pattern = partial.cumsum() * partial
-        roots = np.zeros((partial.sum() + 1, 1, axis.max(initial=0) + 1, terms.shape[1]))
-        roots[pattern[row], 0, axis, term] = np.sqrt(variances[row, term])
-        design = {"means": terms[:, None], "roots": roots, "pattern": pattern}
-        self._data, self._likelihood = data, LinearLikelihood(design, labels)
+        super().__init__(declare, hyperparameters, "weights", (outputs, len(data["size"])))
+        self._data, self._likelihood = data, LinearLikelihood(data, labels)
 
     def condition(self, hyper: Mapping[str, np.ndarray]) -> Conditioned:
         precision = np.sum(list(precision_terms(hyper, self._data).values()), 0)

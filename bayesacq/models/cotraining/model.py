@@ -17,15 +17,15 @@ from bayesacq.inference.density import Density
 from bayesacq.models.cotraining.density import MATRICES, CoTrainingDensity, precision_terms
 from bayesacq.models.cotraining.pooling import PooledPredictor, Pooling
 from bayesacq.models.cotraining.view_terms import ViewTerms
-from bayesacq.models.declared import DeclaredModel, label_data, observe
+from bayesacq.models.declared import DeclaredModel, label_data
 from bayesacq.models.fit import Fit
 from bayesacq.models.hyperparameters import LogParameters, Priors, declare_hyperparameters
-from bayesacq.models.linear import logit_weights
+from bayesacq.models.linear import linear_output, logit_weights
 from bayesacq.models.priors import agreement_prior, graph_prior, view_ridge_prior
 from bayesacq.outcomes.class_likelihood import ClassLikelihood
-from bayesacq.outcomes.classes import link_graph
 
 BASES = ("linear", "graph", None)
+PRIOR_DATA = ("size", "ridge_groups", "intercept_precision", *MATRICES.values())
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
 
 
@@ -91,14 +91,13 @@ class CoTraining(DeclaredModel):
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self.view_terms(rows)
-        (row, mean, variance), width = views.observations(rows.training), views.rows.x.shape[1]
-        is_weight = np.arange(mean.shape[1]) < width
+        (row, terms), width = views.observations(rows.training), views.rows.x.shape[1]
+        is_weight = np.arange(len(views.size)) < width
         groups = {"shared": is_weight[None], "view": views.membership}
         return {
-            "terms": mean,
-            "term_variances": variance,
+            **terms.data,
             "size": views.size,
-            "ridge_groups": 1.0 * groups.get(self.ridge_per, np.eye(width, mean.shape[1])),
+            "ridge_groups": 1.0 * groups.get(self.ridge_per, np.eye(width, len(is_weight))),
             "intercept_precision": np.diag(~is_weight / views.basis.intercept_scale**2),
             **{of: getattr(views, of) for name, of in MATRICES.items() if name in self._priors},
             **label_data(rows, row),
@@ -108,11 +107,7 @@ class CoTraining(DeclaredModel):
         data, many, coords = self.data(rows), rows.per_class, self.view_terms(rows).rows.coords
         names = [*coords["feature"], *(f"intercept of {view}" for view in coords["view"])]
         with pm.Model(coords={**coords, "term": names}) as model:
-            given = {
-                name: pm.Data(name, values)
-                for name, values in data.items()
-                if name not in ("known_class", "evidence")
-            }
+            given = {name: pm.Data(name, data[name]) for name in PRIOR_DATA if name in data}
             precision: Any = sum(
                 precision_terms(declare_hyperparameters(self._priors), given).values()
             )
@@ -120,8 +115,7 @@ class CoTraining(DeclaredModel):
             weights = pm.MvNormal("weights", pt.zeros(precision.shape[0]), tau=precision, dims=dims)
             if many:
                 weights = logit_weights(weights.T)
-            moments = given["terms"] @ weights, given["term_variances"] @ weights**2
-            observe(link_graph(*moments, "logit", model.dim_lengths["class"], many), rows, data)
+            rows.outcome.observe(linear_output(data, weights, 0), data)
         return model
 
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
@@ -150,9 +144,9 @@ class CoTraining(DeclaredModel):
         return {name: (p, dim) for name, dim in dims.items() if (p := getattr(self, name))}
 
     def _density(self, hyperparameters: LogParameters, rows: EncodedTable) -> Density:
-        evidence = rows.label_likelihood[
-            self.view_terms(rows).observations(rows.training).positions
-        ]
-        labels = ClassLikelihood(evidence, np.ones((len(evidence), 1)), "logit")
+        data, positions = self.data(rows), self.view_terms(rows).observations(rows.training)[0]
+        labels = ClassLikelihood(
+            rows.label_likelihood[positions], data["responsibilities"], "logit"
+        )
         declare, outputs = partial(self.declare, rows), rows.outcome.n_outputs
-        return CoTrainingDensity(declare, hyperparameters, self.data(rows), labels, outputs)
+        return CoTrainingDensity(declare, hyperparameters, data, labels, outputs)

@@ -1,9 +1,10 @@
-"""One classifier from the views': their mean logit, sharpened, with missing views integrated out.
+"""One classifier from the views': their mean logit, with missing views integrated out.
 
     pooled_weights = share ∘ (weights + (temperature − 1) · centre),
 
-where `centre` is the weights' posterior mean. The temperature is learned after the weights, from
-left-out labels, and does not feed back into them.
+where `centre` is the weights' posterior mean. The temperature is 1 where that mean logit was
+fitted to the labels. On the paper's basis each view is fitted apart, and the temperature is learned
+afterwards, from left-out labels.
 """
 
 from collections.abc import Callable, Mapping
@@ -32,11 +33,10 @@ class Pooling:
     def of(cls, fit: Fit, views: ViewTerms, agree: bool) -> Self:
         centre = fit.posterior.draws["weights"].mean(0)
         if not views.basis.views_apart:
-            return cls(views, views.membership.mean(0), 1.0, centre)
+            return cls(views, views.share, 1.0, centre)
         # A view that no label has reached, directly or by agreement, would only add noise.
         taught = views.has_view(views.rows.x[slice(None) if agree else fit.rows.training]).any(0)
-        votes = taught * views.basis.votes
-        share = votes / max(votes.sum(), 1) @ views.membership
+        share = taught / max(int(taught.sum()), 1) @ views.membership
         return cls(views, share, temperature(fit, views), centre)
 
     def draws(self, weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -52,7 +52,7 @@ class Pooling:
         )
         pooled, width = logit_weights(pooled.T) if many else pooled, rows.x.shape[1]
         gaps = rows.mixture.components.condition(self.views.basis.expand(x[:1000]).values)
-        eta = linear_output(vars(gaps), pooled[:width], pooled[width:].sum(0))
+        eta = linear_output(gaps.data, pooled[:width], pooled[width:].sum(0), suffix="_of_p")
         p = link_graph(eta.mean, eta.variance, "logit", rows.n_classes, many)
         weights = eta.responsibilities
         pm.Deterministic("p", ((weights[..., None] if many else weights) * p).sum(1))

@@ -11,16 +11,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.features.bases.basis import ViewBasis, cell_moments, has_views
+from bayesacq.features.bases.basis import ViewBasis, has_views
 from bayesacq.features.bases.choice import prefers_graphs
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
+from bayesacq.features.gaussian_mixture.components import Conditional
 
 
 class Observations(NamedTuple):
     positions: np.ndarray  # (observation,): its row
-    terms: np.ndarray  # (observation, term)
-    variances: np.ndarray
+    terms: Conditional
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,11 @@ class ViewTerms:
         views = np.arange(self.rows.view_of.max() + 1)
         return views[:, None] == np.append(self.rows.view_of, views)
 
+    @cached_property
+    def share(self) -> np.ndarray:
+        """Each term's factor in the mean of the views' logits."""
+        return self.basis.shares @ self.membership
+
     def has_view(self, x: np.ndarray) -> np.ndarray:
         """(row, view). One observed cell is enough; the view's other cells are integrated out."""
         return has_views(x, self.rows.view_of)
@@ -67,18 +72,17 @@ class ViewTerms:
 
     def observations(self, positions: np.ndarray) -> Observations:
         """What the labels of these rows are fitted by: each view that a row has, or their mean."""
-        x, count = self.rows.x[positions], len(self.membership)
+        x = self.rows.x[positions]
         if not self.basis.views_apart:
-            mean, variance = cell_moments(x, self.rows.mixture)
-            padding = (0, 0), (0, count)
-            mean, variance = np.pad(mean, padding, constant_values=1), np.pad(variance, padding)
-            return Observations(positions, mean / count, variance / count**2)
+            gaps, ones = self.rows.mixture.condition(x), (0, len(self.membership))
+            means = np.pad(gaps.means, ((0, 0), (0, 0), ones), constant_values=1) * self.share
+            roots = np.pad(gaps.roots, ((0, 0), (0, 0), (0, 0), ones)) * self.share
+            return Observations(positions, replace(gaps, means=means, roots=roots))
         row, view = np.nonzero(self.has_view(x))
         if len(x) and not len(row):  # as in `EncodedTable.training`; its terms are all zero
             row = view = np.zeros(1, int)
-        return Observations(
-            positions[row], *(m[row] * self.membership[view] for m in self.moments(x))
-        )
+        moments = (moment[row] * self.membership[view] for moment in self.moments(x))
+        return Observations(positions[row], Conditional.independent(*moments))
 
     @cached_property
     def terms(self) -> np.ndarray:
