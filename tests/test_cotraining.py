@@ -10,6 +10,7 @@ from scipy.special import expit
 import bayesacq as ba
 from bayesacq.criteria import precision_updates
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
+from bayesacq.features.bases.choice import prefers_graphs
 from bayesacq.features.bases.linear import VIEW_INTERCEPT_SCALE, DenseGraph, view_variances
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.models.cotraining.calibration import left_out_logits
@@ -149,6 +150,26 @@ def test_gains_equal_explicit_log_determinants(plug_in):
         assert gain == pytest.approx(paper.gain(purchase, plug_in), rel=tolerance)
 
 
+def test_a_labelled_rows_view_adds_what_its_gap_withheld_from_the_mean_logit():
+    model = ba.CoTraining(agreement=None, graph=None)
+    run = study(classifier=model, mixture=ba.Mixture(1), criterion=ba.InformationGain())
+    fit, ranking, rng = run.fit, run.rank(), np.random.default_rng(0)
+    w, before = fit.gaussian.point[-6:], fit.gaussian.precision
+    found, expected = [], []
+    for row in fit.rows.training[np.isnan(fit.rows.x[fit.rows.training]).sum(1) == 2]:
+        gaps = fit.mixture.condition(fit.rows.x[[row]])
+        [x] = gaps.sample(rng.random((1, 20_000)), rng.normal(size=(1, 20_000, 4)))
+        z = np.column_stack([x, np.ones((len(x), 2))]) / 2
+        p = expit(z @ w)
+        slope = (p * (1 - p)) @ z / len(z)
+        with_gap = np.outer(slope, slope) / (p.mean() * (1 - p.mean()))
+        added = z.T * (p * (1 - p)) @ z / len(z) - with_gap
+        expected.append((np.linalg.slogdet(before + added)[1] - np.linalg.slogdet(before)[1]) / 2)
+        found.append(ranking.loc[ranking["row"] == f"r{row}", "gain"].item())
+    assert len(found) > 2
+    np.testing.assert_allclose(found, expected, rtol=0.3)
+
+
 def test_truncating_a_wide_update_barely_changes_its_gain(monkeypatch):
     exact = gains(co_study(criterion=ba.InformationGain()))["gain"]
     monkeypatch.setattr(precision_updates, "MAX_AXES", 1)
@@ -272,3 +293,35 @@ def test_a_graph_basis_follows_a_shape_that_no_plane_does():
 
     assert max(errors("graph"), errors(None)) < 0.05
     assert errors("linear") > 0.3
+
+
+def clusters(rows=400, seed=0, spread=1.0):
+    """Eight clusters, in two wide views that are near copies. `y` is the cluster."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 8
+    shared = spread * rng.normal(size=(8, 24))[y] + rng.normal(0, 0.6, (rows, 24))
+    x = np.hstack([shared, shared]) + rng.normal(0, 0.2, (rows, 48))
+    truth = pd.DataFrame(x).add_prefix("x")
+    return truth.assign(y=y), {"a": list(truth)[:24], "b": list(truth)[24:]}
+
+
+def is_on_graphs(on):
+    return prefers_graphs(study(on).fit.rows.mixture, ("a", "b"))
+
+
+def test_the_graph_is_chosen_for_clusters_and_not_by_chance():
+    for spread in (0, 1):
+        truth, views = clusters(spread=spread)
+        assert is_on_graphs(ba.Table(truth, label="y", views=views)) == bool(spread)
+    assert not any(is_on_graphs(table(hide(known(seed=seed)))) for seed in range(8))
+
+
+def test_a_cluster_without_a_label_stays_in_doubt_and_a_batch_visits_each():
+    truth, views = clusters(1200)
+    cluster, told = truth["y"], (truth["y"] < 5) & (truth.index < 32)
+    df = truth.assign(y=(cluster == 0).astype(int).where(told))
+    on = ba.Table(df, label="y", views=views, prices={"y": 1})
+    run = ba.Study(on, ba.CoTraining(), ba.RiskReduction(1000), random_seed=0)
+    p = run.predict()[1].groupby(cluster).mean()
+    assert p[5:].min() > max(0.15, 2 * p[1:5].max())
+    assert {cluster[purchase.rows[0]] for purchase in run.ask_batch(16)} >= {5, 6, 7}

@@ -18,6 +18,7 @@ from bayesacq.inference.density import Density
 from bayesacq.models.cotraining.calibration import class_weights, softmax_curvature
 from bayesacq.models.cotraining.model import CoTraining
 from bayesacq.models.fit import Fit
+from bayesacq.outcomes.classes import SOFTENING
 
 MAX_AXES = 24  # of a wide matrix; each of the rest is small, and counts to first order
 
@@ -92,14 +93,11 @@ class CoTrainingUpdates:
             responsibilities, means = np.ones((len(rows), 1)), gaps.mean[:, None]
         member = self._views.membership[view]
         counts = self._rows.labelled[rows] * 1.0
-        if not self._views.basis.views_apart:  # the view is only its share of the logit
-            counts *= self._views.basis.shares[view] ** 2
         parts = []
         for k in range(responsibilities.shape[1]):
-            terms = (
-                np.hstack([means[:, k], np.ones((len(rows), len(self._views.membership)))]) * member
-            )
-            updates = [self._likelihood(rows, terms, view, k).scaled(counts)]
+            whole = np.hstack([means[:, k], np.ones((len(rows), len(self._views.membership)))])
+            terms = whole * member
+            updates = [self._likelihood(whole, view, k).scaled(counts)]
             if "agreement" in self._learned:
                 strength = self._learned["agreement"][0] * self._views.pair_weight
                 updates.append(
@@ -122,15 +120,24 @@ class CoTrainingUpdates:
         jacobians = softmax_curvature(belief) @ np.tensordot(terms, self._class_root, 1)
         return label_update(jacobians, belief, confusion)
 
-    def _likelihood(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
-        classes = self._rows.n_classes
+    def _likelihood(self, whole: np.ndarray, view: int, k: int) -> Update:
+        """What a labelled row adds once it has the view: E p(1 − p) xxᵀ.
+
+        Where the mean logit is fitted, the row counts already, softened by the gap. Only the rest
+        of its weight is `new`.
+        """
+        views, classes, count = self._views, self._rows.n_classes, len(whole)
+        factor = views.membership[view] if views.basis.views_apart else views.share
+        terms, covariance = whole * factor, factor[:, None] * self._covariance(view, k) * factor
+        weights, new = self._mode[:, 1] - self._mode[:, 0], 1.0
+        if not views.basis.views_apart:
+            new -= (1 + SOFTENING["logit"] * weights @ covariance @ weights) ** -0.5
         if self._plug_in or self._rows.per_class:  # the closed form is for two classes
-            return self._fisher(terms, np.eye(classes), np.ones((len(rows), classes)))
-        weights = self._mode[:, 1] - self._mode[:, 0]
-        mass, centres, spread = bell_moments(weights, terms, self._covariance(view, k))
-        return Update.join(
-            [self._outer(centres[:, None]), self._wide("bell", view, k, lambda: spread, len(rows))]
-        ).scaled(mass)
+            update = self._fisher(terms, np.eye(classes), np.ones((count, classes)))
+            return update.scaled(np.full(count, new))
+        mass, centres, spread = bell_moments(weights, terms, covariance)
+        wide = self._wide("bell", view, k, lambda: spread, count)
+        return Update.join([self._outer(new**0.5 * centres[:, None]), wide]).scaled(mass)
 
     def _agreement(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
         others = self._views.has_view(self._rows.x[rows])
