@@ -32,8 +32,8 @@ def run(bench, table, seed):
     curve = [accuracy()]
     while len(ranking := study.rank()):
         size = int(BATCH_SHARE * (FIRST_LABELS + len(curve)))
-        for purchase in (batch := ranking["purchase"].head(size)):
-            study.tell(purchase, pool.loc[purchase.rows[0], "y"])
+        batch = ranking["row"].head(size)
+        study.enter({(row, "y"): pool.loc[row, "y"] for row in batch})
         curve += [curve[-1]] * (len(batch) - 1) + [accuracy()]
     return {"ours": np.trapezoid(curve[1:]) / len(curve[1:])}
 
@@ -43,7 +43,7 @@ def against_margin_sampling(bench):
         return {}
     published = pd.read_csv(Path(bench.data) / "labels" / "published_margin_svm.csv")
     published["table"] = published["table"].replace("heart", "statlog heart")
-    runs = bench.grid(run, table=LABEL_TABLES, seed=bench.seed_range(5))
+    runs = bench.grid(run, table=LABEL_TABLES, seed=bench.seed_range(10))
     runs = runs.merge(published.rename(columns={"aubc": "margin"}))
     runs["lead"] = runs["ours"] - runs["margin"]
     together = runs.groupby("seed").mean(numeric_only=True).assign(table="all eight")

@@ -27,5 +27,6 @@ residual_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
 
 # GaussianProcess
 amplitude_prior = Distribution("LogNormal", mu=1, sigma=0.7)
-length_scale_prior = Distribution("LogNormal", mu=0, sigma=0.5)
+# Short, since in an average the linear model covers what is smooth.
+length_scale_prior = Distribution("LogNormal", mu=-0.4, sigma=0.4)
 relevance_prior = Distribution("LogNormal", mu=0, sigma=1)

@@ -36,7 +36,7 @@ from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.state import State
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
-FIT_LAYOUT = 4  # raised when a fit pickled earlier would no longer be read right
+FIT_LAYOUT = 5  # raised when a fit pickled earlier would no longer be read right
 
 
 class Study:

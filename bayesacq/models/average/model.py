@@ -41,7 +41,7 @@ class Average(Model):
     min_labels: int
 
     def __init__(
-        self, *models: Model | Callable[..., Any], trust: float = 0.15, min_labels: int = 10
+        self, *models: Model | Callable[..., Any], trust: float = 1.0, min_labels: int = 10
     ) -> None:
         if not models:
             raise ValueError("Average needs models, as in Average(MarginalLogistic(), my_model).")
