@@ -12,7 +12,6 @@ from benchmarks.harness import interval
 from benchmarks.released import map_released
 from benchmarks.tables import Known
 
-# The defaults were chosen on the first five, with other seeds.
 TASKS = {
     "fou+kar, 0-4 : 5-9": (("fou", "kar"), range(5), range(5, 10)),
     "fou+kar, 3 5 : 8 9": (("fou", "kar"), (3, 5), (8, 9)),
@@ -23,12 +22,22 @@ TASKS = {
     "zer+kar, even : odd": (("zer", "kar"), range(0, 10, 2), range(1, 10, 2)),
     "kar+mor, 1 2 3 : 4 5 7": (("kar", "mor"), (1, 2, 3), (4, 5, 7)),
 }
+# Fixed after the defaults were, from the pairs of views that are left. Three have a rarer class.
+HELD_OUT = {
+    "fac+pix, 0 3 8 9 : 1 2 5 6": (("fac", "pix"), (0, 3, 8, 9), (1, 2, 5, 6)),
+    "kar+pix, 5 9 : the rest": (("kar", "pix"), (5, 9), (0, 1, 2, 3, 4, 6, 7, 8)),
+    "fac+zer, 2 7 : 0 1 3 4 8": (("fac", "zer"), (2, 7), (0, 1, 3, 4, 8)),
+    "fou+mor, 4 : 1 5 6": (("fou", "mor"), (4,), (1, 5, 6)),
+}
+TASKS |= HELD_OUT
 NARROW = ("breast cancer", "heart", "australian", "saheart", "wine", "german")
 ABLATIONS = {
     "no agreement": ba.CoTraining(agreement=None),
     "no graph term": ba.CoTraining(graph=None),
     "no ridge": ba.CoTraining(ridge=None),
     "linear basis": ba.CoTraining(basis="linear"),
+    "linear basis, no agreement": ba.CoTraining(basis="linear", agreement=None),
+    "the default average": None,
 }
 ROWS, LABELS, LACKING = 500, 16, (0, 0.5)
 
@@ -149,6 +158,10 @@ def errors(bench):
 
 
 def ablation(bench):
-    tasks = TASKS if bench.data and not bench.quick else ["breast cancer"]
+    tasks = (
+        [task for task in TASKS if task not in HELD_OUT]
+        if bench.data and not bench.quick
+        else ["breast cancer"]
+    )
     axes = {"task": tasks, "lacking": LACKING, "seed": bench.seed_range(4)}
     return {"Over tasks": over_tasks(bench.grid(ours, **axes, model=["CoTraining", *ABLATIONS]))}

@@ -1,5 +1,7 @@
 """The experiment of Krishnapuram and others, on a wide and a narrow view of the digits."""
 
+from typing import NamedTuple
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -9,70 +11,73 @@ import bayesacq as ba
 from benchmarks.cotraining import digits_task, lacking_views
 from benchmarks.harness import SPEND_ALL, interval
 
-CRITERIA = {
-    "random": ba.Random(),
-    "information": ba.InformationGain(),
-    "risk reduction": ba.RiskReduction(SPEND_ALL),
-}
-# The paper's counts. The fit is renewed after every 4 labels, and each third of the views.
-STAGES = {"100 labels": 100, "27 views of labelled rows": 27, "129 views of unlabelled rows": 129}
+RISK = ba.RiskReduction(SPEND_ALL)
+CRITERIA = {"random": ba.Random(), "information": ba.InformationGain(), "risk reduction": RISK}
 RATES = np.linspace(0, 1, 201)
 
 
-def buy(study, truth, count, refits, wanted):
-    """The leaders among the `wanted` purchases."""
-    for size in np.diff(np.linspace(0, count, refits + 1).astype(int)):
-        ranking = study.rank()
-        for purchase in ranking.loc[wanted(ranking), "purchase"].head(size):
-            study.tell(purchase, truth.loc[list(purchase.rows), list(purchase.columns)])
+class Stage(NamedTuple):
+    labels: int  # at the start
+    kind: str
+    of_labelled: bool
+    count: int  # the paper's
+    refits: int
+
+
+LABELS = "100 labels"
+STAGES = {
+    LABELS: Stage(16, "label", False, 100, 25),
+    "27 views of labelled rows": Stage(100, "view", True, 27, 3),
+    "129 views of unlabelled rows": Stage(100, "view", False, 129, 3),
+}
+
+
+def leaders(study, stage, size):
+    ranking, y = study.rank(), study.table.frame["y"]
+    wanted = ranking["row"].map(y.notna()) == stage.of_labelled
+    return ranking.loc[wanted, "purchase"].head(size)
+
+
+def one_batch(study, stage, size):
+    return study.ask_batch(size)
+
+
+IN_THIRDS = {"thirds, by ask_batch": one_batch, "thirds, from the top of a ranking": leaders}
+
+
+def play(study, truth, stage, choose=leaders):
+    """Buys the stage's purchases, and judges the rows that are left without a label."""
+    for size in np.diff(np.linspace(0, stage.count, stage.refits + 1).astype(int)).tolist():
+        cells = [(p.rows[0], column) for p in choose(study, stage, size) for column in p.columns]
+        study.enter({cell: truth.at[cell] for cell in cells})
+    y = study.table.frame["y"]
+    actual, p = truth.loc[y.index[y.isna()], "y"], study.predict()[1][y.isna()]
+    false, true, _ = roc_curve(actual, p)
+    return {
+        "AUC": roc_auc_score(actual, p),
+        "errors": ((p > 0.5) != actual).sum(),
+        "found": (y.iloc[stage.labels :] == 1).sum(),
+        "roc": np.interp(RATES, false, true),
+    }
 
 
 def run(bench, seed):
     known = digits_task(bench, ("pix", "mor"), (3, 8), (0, 1, 2, 4, 5, 6, 7, 9))
-    prices = {"y": 1, "pix": 1, "mor": 1}
-    results = []
-    for stage, count in STAGES.items():
-        labels = 16 if stage == "100 labels" else 100
-        table = ba.Table(**lacking_views(known, seed, 700, labels, 0.6), prices=prices)
-        labelled = table.ids[:labels]
-
-        def wanted(ranking, stage=stage, labelled=labelled):
-            if stage == "100 labels":
-                return ranking["kind"] == "label"
-            return ranking["row"].isin(labelled) == (stage == "27 views of labelled rows")
-
-        kinds = ["label"] if stage == "100 labels" else ["view"]
-        start = ba.Study(
-            table,
-            ba.CoTraining(),
-            kinds=kinds,
-            inference=ba.Laplace(256),
-            random_seed=seed,
-        )
-        for name, criterion in CRITERIA.items():
-            study = start.variant(criterion=criterion)
-            refits = 1 if name == "random" else 25 if stage == "100 labels" else 3
-            buy(study, known.truth, count, refits, wanted)
-            y = study.table.frame["y"]
-            truth, p = known.truth.loc[y.index[y.isna()], "y"], study.predict()[1][y.isna()]
-            false, true, _ = roc_curve(truth, p)
-            found = (y.iloc[labels:] == 1).sum()
-            results.append(
-                {
-                    "stage": stage,
-                    "criterion": name,
-                    "auc": roc_auc_score(truth, p),
-                    "found": found,
-                    "roc": np.interp(RATES, false, true),
-                }
-            )
+    prices, results = {"y": 1, "pix": 1, "mor": 1}, []
+    for title, stage in STAGES.items():
+        table = ba.Table(**lacking_views(known, seed, 700, stage.labels, 0.6), prices=prices)
+        settings = {"kinds": [stage.kind], "inference": ba.Laplace(256), "random_seed": seed}
+        ways = {name: (criterion, stage, leaders) for name, criterion in CRITERIA.items()}
+        ways["random"] = CRITERIA["random"], stage._replace(refits=1), leaders
+        if title == LABELS:
+            ways |= {name: (RISK, stage._replace(refits=3), by) for name, by in IN_THIRDS.items()}
+        for name, (criterion, *how) in ways.items():
+            study = ba.Study(table, ba.CoTraining(), criterion, **settings)
+            results.append({"stage": title, "criterion": name} | play(study, known.truth, *how))
     return results
 
 
-def experiment(bench):
-    if not bench.data or bench.quick:
-        return {}
-    runs = bench.grid(run, seed=bench.seed_range(5))
+def draw_curves(runs, path):
     figure, axes = plt.subplots(
         1, len(STAGES), figsize=(11, 3.6), sharey=True, layout="constrained"
     )
@@ -82,17 +87,29 @@ def experiment(bench):
         ax.set(title=stage, xlabel="false positive rate", xlim=(0, 0.4), ylim=(0.6, 1))
     axes[0].set_ylabel("true positive rate")
     axes[0].legend(frameon=False)
-    figure.savefig(bench.out / "krishnapuram.png", dpi=90)
+    figure.savefig(path, dpi=90)
 
-    auc = runs.pivot(index=["stage", "seed"], columns="criterion", values="auc")[list(CRITERIA)]
-    summary = {
-        stage: {"random": f"{auc.loc[stage, 'random'].mean():.3f}"}
-        | {
-            name: interval(auc.loc[stage, name] - auc.loc[stage, "random"], 3)
-            for name in list(CRITERIA)[1:]
-        }
-        for stage in STAGES
+
+def against_random(runs, value, digits):
+    """By stage, the mean for random buying, and each other's difference from it."""
+
+    def summarise(group):
+        wide = group.pivot(index="seed", columns="criterion", values=value)
+        leads = {name: interval(wide[name] - wide["random"], digits) for name in wide}
+        return leads | {"random": f"{wide['random'].mean():.{digits}f}"}
+
+    summary = {stage: summarise(group) for stage, group in runs.groupby("stage", sort=False)}
+    return pd.DataFrame(summary).loc[[*CRITERIA, *IN_THIRDS]].fillna("").rename_axis("criterion")
+
+
+def experiment(bench):
+    if not bench.data or bench.quick:
+        return {}
+    runs = bench.grid(run, seed=bench.seed_range(16))
+    draw_curves(runs[runs["criterion"].isin(CRITERIA)], bench.out / "krishnapuram.png")
+    found = runs[runs["stage"] == LABELS].groupby("criterion")["found"].mean().round(1)
+    errors = against_random(runs, "errors", 1).assign(**{"positives found": found})
+    return {
+        "AUC of random, and each other's lead over it": against_random(runs, "AUC", 4),
+        "Errors of random, and each other's excess over it": errors,
     }
-    found = runs[runs["stage"] == "100 labels"].groupby("criterion", sort=False)["found"].mean()
-    summary = pd.DataFrame(summary).assign(**{"positives found": found.round(1)})
-    return {"AUC of random, and each criterion's lead over it": summary.rename_axis("criterion")}
