@@ -5,12 +5,13 @@ values in each of some rows, with the other columns held as they are.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.belief import Belief, Cases
 from bayesacq.data.labels import support_of
 from bayesacq.features.bases.basis import cell_moments
 from bayesacq.progress import tracked
@@ -53,18 +54,18 @@ def effects(study: Study, *, prior: bool = False) -> pd.DataFrame:
     'ill'
     """
     fit = study.fit.prior() if prior else study.fit
-    parts = tracked("Comparing", lambda name: list(_effects_of(fit, name)), study.table.features)
+    cases = fit.cases(np.random.default_rng(0).permutation(len(fit.table.ids))[:ROWS])
+    # Filled first, or the column would also move what the gaps are thought to hold.
+    cases = replace(cases, x=cell_moments(cases.x, fit.rows.mixture)[0])
+    parts = tracked("Comparing", lambda name: [*_effects_of(fit, cases, name)], fit.table.features)
     names = [name for name, part in zip(study.table.features, parts) for _ in part]
     index = pd.Index(names, object, name="column", tupleize_cols=False)
     frame = pd.DataFrame([row for part in parts for row in part], index, COLUMNS)
     return frame.iloc[np.argsort(-frame["typical_shift"].abs().to_numpy(float), kind="stable")]
 
 
-def _effects_of(fit: Belief, name: Any) -> Iterator[tuple[Any, ...]]:
-    table, encoder = fit.table, fit.rows.encoder
-    cases = fit.cases(np.random.default_rng(0).permutation(len(table.ids))[:ROWS])
-    # Filled first, or the column would also move what the gaps are thought to hold.
-    cases.x[:] = cell_moments(cases.x, fit.rows.mixture)[0]
+def _effects_of(fit: Belief, filled: Cases, name: Any) -> Iterator[tuple[Any, ...]]:
+    table, encoder, cases = fit.table, fit.rows.encoder, replace(filled, x=filled.x.copy())
     draws = slice(None, None, -(-fit.n_draws // DRAWS))
     for values, units, per in _contrasts(fit, name):
         predicted = []
