@@ -9,7 +9,7 @@ import bayesacq as ba
 from bayesacq.beliefs.fantasy import answer_refits
 from bayesacq.features.bases.kernel import expected_kernel
 from bayesacq.models.average.stacking import hidden_like, stack
-from tests.tables import hide, known, study, table
+from tests.tables import hide, known, measured, study, table
 
 
 def ring(rows=300):
@@ -118,3 +118,17 @@ def test_a_process_learns_which_columns_matter():
         table(hide(ring(), 200, 0)), classifier=ba.GaussianProcess()
     ).fit.posterior.draws["relevance"][0]
     assert relevance[[0, 2]].min() > 3 * relevance[[1, 3]].max()
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(120, 20), (80, 0)])
+def test_a_process_settles_on_grades_without_noise(rows, seed):
+    truth = measured("ordinal", rows, seed, noise=0)
+    run = study(table(truth, outcome="ordinal"), classifier=ba.GaussianProcess())
+    assert run.fit.gaussian.converged
+    assert (run.predict().idxmax(axis=1) == truth["y"]).mean() > 0.9
+
+
+def test_length_scales_that_did_not_settle_are_reported(monkeypatch):
+    monkeypatch.setattr("bayesacq.inference.mode.MAX_HYPER_STEPS", 2)
+    with pytest.warns(UserWarning, match="did not converge"):
+        study(table(hide(ring(), 100)), classifier=ba.GaussianProcess()).predict()

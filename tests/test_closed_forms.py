@@ -151,12 +151,10 @@ def test_held_hyperparameters_maximise_the_laplace_evidence(case):
         gaussian = at(shift)
         return density(gaussian.point[None])[0][0] - np.linalg.slogdet(gaussian.precision)[1] / 2
 
-    def slopes(shift):
-        steps = 0.05 * np.eye(density.hyper_count)
-        return np.array([evidence(shift + step) - evidence(shift - step) for step in steps]) / 0.1
-
-    np.testing.assert_allclose(slopes(np.zeros(density.hyper_count)), 0, atol=0.06)
+    steps = 0.05 * np.eye(density.hyper_count)
+    assert evidence(0 * steps[0]) > max(map(evidence, [*steps, *-steps]))
     away = at(shift := np.full(density.hyper_count, 0.4))
     found = density.evidence_gradient(away.point, away.root)
-    np.testing.assert_allclose(found, slopes(shift), rtol=0.02, atol=0.02)
+    slopes = [(evidence(shift + step) - evidence(shift - step)) / 0.1 for step in steps]
+    np.testing.assert_allclose(found, slopes, rtol=0.02, atol=0.02)
     np.testing.assert_allclose(Density.evidence_gradient(density, away.point, away.root), found)

@@ -11,6 +11,7 @@ from bayesacq.inference.density import Density
 
 HYPER_TOLERANCE, WARM_TOLERANCE = 0.01, 0.1  # the second is far within their posterior spread
 LONGEST_HYPER_STEP = 1.5  # on the log scale; past that the last mode is a poor start
+EVIDENCE_TOLERANCE = 0.05  # nats
 MAX_HYPER_STEPS = 60
 MAX_HESSIANS = 25
 LINE_SEARCH = 0.5 ** np.array([0, 1, 2, 3, 5, 8, 12])
@@ -34,19 +35,29 @@ def find_gaussian(
     """Maximise the evidence, log p(θ, ŵ) − ½ log|H|, over the hyperparameters θ.
 
     Steps are quasi-Newton: plain EM on the same gradient crawls when weights outnumber labels.
+    Where θ is held, a step that lowers the evidence is taken back and shortened.
     """
     hyper_count = density.hyper_count
     point = (density.start if start is None else start.point).copy()
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else _factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
-    settled |= start is not None and not (relearn and density.relearns)
+    inherits = start is not None and not (relearn and density.relearns)
+    settled, best, accepted = settled or inherits, -np.inf, (point, factor)
     tolerance = HYPER_TOLERANCE if start is None or density.held else WARM_TOLERANCE
     for remaining in reversed(range(MAX_HYPER_STEPS)):
         point, precision, factor, end = _find_mode(density, point, factor)
         root = dtrtri(factor.T)[0].T
         if settled or not remaining:
             break
+        if density.held:
+            evidence = density(point[None])[0][0] + np.log(np.diag(root)).sum()
+            if evidence < best - EVIDENCE_TOLERANCE:
+                (point, factor), step = accepted, step / 4
+                point = point + np.pad(step, (0, len(root)))
+                settled = np.abs(step).max() < tolerance
+                continue
+            best, accepted = max(best, evidence), (point.copy(), factor)
         before, slope = slope, density.evidence_gradient(point, root)
         covariance = _bfgs_update(covariance, step, before - slope)
         step = covariance @ slope
@@ -54,7 +65,10 @@ def find_gaussian(
             break
         step /= max(1, np.abs(step).max() / LONGEST_HYPER_STEP)
         point[:hyper_count] += step
-    end = end if settled else "unfinished"
+    if not settled or (
+        inherits and hyper_count and start and not (start.converged or start.stalled)
+    ):
+        end = "unfinished"
     return Gaussian(point, precision, root, covariance, end == "mode", end == "kink")
 
 
