@@ -18,8 +18,6 @@ from bayesacq.progress import progress
 FANTASIES = 6
 # A larger batch is picked in a few rounds, which grow, with fewer fantasies that are refitted.
 MAX_ONE_BY_ONE = 12
-# The leading labels are often all from one cluster, and worth little once a few are answered.
-SHORTLISTED_LABELS = 1024
 ROUND_SHARES, ROUND_FANTASIES = (0.1, 0.2, 0.3, 0.4), 3
 
 
@@ -131,11 +129,15 @@ class Selection:
 
 
 def _shortlist(ranking: Ranking, size: int) -> Ranking:
-    """So many of the leading features, and more of the leading labels."""
+    """So many of the leading features and of the leading labels, and as many of the other labels.
+
+    The leaders are often all from one cluster, and worth little once a few are answered.
+    """
     order = ranking.order()
     is_label = ranking.candidates.of_kind("label")[order]
-    labels = order[is_label][: max(size, SHORTLISTED_LABELS)]
-    return ranking[np.sort(np.append(labels, order[~is_label][:size]))]
+    leaders, rest = np.split(order[is_label], [size])
+    spread = rest[:: max(ceil(len(rest) / size), 1)]
+    return ranking[np.sort(np.concatenate([leaders, spread, order[~is_label][:size]]))]
 
 
 def shortage(price: np.ndarray, money: float) -> str | None:
