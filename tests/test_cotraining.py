@@ -170,6 +170,15 @@ def test_a_labelled_rows_view_adds_what_its_gap_withheld_from_the_mean_logit():
     np.testing.assert_allclose(found, expected, rtol=0.3)
 
 
+def test_a_views_information_does_not_depend_on_the_order_of_the_classes():
+    def found(*classes):
+        on = table(hide(known(classes=3), 30), classes=classes)
+        return gains(study(on, classifier=ba.CoTraining(), criterion=ba.InformationGain()))["gain"]
+
+    first, second = found("maybe", "no", "yes"), found("maybe", "yes", "no")
+    np.testing.assert_allclose(first, second[first.index], rtol=0.01)
+
+
 def test_truncating_a_wide_update_barely_changes_its_gain(monkeypatch):
     exact = gains(co_study(criterion=ba.InformationGain()))["gain"]
     monkeypatch.setattr(precision_updates, "MAX_AXES", 1)

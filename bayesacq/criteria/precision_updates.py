@@ -77,7 +77,7 @@ class CoTrainingUpdates:
         self._shared: dict[tuple[str, int, int], tuple[np.ndarray, float]] = {}
 
     def label(self, rows: np.ndarray, confusion: np.ndarray) -> Update:
-        """One term for each view that the row has (eq. 15)."""
+        """One term for the mean logit, or for each view that the row has (eq. 15)."""
         terms, evidence = self._views.terms[rows], self._rows.label_likelihood[rows]
         if not self._views.basis.views_apart:
             return self._fisher(self._views.observations(rows).terms.mean, confusion, evidence)
@@ -129,13 +129,14 @@ class CoTrainingUpdates:
         views, classes, count = self._views, self._rows.n_classes, len(whole)
         factor = views.membership[view] if views.basis.views_apart else views.share
         terms, covariance = whole * factor, factor[:, None] * self._covariance(view, k) * factor
-        weights, new = self._mode[:, 1] - self._mode[:, 0], 1.0
+        new = 1.0
         if not views.basis.views_apart:
-            new -= (1 + SOFTENING["logit"] * weights @ covariance @ weights) ** -0.5
+            of_log_odds = 2 * np.trace(self._mode.T @ covariance @ self._mode) / (classes - 1)
+            new -= (1 + SOFTENING["logit"] * of_log_odds) ** -0.5
         if self._plug_in or self._rows.per_class:  # the closed form is for two classes
             update = self._fisher(terms, np.eye(classes), np.ones((count, classes)))
             return update.scaled(np.full(count, new))
-        mass, centres, spread = bell_moments(weights, terms, covariance)
+        mass, centres, spread = bell_moments(self._mode[:, 1] - self._mode[:, 0], terms, covariance)
         wide = self._wide("bell", view, k, lambda: spread, count)
         return Update.join([self._outer(new**0.5 * centres[:, None]), wide]).scaled(mass)
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from html import escape
 from typing import Any, ClassVar
 
@@ -413,8 +414,7 @@ class Table:
 
     def with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
         """The table with these cells overwritten."""
-        columns, rows = dict(self.columns), list(dict.fromkeys(row for row, _ in cells))
-        position = dict(zip(rows, self.locate(rows)))
+        columns, locate = dict(self.columns), cache(self.locate)  # a view's columns share rows
         for name, written in by_column(cells).items():
             require(name, self.columns, "Column", "the label or a feature")
             told = self.as_meant(name, written)
@@ -423,7 +423,7 @@ class Table:
                 told = pd.Series(read_measurements(name, told, self.outcome), told.index)
             elif is_label:
                 check_classes(name, told, self.classes)
-            columns[name] = columns[name].with_cells([position[row] for row in told.index], told)
+            columns[name] = columns[name].with_cells(list(locate(tuple(told.index))), told)
         self._check_width(columns)
         table = self._evolve(columns=columns)
         if (

@@ -56,7 +56,7 @@ def _foretell_better(smoothest: list[np.ndarray], views: list[np.ndarray]) -> bo
             summaries = smoothest[at][has], axes[:, :SUMMARY]
             shared[:, at] = [_explained(summary, others[has]) for summary in summaries]
     by_graph, by_axes = shared.mean(1)
-    pairs = np.count_nonzero(np.sum([~np.isnan(view[:, 0]) for view in views], 0) > 1)
+    pairs = int((np.sum([~np.isnan(view[:, 0]) for view in views], 0) > 1).sum())
     luck = SUMMARY / max(pairs, 1)  # about what R² gains by chance
     return by_graph > max(MIN_SHARED, MIN_RATIO * by_axes) + luck
 

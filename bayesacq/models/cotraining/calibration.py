@@ -1,4 +1,4 @@
-"""How far to sharpen the mean of the views' logits, so that it is calibrated.
+"""How far to sharpen the mean of logits that were fitted apart, so that it is calibrated.
 
 Agreement shrinks each logit, and views that err independently are surer together than apart.
 Both make the plain mean too timid, by a factor that leave-one-out predictions reveal.

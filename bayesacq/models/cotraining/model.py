@@ -91,7 +91,7 @@ class CoTraining(DeclaredModel):
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self.view_terms(rows)
-        (row, terms), width = views.observations(rows.training), views.rows.x.shape[1]
+        (row, terms), width = views.training, views.rows.x.shape[1]
         is_weight = np.arange(len(views.size)) < width
         groups = {"shared": is_weight[None], "view": views.membership}
         return {
@@ -144,7 +144,7 @@ class CoTraining(DeclaredModel):
         return {name: (p, dim) for name, dim in dims.items() if (p := getattr(self, name))}
 
     def _density(self, hyperparameters: LogParameters, rows: EncodedTable) -> Density:
-        data, positions = self.data(rows), self.view_terms(rows).observations(rows.training)[0]
+        data, positions = self.data(rows), self.view_terms(rows).training.positions
         labels = ClassLikelihood(
             rows.label_likelihood[positions], data["responsibilities"], "logit"
         )

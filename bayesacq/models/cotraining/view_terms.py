@@ -85,6 +85,10 @@ class ViewTerms:
         return Observations(positions[row], Conditional.independent(*moments))
 
     @cached_property
+    def training(self) -> Observations:
+        return self.observations(self.rows.training)
+
+    @cached_property
     def terms(self) -> np.ndarray:
         return self.moments(self.rows.x)[0]
 
