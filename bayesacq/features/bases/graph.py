@@ -98,13 +98,17 @@ class GraphBasis(ViewBasis):
         return totals[self.view_of] / LOGIT_SCALE**2
 
     @cached_property
-    def _view_spread(self) -> np.ndarray:
-        """For each feature, so that a wide view does not drown a narrow one in the joint graph."""
+    def _divisors(self) -> np.ndarray:
+        """Each feature's divisor in the joint graph, where a view then counts by √(its variance).
+
+        Unscaled, a wide view would drown a narrow one. At one scale, a poor narrow view would
+        spoil a good wide one.
+        """
         view_of = self.features.view_of
-        return np.sqrt(view_variances(self.features.x, view_of))[view_of]
+        return view_variances(self.features.x, view_of)[view_of] ** 0.25
 
     def _split(self, x: np.ndarray) -> list[np.ndarray]:
-        whole = np.where(np.isnan(x).any(1, keepdims=True), np.nan, x / self._view_spread)
+        whole = np.where(np.isnan(x).any(1, keepdims=True), np.nan, x / self._divisors)
         return [*(x[:, self.features.view_of == view] for view in range(len(self.views))), whole]
 
     def _extend(self, x: np.ndarray) -> np.ndarray:
