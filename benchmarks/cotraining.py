@@ -22,7 +22,7 @@ TASKS = {
     "zer+kar, even : odd": (("zer", "kar"), range(0, 10, 2), range(1, 10, 2)),
     "kar+mor, 1 2 3 : 4 5 7": (("kar", "mor"), (1, 2, 3), (4, 5, 7)),
 }
-# Fixed after the defaults were, from the pairs of views that are left. Three have a rarer class.
+# No default was chosen on these. Three have a rarer class.
 HELD_OUT = {
     "fac+pix, 0 3 8 9 : 1 2 5 6": (("fac", "pix"), (0, 3, 8, 9), (1, 2, 5, 6)),
     "kar+pix, 5 9 : the rest": (("kar", "pix"), (5, 9), (0, 1, 2, 3, 4, 6, 7, 8)),
