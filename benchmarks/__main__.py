@@ -33,6 +33,7 @@ BENCHMARKS = {
     "number-speed": "regression.steps",
     "forecast": "budgets.real_tables",
     "forecast-own-model": "budgets.own_model",
+    "against-release": "against_release.all_four",
     "speed": "speed.steps",
     "retraining": "speed.retraining",
     "loading": "loading.loading",

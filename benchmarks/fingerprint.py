@@ -17,6 +17,8 @@ CALLS_PRESENTATION = re.compile(rf"{PRESENTATION.pattern}|\bba\.(report|plot_)")
 # Reached through `bench.load`, which no import shows.
 LOADER = ("benchmarks.tables", "load")
 EVERY_NAME = "*"
+# It runs the package of the commit that it is given, so today's does not count.
+RUNS_ANOTHER_PACKAGE = "benchmarks.against_release.run_released"
 
 
 def digest(*parts):
@@ -41,6 +43,7 @@ class Code:
             (module, _digest_of_source(source))
             for module, source in self.sources.items()
             if module.startswith("bayesacq.") and (presents or not PRESENTATION.match(module))
+            if function != RUNS_ANOTHER_PACKAGE
         ]
         libraries = [*LIBRARIES, *(name for module, name in PEERS.items() if module in own)]
         return digest(own, package, [_version(name) for name in libraries])

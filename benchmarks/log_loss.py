@@ -12,6 +12,7 @@ TUNING = (
 )  # fmt: skip
 HELD_OUT = ("german", "pima", "wine", "mammographic", "tictactoe", "saheart")
 MAX_TARGETS, MIN_TARGETS = 400, 70
+AXES = {"labels": (20, 100, 400), "hidden": (0, 0.4, 0.8)}
 MEMBERS = ["MarginalLogistic", "JointMixture", "GaussianProcess"]
 
 
@@ -93,8 +94,7 @@ def far_above(runs):
 
 def by_table(bench):
     tables = bench.available(*TUNING, *HELD_OUT)
-    axes = {"labels": (20, 100, 400), "hidden": (0, 0.4, 0.8)}
-    axes = {name: values[1:2] for name, values in axes.items()} if bench.quick else axes
+    axes = {name: values[1:2] for name, values in AXES.items()} if bench.quick else AXES
     runs = bench.grid(run, table=tables, **axes, seed=bench.seed_range(3))
     runs.insert(0, "set", np.where(runs["table"].isin(TUNING), "tuning", "held out"))
     counts = runs.groupby(["set", "labels"], sort=False).apply(far_above)

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import cloudpickle
 
 FIRST_RELEASE = "97127d9"  # version 0.1.0
+LAST_RELEASE = "1c8137b"
 ROOT = Path(__file__).parent.parent
 RUNNER = (
     "import pickle, pathlib, sys; job = pathlib.Path(sys.argv[1]);"
@@ -41,7 +42,8 @@ def package_at(commit):
 def run_python(commit, *arguments, timeout=None, **environment):
     """What a new process prints, with the package of this commit."""
     package = package_at(commit)
-    environment = os.environ | {"PYTHONPATH": str(package)} | environment
+    paths = os.pathsep.join(map(str, [package, ROOT]))  # the latter for today's benchmarks
+    environment = os.environ | {"PYTHONPATH": paths} | environment
     command = [sys.executable, "-P", *map(str, arguments)]
     return subprocess.check_output(
         command, cwd=package, env=environment, text=True, timeout=timeout

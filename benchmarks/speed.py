@@ -16,9 +16,8 @@ from benchmarks.harness import (
     ratios,
     with_together,
 )
-from benchmarks.released import map_at
+from benchmarks.released import LAST_RELEASE, map_at
 
-BASELINE = "65b7eb3"  # the commit that a step is held against
 MODELS = {"linear": ba.MarginalLogistic(), "default": None}
 FEW_ROWS = {"labelled": 6, "for_sale": 4, "targets": 4}
 
@@ -99,18 +98,18 @@ def beside_commit(bench, table, commit, seed):
 
 def steps(bench):
     tables, seeds = bench.available("breast cancer", "heart", "australian"), bench.seed_range(5)
-    runs = bench.timings(beside_commit, table=tables, commit=[BASELINE], seed=seeds)
+    runs = bench.timings(beside_commit, table=tables, commit=[LAST_RELEASE], seed=seeds)
     runs = pd.concat(
         with_together(part).assign(model=model, labels=labels)
         for (model, labels), part in runs.groupby(["model", "labels"])
     )
     by = ["model", "labels", "table"]
     means = runs.groupby(by, sort=False)[["then", "now"]].mean().round(3)
-    change = ratios(runs, by, {f"now ÷ {BASELINE}": ("now", "then")})
+    change = ratios(runs, by, {f"now ÷ {LAST_RELEASE}": ("now", "then")})
     models = runs.pivot(index=["labels", "table", "seed"], columns="model", values="now")
     peer = bench.timings(beside_peer, seed=seeds).set_index("seed")
     return {
-        "Seconds a step": means.rename(columns={"then": BASELINE}).join(change),
+        "Seconds a step": means.rename(columns={"then": LAST_RELEASE}).join(change),
         "Between the models": ratios(
             models.reset_index(), by[1:], {"default ÷ linear": ("default", "linear")}
         ),
