@@ -81,10 +81,62 @@ def test_a_flag_with_a_strong_cause_keeps_its_effect(cut, components):
     assert chosen == pytest.approx(full, rel=0.1)
 
 
-def test_diagnose_names_a_column_that_only_cases_have():
-    found = checks(study_of(case_control(cohort(), controls=0))).loc["choice"]
+@pytest.mark.parametrize("design", ["together", "apart", "in one view with age", "age has gaps"])
+def test_flags_keep_their_effects_whatever_is_missing_with_them(design):
+    def effects(df, **settings):
+        table = ba.Table(df, label="y", transforms={"age": "linear"}, **settings)
+        study = ba.Study(table, ba.MarginalLogistic(), inference=ba.Laplace(256), random_seed=0)
+        return ba.effects(study).loc[["a", "b", "age"], "effect"].to_numpy()
+
+    errors = []
+    for seed in range(3):
+        rng, count = np.random.default_rng(seed), 4000
+        age, shared, own = rng.normal(size=(3, count))
+        a, b = 1.0 * (age + shared > 1), 1.0 * (0.5 * age + 0.7 * (shared + own) > 0.8)
+        y = 1.0 * (rng.random(count) < expit(1.5 * a + b + 0.3 * age - 2.7))
+        truth = pd.DataFrame({"a": a, "b": b, "age": age, "y": y})
+        first, second = (y == 1) | (rng.random((2, count)) < 0.3)
+        seen = {
+            "together": {"b": first},
+            "apart": {"b": second},
+            "age has gaps": dict.fromkeys(["age", "b"], rng.random(count) < 0.5),
+        }.get(design, {}) | {"a": first}
+        df = truth.assign(**{name: truth[name].where(rows) for name, rows in seen.items()})
+        views = {"all": ["a", "b", "age"]} if design == "in one view with age" else None
+        errors.append(effects(df, views=views) - effects(truth))
+    assert (np.abs(np.mean(errors, 0)) < [0.15, 0.15, 0.07]).all()
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_rows_that_went_unmeasured_for_a_count_of_zero_inflate_no_prediction(seed):
+    rng = np.random.default_rng(seed)
+    age = rng.normal(size=800)
+    marker = age / 2 + rng.normal(size=800)
+    y = rng.poisson(np.exp(0.6 * marker - 1))
+    truth = pd.DataFrame({"marker": marker, "age": age, "y": y})
+    df = truth.assign(marker=truth["marker"].where((y > 0) | (rng.random(800) < 0.15)))
+    new = pd.DataFrame({"marker": [np.nan, 1.0], "age": 0.0})
+    full, chosen = (
+        ba.Study(ba.Table(rows, label="y", outcome="count"), ba.MarginalLogistic(), random_seed=0)
+        .predict(new)
+        .iloc[:, 0]
+        for rows in (truth, df)
+    )
+    np.testing.assert_allclose(chosen, full, rtol=0.15)
+
+
+@pytest.mark.parametrize("outcome", ["classes", "ordinal", "count"])
+def test_diagnose_names_a_column_that_only_cases_have(outcome):
+    df = cohort(outcome=outcome)
+    df["marker"] = df["marker"].where(df["y"] > 0)
+    found = checks(study_of(df, outcome=outcome)).loc["choice"]
     assert found["status"] == "warning"
-    assert "'marker' have alike labels" in " ".join(found)
+    assert "fewer than 5 rows have 'marker'" in " ".join(found)
+
+
+def test_diagnose_says_that_views_taken_as_independent_do_not_allow_for_choice():
+    study = study_of(case_control(cohort()), parts={"mixture": ba.Mixture(covariance="views")})
+    assert checks(study).loc["choice", "status"] == "warning"
 
 
 @pytest.mark.parametrize(("transform", "status"), [("linear", "warning"), ("log", "ok")])
@@ -105,6 +157,16 @@ def test_explain_shows_values_that_a_column_can_hold(values):
     for purchase in study.rank()["purchase"]:
         shown = ba.explain(study, purchase)["outcome"]
         assert set(shown) <= {f"marker = {value}" for value in values}
+
+
+def test_explain_shows_tiny_measurements_as_they_are():
+    df = cohort(rows=200).drop(columns="proxy")
+    df["marker"] = 5e-12 * np.exp(df["marker"] / 2)
+    df.loc[190:, ["marker", "y"]] = np.nan
+    table = ba.Table(df, label="y", prices={"marker": 1})
+    study = ba.Study(table, ba.MarginalLogistic(), random_seed=0)
+    shown = ba.explain(study, study.rank()["purchase"].iloc[0])["outcome"]
+    assert shown.str.removeprefix("marker = ").astype(float).between(1e-13, 1e-10).all()
 
 
 @pytest.mark.parametrize(("levels", "status"), [(15, "ok"), (40, "warning")])

@@ -48,15 +48,19 @@ def tilt_on_a_grid(fit):
 
 # For classes, the likelihood that the tilt is the gradient of is MacKay's approximation.
 @pytest.mark.parametrize(("outcome", "exactness"), [("continuous", 1e-3), ("classes", 0.1)])
-def test_the_tilt_is_the_change_that_labels_make_to_their_gaps_moments(outcome, exactness):
+@pytest.mark.parametrize("largest_weight", [0.5, 1.5, 3.2])
+def test_the_tilt_is_the_change_that_labels_make_to_their_gaps_moments(
+    outcome, exactness, largest_weight
+):
     fit = study_of(case_control(cohort(outcome=outcome, rows=120)), outcome=outcome).fit
     rows = fit.rows.under(fit.mixture.at(TWO_BUMPS))
-    means = {name: draws.mean(0, keepdims=True) for name, draws in fit.posterior.draws.items()}
-    fit = Fit(fit.table, rows, Posterior(means), fit.fitter)
+    draw = {name: draws.mean(0, keepdims=True) for name, draws in fit.posterior.draws.items()}
+    draw["weights"] *= largest_weight / np.abs(draw["weights"]).max()
+    fit = Fit(fit.table, rows, Posterior(draw), fit.fitter)
     expected, model = tilt_on_a_grid(fit), fit.fitter.classifier
     largest = np.abs(expected).max()
     np.testing.assert_allclose(model.tilt(fit)[0], expected, atol=exactness * largest)
-    np.testing.assert_allclose(DeclaredModel.tilt(model, fit)[0], expected, atol=0.1 * largest)
+    np.testing.assert_allclose(DeclaredModel.tilt(model, fit)[0], expected, atol=0.01 * largest)
 
 
 @pytest.mark.parametrize("other", ["normal", "flag"])
@@ -67,7 +71,7 @@ def test_summed_chances_are_those_of_a_logistic_regression(other):
     x = np.column_stack([cause, flag])
     moments = Components(np.ones(1), x.mean(0)[None], np.cov(x.T, ddof=0)[None])
     levels = Levels(np.array([1]), np.array([[0.0], [1.0]]), np.array([0.5, 0.5]))
-    summed = SummedColumns.of(moments, [levels], x, np.arange(2))
+    summed = SummedColumns.of(moments, [levels], x)
     hidden = np.where([False, True], np.nan, x)
     chances = summed.split(moments.condition(hidden), hidden).responsibilities
     sign = 1 - 2 * flag

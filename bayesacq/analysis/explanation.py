@@ -10,7 +10,6 @@ from bayesacq.beliefs.fantasy import answer_refits, fantasize
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.numerals import numeral
 from bayesacq.data.purchases import Purchase, check_purchase
-from bayesacq.data.rounding import whole_if_near
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.progress import collected
 from bayesacq.study.study import Study
@@ -77,7 +76,7 @@ def _values(fantasy: Belief, rows: np.ndarray, purchase: Purchase) -> str:
         if values[name].dtype != float:
             return values[name].mode()[0]
         middle = values[name].quantile(0.5, "nearest")
-        middle = whole_if_near(np.round(middle) if encoder.is_whole(name) else middle)
+        middle = np.round(middle) if encoder.is_whole(name) else middle
         return _measurement(float(middle), fantasy.table.columns[name].values)
 
     return ", ".join(f"{name} = {typical(name)}" for name in purchase.columns)
@@ -87,5 +86,6 @@ def _measurement(value: float, seen: np.ndarray) -> str:
     """To four digits, or to enough to show a hundredth of the range of its column."""
     seen = seen[~np.isnan(seen)]
     spread = np.ptp(seen) if len(seen) else 0
+    value = value if abs(value) > 1e-9 * spread else 0.0  # decoding leaves a zero just off zero
     digits = np.log10(abs(value) / spread) + 4 if value and spread else 0
     return numeral(value, int(np.clip(digits, 4, 15)))

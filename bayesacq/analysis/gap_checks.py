@@ -1,6 +1,6 @@
 """What `diagnose` asks of a study's gaps: what they may hold, and why they are there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from bayesacq.study.study import Study
 # Where a check warns.
 SPREAD_OF_MISSES = 0.6, 1.3  # in the mixture's stated deviations
 MAX_UNEXPLAINED = 0.4
-MIN_CONTRAST = 5  # cells of a chosen column, outside the stratum of labels that has most of them
+MIN_CELLS = 5  # of a chosen column, in each stratum of labels that has twice as many rows
 MAX_SKEW = 2.0  # of a chosen number, as encoded; a lognormal's is about 1, or 4 if taken as linear
 
 
@@ -95,24 +95,28 @@ def choice(study: Study) -> Iterator[Verdict]:
     rows = study.fit.rows
     if not rows.chosen.any():
         return
-    views = ", ".join(repr(rows.coords["view"][at]) for at in np.unique(rows.view_of[rows.chosen]))
+    views = _listed(rows.coords["view"][at] for at in np.unique(rows.view_of[rows.chosen]))
     biased = [name for name, fit in study.fit.weighted_members.items() if not fit.allows_for_choice]
-    one_sided, skewed = _hard_to_fill(study)
+    x, strata = rows.by_stratum
+    cells = {
+        study.table.features[rows.encoder.column_of[at]]: x[:, at]
+        for at in np.flatnonzero(rows.chosen)
+    }
     if biased:
         verdict = f"{' and '.join(biased)} may take the measured rows for a random sample."
         advice = (
-            "Effects and predictions are then biased. Use Mixture(joint=True), and with more than "
-            f'{MIN_FEATURES} features covariance="low_rank". If a category or the label has many '
-            "levels, merge the rare ones. CoTraining allows for it only with two classes, and "
+            "Effects and predictions are then biased. Use Mixture(joint=True) with covariance="
+            f'"full", or past {MIN_FEATURES} features "low_rank". If a category or the label has '
+            "many levels, merge the rare ones. CoTraining allows for it only with two classes, and "
             'neither on the basis "linear" nor on the graph of a narrow view.'
         )
-    elif one_sided:
-        verdict = f"Nearly all that have {one_sided[0]!r} have alike labels."
+    elif one_sided := [name for name, own in cells.items() if _is_one_sided(own, strata)]:
+        verdict = f"With some labels, fewer than {MIN_CELLS} rows have {_listed(one_sided)}."
         advice = (
             "An effect then rests on the mixture's shape alone. Measure some of the other rows."
         )
-    elif skewed:
-        verdict = f"The mixture may not follow the skew of {skewed[0]!r}."
+    elif skewed := [name for name, own in cells.items() if _is_skewed(own)]:
+        verdict = f"The mixture may not follow the skew of {_listed(skewed)}."
         advice = (
             'Effects may then be far too small. Give such a column the transform "log", or none, '
             "or make categories of it."
@@ -124,19 +128,19 @@ def choice(study: Study) -> Iterator[Verdict]:
     yield Verdict("choice", text, bool(advice), advice)
 
 
-def _hard_to_fill(study: Study) -> tuple[list[Any], list[Any]]:
-    """The chosen columns that one stratum of labels has nearly alone; and the very skewed ones."""
-    rows, one_sided, skewed = study.fit.rows, [], []
-    strata = rows.outcome.strata(rows.label_likelihood[rows.training])
-    for at in np.unique(rows.encoder.column_of[rows.chosen]):
-        name = study.table.features[at]
-        cells = rows.x[rows.training, rows.encoder.positions(name)[0]]
-        seen = ~np.isnan(cells)
-        if seen.sum() - np.unique(strata[seen], return_counts=True)[1].max() < MIN_CONTRAST:
-            one_sided.append(name)
-        elif len(np.unique(cells[seen])) > 2 and abs(stats.skew(cells[seen])) > MAX_SKEW:
-            skewed.append(name)
-    return one_sided, skewed
+def _is_one_sided(cells: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether some stratum of labels has next to none of a column's cells."""
+    _, stratum, rows = np.unique(strata, return_inverse=True, return_counts=True)
+    return bool((np.bincount(stratum, ~np.isnan(cells))[rows >= 2 * MIN_CELLS] < MIN_CELLS).any())
+
+
+def _is_skewed(cells: np.ndarray) -> bool:
+    seen = cells[~np.isnan(cells)]
+    return len(np.unique(seen)) > 2 and bool(abs(stats.skew(seen)) > MAX_SKEW)
+
+
+def _listed(names: Iterable[Any]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def _unexplained_structure(

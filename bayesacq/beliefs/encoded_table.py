@@ -148,19 +148,19 @@ class EncodedTable:
     @cached_property
     def chosen(self) -> np.ndarray:
         """For each feature, whether the label had a say in which rows have it."""
-        return chosen_features(*self._by_stratum)
+        return chosen_features(*self.by_stratum)
 
     @property
     def balance(self) -> np.ndarray:
         """A weight for each row, under which the `chosen` gaps say nothing of the label."""
-        (x, strata), weights = self._by_stratum, np.ones(len(self.x))
+        (x, strata), weights = self.by_stratum, np.ones(len(self.x))
         if self.mixture.settings.joint:  # two steps take all gaps to be at random
             weights[self.training] = balancing_weights(np.isnan(x[:, self.chosen]), strata)
         return weights
 
     def cell_weights(self, column: Any) -> np.ndarray:
         """A weight for each row, under which a `chosen` column's cells stand for all rows."""
-        (x, strata), weights = self._by_stratum, np.ones(len(self.x))
+        (x, strata), weights = self.by_stratum, np.ones(len(self.x))
         if self.chosen[feature := self.encoder.positions(column)[0]]:
             weights[self.training] = inverse_chances(~np.isnan(x[:, feature]), strata)
         return weights
@@ -173,7 +173,7 @@ class EncodedTable:
         """
         columns = [levels for levels in self.mixture.levels if self.chosen[levels.features[0]]]
         return columns and levels_to_sum(
-            columns, *self._by_stratum, self.mixture.structure.components
+            columns, *self.by_stratum, self.mixture.structure.components
         )
 
     @property
@@ -195,11 +195,29 @@ class EncodedTable:
         gaps = self.mixture.condition(x)
         return self.summed.split(gaps, x) if self.summed_levels else gaps
 
+    def sum_over_gaps(
+        self,
+        moments: Callable[[np.ndarray, Conditional], np.ndarray],
+        positions: np.ndarray,
+        width: int,
+    ) -> np.ndarray:
+        """Σ `moments(positions, their gaps)`, over blocks of rows and over the summed levels.
+
+        Each is shaped (…, component, 1 + feature, 1 + feature). `width` is as in `Components.map`.
+        """
+        x, summed = self.x[positions], self.summed
+
+        def of_block(block: np.ndarray, gaps: Conditional) -> np.ndarray:
+            part = moments(positions[block], summed.split(gaps, x[block]))
+            return part.reshape(*part.shape[:-3], -1, summed.size, *part.shape[-2:]).sum(-3)
+
+        return np.sum(self.mixture.components.map(of_block, x, width * summed.size), 0)
+
     @cached_property
     def summed(self) -> SummedColumns:
         """The chances of the `summed_levels`, under this mixture."""
         x = self.x[self.in_joint_fit]
-        return SummedColumns.of(self.mixture.components, self.summed_levels, x, self.view_of)
+        return SummedColumns.of(self.mixture.components, self.summed_levels, x)
 
     @cached_property
     def in_joint_fit(self) -> np.ndarray:
@@ -207,7 +225,8 @@ class EncodedTable:
         return np.union1d(self.mixture.sample, self.training)
 
     @property
-    def _by_stratum(self) -> tuple[np.ndarray, np.ndarray]:
+    def by_stratum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `training` rows, and the stratum of each one's label."""
         return self.x[self.training], self.outcome.strata(self.label_likelihood[self.training])
 
     @cached_property

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from bayesacq.data.encoding import Encoder
 
-MAX_GRADES = 10  # distinct values of a number, beyond which rounding to them changes little
+MAX_GRADES = 10  # distinct values of a number, beyond which cutting to them only narrows it
 CELLS_PER_GRADE = 5  # fewer, and the values may be few only because the cells are
 BEND = 0.1  # of a level's share in the table: a chance of twice that is moved by 6%
 LEAST = 0.005  # of that share, so that no level is impossible

@@ -28,7 +28,7 @@ from bayesacq.inference.posterior import Inference, Posterior, wants_start
 from bayesacq.inference.prior import sample_prior
 from bayesacq.models.joint.declaration import Choices, declare_joint
 from bayesacq.models.joint.doubt import mixture_doubt, widened, within_prior
-from bayesacq.models.joint.optimum import JointProblem, Optimum, find_optimum
+from bayesacq.models.joint.optimum import GivenMixture, JointProblem, Optimum, find_optimum
 from bayesacq.models.model import Fitter
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import serial_blas
@@ -194,15 +194,17 @@ class DeclaredFitter(Fitter):
         if (integrated := self.integrated(rows)) is None or not len(integrated.training_with_gaps):
             return None
 
-        def under(components: Components) -> EncodedTable:
-            return self.classifier.under(rows, integrated.mixture.at(components))
+        def under(components: Components) -> GivenMixture:
+            own = self.classifier.under(rows, integrated.mixture.at(components))
+            terms = self.classifier.integrated(own)
+            assert terms is not None
 
-        def tilt(components: Components, draws: dict[str, np.ndarray]) -> np.ndarray:
-            return self.classifier.tilt(
-                Fit(self.reference_table, under(components), Posterior(draws), self)
-            )
+            def tilt(draws: dict[str, np.ndarray]) -> np.ndarray:
+                return self.classifier.tilt(Fit(self.reference_table, own, Posterior(draws), self))
 
-        return JointProblem(integrated, lambda components: self.density(under(components)), tilt)
+            return GivenMixture(terms, partial(self.density, own), tilt)
+
+        return JointProblem(integrated, under)
 
     def _prior_precision(self, rows: EncodedTable, point: np.ndarray) -> np.ndarray:
         unsaid = rows.outcome.unsaid(rows.label_likelihood)
@@ -263,8 +265,9 @@ class Fit(Belief):
 
     @property
     def allows_for_choice(self) -> bool:
-        is_joint = self.fitter.integrated(self.rows) is not None
-        return is_joint and self.fitter.classifier.integrates_closely(self.rows)
+        integrated = self.fitter.integrated(self.rows)
+        is_joint = integrated is not None and integrated.mixture.structure.linked.all()
+        return bool(is_joint) and self.fitter.classifier.integrates_closely(self.rows)
 
     @cached_property
     def idata(self) -> Any:

@@ -198,7 +198,9 @@ class MarginalLogistic(DeclaredModel):
         return super().tilt(fit)
 
     def integrates_closely(self, rows: EncodedTable) -> bool:
-        return rows.per_class == _takes_points(rows) and super().integrates_closely(rows)
+        return rows.outcome.integrates_roughly == _takes_points(
+            rows
+        ) and super().integrates_closely(rows)
 
     def predictor(self, fit: Fit) -> LinearPredictor:
         draws = fit.posterior.draws | self.derived_draws(fit)
@@ -211,12 +213,9 @@ class MarginalLogistic(DeclaredModel):
 
 
 def _takes_points(rows: EncodedTable) -> bool:
-    """Whether the gaps are summed over at points, where that is affordable.
-
-    A softmax tempered by one variance is too rough for gaps that the labels chose.
-    """
-    if not (rows.per_class and rows.mixture.settings.joint and rows.chosen.any()):
+    """Whether chosen gaps are summed over at points, where that is needed and affordable."""
+    if not (rows.outcome.integrates_roughly and rows.mixture.settings.joint and rows.chosen.any()):
         return False
     components = rows.mixture.structure.components * prod(map(len, rows.summed_levels))
-    parts = components * max(points_for(components), NODES) * rows.n_classes
+    parts = components * max(points_for(components), NODES) * rows.outcome.n_outputs
     return len(rows.training) * parts**2 <= MAX_CURVATURES

@@ -68,6 +68,11 @@ class Count(NumericOutcome):
     def own_parameters(self) -> Mapping[str, OwnParameter]:
         return {"dispersion": OwnParameter(self.dispersion)}
 
+    @property
+    def integrates_roughly(self) -> bool:
+        """Under a wide η, the matched negative binomial has far too many zeros."""
+        return True
+
     def link(self, labels: np.ndarray) -> np.ndarray:
         return np.log(labels + 0.5)
 

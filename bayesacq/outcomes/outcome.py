@@ -185,6 +185,11 @@ class Outcome(ABC):
         """How many linear predictors a row has."""
         return 1
 
+    @property
+    def integrates_roughly(self) -> bool:
+        """Whether its likelihood under a normal η is too far off for gaps that the labels chose."""
+        return self.n_outputs > 1  # one variance tempers a softmax
+
     @abstractmethod
     def evidence(self, table: Table) -> np.ndarray: ...
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr, ndtri, roots_hermitenorm
+from scipy.special import ndtr, ndtri, roots_hermitenorm, softmax
 
 from bayesacq.features.gaussian_mixture.components import Components, Conditional
 from bayesacq.features.levels import Levels
@@ -15,6 +15,7 @@ POINTS = 32  # for each component of a row with gaps; they match its covariance 
 # Turned points for a row, and the least for each of its components; a fit's work follows them.
 ROW_POINTS, MIN_POINTS = 16, 4
 NODES = 7  # for a single gap
+REACH = 5.0  # of a grid, in deviations; an extreme label puts its row's gap far out
 
 
 def sample_gaps(
@@ -73,6 +74,15 @@ def matched_points(gaps: Conditional, size: int) -> np.ndarray:
     """Completed rows (row, component, point, feature) with each component's mean and covariance."""
     offsets = normal_points(gaps.roots.shape[2], size)[:, : gaps.roots.shape[2]] @ gaps.roots
     return gaps.means[:, :, None] + offsets[gaps.pattern]
+
+
+def weighted_points(gaps: Conditional, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`matched_points` and their shares; for single gaps an even grid, which reaches the tails."""
+    if gaps.roots.shape[2] > 1:
+        return matched_points(gaps, size), np.full(size, 1 / size)
+    nodes = np.linspace(-REACH, REACH, size)
+    points = gaps.means[:, :, None] + nodes[:, None] * gaps.roots[gaps.pattern]
+    return points, softmax(-(nodes**2) / 2)
 
 
 def turned_points(gaps: Conditional, size: int, positions: np.ndarray) -> np.ndarray:

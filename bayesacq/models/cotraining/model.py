@@ -153,7 +153,7 @@ class CoTraining(DeclaredModel):
         views = np.unique(rows.view_of[rows.chosen])
         terms = np.bincount(self._label_free_terms(rows).rows.view_of)
         is_thin = (terms[views] > np.bincount(rows.view_of)[views]).any()
-        return not (is_thin or rows.per_class) and super().integrates_closely(rows)
+        return not (is_thin or rows.outcome.integrates_roughly) and super().integrates_closely(rows)
 
     def under(self, rows: EncodedTable, mixture: MixtureFit) -> EncodedTable:
         if self._label_free_terms(rows).basis.terms_are_features:

@@ -33,9 +33,10 @@ def mixture_doubt(problem: JointProblem, optimum: Optimum) -> np.ndarray:
         axes = turn.T @ axes * np.sqrt(len(axes) / MAX_AXES)
     points = np.tile(point, (1 + len(axes), 1))
     points[1:, newton.free] += NUDGE * axes
-    with problem.density(components) as density:
+    given = problem.under(components)
+    with given.density() as density:
         draws = density.constrain(points)
-    scores = frame.scores(problem.tilt(components, draws))
+    scores = frame.scores(given.tilt(draws))
     pulls = ((scores[1:] - scores[0]) * frame.deviations / NUDGE).reshape(len(axes), -1)
     ratios, mixes = np.linalg.eigh(pulls @ pulls.T)
     if not len(kept := np.flatnonzero(ratios > NEGLIGIBLE)[-MAX_DIRECTIONS:]):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.features.gaussian_mixture.components import Components, Conditional
+from bayesacq.features.gaussian_mixture.components import Components
 from bayesacq.features.gaussian_mixture.em import maximise
 from bayesacq.inference.density import DIFFERENCE, Density
 from bayesacq.inference.mode import LINE_SEARCH, Gaussian, find_gaussian
@@ -24,13 +24,20 @@ ROUNDING = 1e-6  # of a log density
 LEAST_KEPT = 0.1  # any share above zero keeps the covariances positive definite
 
 
+class GivenMixture(NamedTuple):
+    """The label's model under one mixture."""
+
+    rows: EncodedTable  # in the terms that the mixture is over
+    density: Callable[[], AbstractContextManager[Density]]
+    tilt: Callable[[dict[str, np.ndarray]], np.ndarray]  # under these draws
+
+
 @dataclass(frozen=True, eq=False)
 class JointProblem:
     """The label's model, as a function of the mixture that integrates out its gaps."""
 
-    rows: EncodedTable  # in the terms that the mixture is over
-    density: Callable[[Components], AbstractContextManager[Density]]
-    tilt: Callable[[Components, dict[str, np.ndarray]], np.ndarray]  # under these draws
+    rows: EncodedTable  # as in `GivenMixture`, under the mixture of the features alone
+    under: Callable[[Components], GivenMixture]
 
     @cached_property
     def x(self) -> np.ndarray:
@@ -40,21 +47,16 @@ class JointProblem:
         self, components: Components, point: np.ndarray, newton: "Newton"
     ) -> tuple[np.ndarray, np.ndarray]:
         """The label's model's best point under this mixture, and the scatter that both expect."""
-        with self.density(components) as density:
+        rows, density_of, tilt_of = self.under(components)
+        with density_of() as density:
             point = newton.climb(density, point)
             draws = density.constrain(point[None])
-        scatter, [tilt] = self._scatter(components), self.tilt(components, draws)
-        return point, self._tilted(scatter, tilt) if np.isfinite(tilt).all() else tilt
-
-    def _scatter(self, components: Components) -> np.ndarray:
-        """Given each row's observed cells."""
-        x, summed = self.x, self.rows.under(self.rows.mixture.at(components)).summed
-
-        def scatter(block: np.ndarray, gaps: Conditional) -> np.ndarray:
-            parts = summed.split(gaps, x[block]).scatter()
-            return parts.reshape(-1, summed.size, *parts.shape[1:]).sum(1)
-
-        return np.sum(components.map(scatter, x, summed.size * x.shape[1]), 0)
+        if not np.isfinite(tilt := tilt_of(draws)[0]).all():
+            return point, tilt
+        scatter = rows.sum_over_gaps(
+            lambda _, gaps: gaps.scatter(), rows.in_joint_fit, rows.x.shape[1]
+        )
+        return point, self._tilted(scatter, tilt)
 
     def _tilted(self, scatter: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         """Their sum, in which every direction keeps `LEAST_KEPT` of its scatter and its prior's.
@@ -141,7 +143,7 @@ def find_optimum(problem: JointProblem, start: Optimum | None) -> Optimum:
     components = problem.rows.mixture.by_em if start is None else start.components
     gaussian = None
     for _ in range(MAX_ROUNDS):
-        with problem.density(components) as density:
+        with problem.under(components).density() as density:
             gaussian = find_gaussian(density, start and (gaussian or start.gaussian))
             newton = Newton.at(density, gaussian)
         components, point, settled = _accelerated(problem, components, gaussian.point, newton)

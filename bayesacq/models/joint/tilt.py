@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.features.gaussian_mixture.components import Conditional, with_one
-from bayesacq.features.gaussian_mixture.sampling import POINTS, matched_points
+from bayesacq.features.gaussian_mixture.sampling import POINTS, weighted_points
 from bayesacq.models.linear import LinearPredictor
 
 type Likelihood = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -55,7 +55,7 @@ def tilt_of_linear(rows: EncodedTable, linear: LinearPredictor) -> np.ndarray:
             scatter += moved.swapaxes(0, 1).reshape(scatter.shape)
         return _assembled(gaps, change.T, shift, scatter)
 
-    return _summed(rows, tilt, width * outputs * draws)
+    return rows.sum_over_gaps(tilt, rows.training_with_gaps, width * outputs * draws)
 
 
 def tilt_by_points(rows: EncodedTable, likelihood: Likelihood, draws: int) -> np.ndarray:
@@ -65,8 +65,11 @@ def tilt_by_points(rows: EncodedTable, likelihood: Likelihood, draws: int) -> np
     """
 
     def tilt(positions: np.ndarray, gaps: Conditional) -> np.ndarray:
-        points = matched_points(gaps, POINTS)
-        (_, size, _, width), prior = points.shape, gaps.responsibilities[..., None, None] / POINTS
+        points, shares = weighted_points(gaps, POINTS)
+        (_, size, _, width), prior = (
+            points.shape,
+            gaps.responsibilities[..., None, None] * shares[:, None],
+        )
         chances = likelihood(positions.repeat(size * POINTS), points.reshape(-1, width))
         log_chances = np.log(chances.astype(float).clip(1e-300)).reshape(-1, size, POINTS, draws)
         change = _posterior(prior, log_chances, (1, 2)) - prior
@@ -77,21 +80,8 @@ def tilt_by_points(rows: EncodedTable, likelihood: Likelihood, draws: int) -> np
         pooled = _by_pattern(gaps, change).transpose(3, 1, 0, 2).reshape(draws, size, -1, 1)
         return _assembled(gaps, change.sum(2).T, shift, (offsets * pooled).mT @ offsets)
 
-    return _summed(rows, tilt, POINTS * max(draws, rows.x.shape[1]) * 4)
-
-
-def _summed(
-    rows: EncodedTable, tilt: Callable[[np.ndarray, Conditional], np.ndarray], width: int
-) -> np.ndarray:
-    """Over the labelled rows with gaps, and over the levels into which a component was split."""
-    positions, components = rows.training_with_gaps, rows.mixture.components
-    x, levels = rows.x[positions], rows.summed.size
-
-    def add(block: np.ndarray, gaps: Conditional) -> np.ndarray:
-        part = tilt(positions[block], rows.summed.split(gaps, x[block]))
-        return part.reshape(len(part), -1, levels, *part.shape[2:]).sum(2)
-
-    return np.sum(components.map(add, x, width * levels), 0)
+    width = POINTS * max(draws, rows.x.shape[1]) * 4
+    return rows.sum_over_gaps(tilt, rows.training_with_gaps, width)
 
 
 def _assembled(
