@@ -85,7 +85,6 @@ class SummedColumns:
 
     def followed_by(self, levels: Levels, x: np.ndarray) -> Self:
         """With one more column, whose link is matched on these rows."""
-
         terms = Terms.of(levels, self.pooled)
 
         def with_shares(_: np.ndarray, gaps: Conditional) -> tuple[np.ndarray, np.ndarray]:
