@@ -13,7 +13,7 @@ type Prior = Callable[..., Any]  # (name, **kwargs) -> variable
 
 def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
     """Refuse a name that is not among `known`, with the nearest one."""
-    known = list(known)
+    known = list(dict.fromkeys(known))
     if name not in known:
         near = get_close_matches(str(name).lower(), [str(k) for k in known], n=1)
         hint = f"Did you mean {near[0]!r}?" if near else f"Known: {known[:12]}."

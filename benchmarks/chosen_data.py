@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy.special import expit
+from scipy.optimize import minimize
+from scipy.special import expit, ndtri
 
 import bayesacq as ba
-from benchmarks.harness import SPEND_ALL, ratio
+from benchmarks.harness import SPEND_ALL, interval, ratio
 
 ROWS, TARGETS, AT_FIRST, PICKS, BATCH = 800, 60, 30, 150, 50
 CASES, CONTROLS = 0.13, 0.12  # the share of a number's rows that are cases; of controls measured
@@ -69,6 +70,28 @@ def by_own_buying(truth, label, model, seed):
 DESIGNS = {"case-control": by_case_control, "own buying": by_own_buying}
 
 
+def by_maximum_likelihood(df):
+    """The effects and their deviations, from the exact likelihood of a normal marker and label."""
+    age, marker, y = (df[name].to_numpy(float) for name in ("age", "marker", "y"))
+    seen = ~np.isnan(marker)
+
+    def loss(theta):
+        of_marker, of_age, level, marker_level, marker_slope = theta[:5]
+        noise, spread = np.exp(theta[5:])
+        expected = marker_level + marker_slope * age
+        residual = y - level - of_marker * np.where(seen, marker, expected) - of_age * age
+        variance = noise + ~seen * of_marker**2 * spread
+        of_cells = ((marker - expected)[seen] ** 2 / spread + np.log(spread)).sum()
+        return 0.5 * (of_cells + (residual**2 / variance + np.log(variance))[~np.isnan(y)].sum())
+
+    best, steps = minimize(loss, np.eye(7)[0]).x, 1e-3 * np.eye(7)
+    hessian = [
+        [sum(s * t * loss(best + s * a + t * b) for s in (1, -1) for t in (1, -1)) for a in steps]
+        for b in steps
+    ]
+    return best[:2], np.sqrt(np.diag(np.linalg.inv(np.divide(hessian, 4e-6))))[:2]
+
+
 def run_effects(bench, model, design, label, column, seed):
     truth = cohort(label, column, seed)
     study = DESIGNS[design](truth, label, model, seed)
@@ -78,16 +101,47 @@ def run_effects(bench, model, design, label, column, seed):
         "two steps": study.variant(mixture=ba.Mixture(joint=False)),
         "full table": study_of(truth[:ROWS], label, model, seed),
     }
+    found = {fit: ba.effects(each) for fit, each in studies.items()}
+    if (label, column) == ("number", "smooth"):
+        effect, deviation = by_maximum_likelihood(study.table.frame)
+        half = ndtri(0.95) * deviation
+        ends = {"effect": effect, "low": effect - half, "high": effect + half}
+        found["exact"] = pd.DataFrame(ends, ["marker", "age"])
     return [
-        {"fit": fit, "of": name, "measured": measured, "effect": found["effect"]}
-        | {"covers": bool(found["low"] < EFFECTS[column][name] < found["high"])}
-        for fit, each in studies.items()
-        for name, found in ba.effects(each).iterrows()
+        {"fit": fit, "of": name, "measured": measured, "effect": own["effect"]}
+        | {"width": own["high"] - own["low"]}
+        | {"covers": bool(own["low"] < EFFECTS[column][name] < own["high"])}
+        for fit, each in found.items()
+        for name, own in each.iterrows()
     ]
 
 
 def effects(bench):
-    return {"Effects": effects_table(bench, "linear", 100)}
+    tables = {"Effects": effects_table(bench, "linear", 100)}
+    return tables | {"Own buying of a smooth marker, for a number": against_exact(bench, 100)}
+
+
+def against_exact(bench, seeds):
+    """The set-up whose likelihood has a closed form, on its seeds and on as many again."""
+    count = len(bench.seed_range(seeds))
+    setup = {"design": ["own buying"], "label": ["number"], "column": ["smooth"]}
+    runs = bench.grid(run_effects, model=["linear"], **setup, seed=range(2 * count))
+    wide = runs[runs["of"] == "marker"].pivot(index="seed", columns="fit")
+
+    def summarise(part):
+        covers, effect, width = part["covers"].mean(), part["effect"], part["width"]
+        shift = (effect["joint"] - effect["exact"]) / width["exact"] * 2 * ndtri(0.95)
+        return {
+            "marker covered": f"{covers['joint']:.1%}",
+            "by the exact likelihood": f"{covers['exact']:.1%}",
+            "on the full table": f"{covers['full table']:.1%}",
+            "width ÷ exact": ratio(width["joint"], width["exact"]),
+            "effect − exact, in its deviations": interval(shift, 2),
+        }
+
+    parts = wide[:count], wide[count:], wide
+    rows = {f"{part.index[0]} to {part.index[-1]}": summarise(part) for part in parts}
+    return pd.DataFrame(rows).T.rename_axis("seeds")
 
 
 def effects_of_default(bench):

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 import bayesacq as ba
+from benchmarks.chosen_data import by_maximum_likelihood
 from tests.chosen import case_control, cohort, own_logistic, study_of
 
 TWO_STEPS = {"mixture": ba.Mixture(joint=False)}
@@ -211,28 +211,6 @@ def test_new_rows_get_the_true_rate(model, column):
     truth, new = cohort(column), cohort(column, rows=4000, seed=1)
     stated = study_of(case_control(truth), model).predict(new).iloc[:, -1].mean()
     assert stated == pytest.approx(new["y"].mean(), abs=0.03)
-
-
-def by_maximum_likelihood(df):
-    """The effects and their deviations, from the exact likelihood of a normal marker and label."""
-    age, marker, y = (df[name].to_numpy() for name in ("age", "marker", "y"))
-    seen = ~np.isnan(marker)
-
-    def loss(theta):
-        of_marker, of_age, level, marker_level, marker_slope = theta[:5]
-        noise, spread = np.exp(theta[5:])
-        expected = marker_level + marker_slope * age
-        residual = y - level - of_marker * np.where(seen, marker, expected) - of_age * age
-        variance = noise + ~seen * of_marker**2 * spread
-        of_cells = ((marker - expected)[seen] ** 2 / spread + np.log(spread)).sum()
-        return 0.5 * (of_cells + (residual**2 / variance + np.log(variance)).sum())
-
-    best, steps = minimize(loss, np.eye(7)[0]).x, 1e-3 * np.eye(7)
-    hessian = [
-        [sum(s * t * loss(best + s * a + t * b) for s in (1, -1) for t in (1, -1)) for a in steps]
-        for b in steps
-    ]
-    return best[:2], np.sqrt(np.diag(np.linalg.inv(np.divide(hessian, 4e-6))))[:2]
 
 
 def test_intervals_are_as_wide_as_the_exact_likelihood_makes_them(monkeypatch):
