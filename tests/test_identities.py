@@ -212,3 +212,22 @@ def test_every_loss_sees_the_predicted_distribution(model, outcome):
     step = ba.Actions({"below": lambda y: 1e4 * (y > limit), "above": 1e9})
     for loss in (ba.Threshold(limit, miss=1e4, false_alarm=1e9), step):
         assert decided(loss)["risk"].iloc[0] == pytest.approx(1e4 * chance, rel=0.06)
+
+
+@cache
+def with_no_target_in_doubt(model, outcome):
+    run, labels = base(model, outcome).variant(kinds=["label", "view"]), truth_of(outcome)["y"]
+    run.enter({(row, "y"): labels[row] for row in run.table.targets})
+    run.set_prices({"y": pd.Series(1.0, run.table.ids[LABELLED : LABELLED + 3])})
+    return run
+
+
+@pytest.mark.parametrize(("model", "outcome", "name"), TRIPLES)
+def test_nothing_is_worth_buying_once_every_target_is_known(model, outcome, name):
+    run = under(with_no_target_in_doubt(model, outcome), LOSSES[outcome][name], ["label", "view"])
+    ranking = run.rank()
+    assert len(ranking) >= 3
+    assert (ranking["gain"] == 0).all()
+    assert run.ask_batch(2) == []
+    assert run.decide(run.table.frame[:0]).empty
+    assert run.predict(run.table.frame[:0]).empty

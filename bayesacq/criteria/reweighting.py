@@ -92,6 +92,8 @@ class Reweighting:
 
     def score(self, candidates: Candidates) -> Gains:
         gain, variance = np.zeros((2, len(candidates)))
+        if self._risk.is_settled:
+            return Gains(gain, variance)
         with serial_blas():
             ceiling = max(self._risk.avoidable_risk(), 0.0)
             if len(many := np.flatnonzero(candidates.row < 0)):

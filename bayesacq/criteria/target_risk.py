@@ -127,6 +127,11 @@ class TargetRisk:
         fit = self.fit.for_learning()
         return None if fit is None else replace(self, fit=fit)
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether every row that counts has a known label, so that nothing can be gained."""
+        return not (self.population_weights + self.own_weights * ~self.fit.rows.known).any()
+
     def evaluation_rows(self, rng: np.random.Generator) -> EvaluationRows:
         """The targets in doubt and the rows that represent future ones.
 
