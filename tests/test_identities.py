@@ -231,3 +231,10 @@ def test_nothing_is_worth_buying_once_every_target_is_known(model, outcome, name
     assert run.ask_batch(2) == []
     assert run.decide(run.table.frame[:0]).empty
     assert run.predict(run.table.frame[:0]).empty
+
+
+@pytest.mark.parametrize("name", ["squared", "absolute"])
+@pytest.mark.parametrize("outcome", EDGES)
+def test_a_report_says_that_known_labels_lose_nothing(outcome, name, tmp_path):
+    run = under(with_no_target_in_doubt("linear", outcome), LOSSES[outcome][name])
+    assert "they would lose nothing" in ba.report(run, tmp_path / "a.html").read_text("utf-8")

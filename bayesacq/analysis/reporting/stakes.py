@@ -10,6 +10,7 @@ from bayesacq.study.study import Study
 
 BLOCKS = 8  # of draws, whose spread gives the Monte Carlo error
 LEAST_RELATIVE_ERROR = 0.02  # the seed also moves what the gaps are thought to hold
+ROUNDING = 1e-6  # of what rows would lose without their labels: single precision leaves that much
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,16 @@ class Stakes:
         risk = study.criterion.decision_risk(fit := study.fit)
         targets, total = np.flatnonzero(study.table.is_target), risk.risk()
         own = risk.own_weights[targets] @ risk.loss.risk(risk.row_statistics(targets))
+        counts = len(fit.targets), len(targets) - len(fit.targets)
+        if risk.is_settled and len(targets):
+            unlabelled = risk.loss.risk(fit.mean_statistics(risk.loss, fit.cases(targets)))
+            if abs(total) < ROUNDING * risk.own_weights[targets] @ np.abs(unlabelled):
+                return cls(0.0, 0.0, 0.0, *counts, 0.0, risk.population)
         error = LEAST_RELATIVE_ERROR * abs(total)
         if fit.n_draws >= BLOCKS:
             blocks = np.array_split(np.arange(fit.n_draws), BLOCKS)
             risks = [replace(risk, fit=fit.resampled(block)).risk() for block in blocks]
             error = max(error, np.std(risks, ddof=1) / np.sqrt(BLOCKS))
-        counts = len(fit.targets), len(targets) - len(fit.targets)
         return cls(total, error, risk.avoidable_risk(), *counts, float(own), risk.population)
 
     @property
