@@ -134,6 +134,21 @@ def test_diagnose_names_a_column_that_only_cases_have(outcome):
     assert "fewer than 5 rows have 'marker'" in " ".join(found)
 
 
+def test_large_counts_keep_their_small_dispersion():
+    df = cohort(rows=500)
+    df["y"] = np.random.default_rng(0).poisson(np.exp(4 + 0.8 * df["marker"] + 0.2 * df["age"]))
+    fit = study_of(case_control(df), outcome="count").fit
+    assert fit.posterior.draws["dispersion"].mean() < 0.005
+
+
+def test_diagnose_says_that_counts_of_none_or_many_do_not_allow_for_choice():
+    df, rng = cohort(rows=500), np.random.default_rng(0)
+    df["y"] = (rng.random(500) < expit(2 * df["marker"] - 1)) * rng.poisson(40, 500)
+    full, chosen = (study_of(rows, outcome="count") for rows in (df, case_control(df)))
+    assert marker_effect(chosen) > 0.6 * marker_effect(full)
+    assert checks(chosen).loc["choice", "status"] == "warning"
+
+
 def test_diagnose_says_that_views_taken_as_independent_do_not_allow_for_choice():
     study = study_of(case_control(cohort()), parts={"mixture": ba.Mixture(covariance="views")})
     assert checks(study).loc["choice", "status"] == "warning"

@@ -238,3 +238,11 @@ def test_nothing_is_worth_buying_once_every_target_is_known(model, outcome, name
 def test_a_report_says_that_known_labels_lose_nothing(outcome, name, tmp_path):
     run = under(with_no_target_in_doubt("linear", outcome), LOSSES[outcome][name])
     assert "they would lose nothing" in ba.report(run, tmp_path / "a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("population", [None, 1000])
+def test_only_a_study_without_a_population_is_told_to_give_one(population):
+    criterion = ba.RiskReduction(1e-3, population=population)
+    run = with_no_target_in_doubt("linear", "two classes").variant(criterion=criterion)
+    assert run.ask() is None
+    assert ("`population`" in run.stop_reason) == (population is None)

@@ -107,7 +107,8 @@ def choice(study: Study) -> Iterator[Verdict]:
         advice = (
             "Effects and predictions are then biased. Use Mixture(joint=True) with covariance="
             f'"full", or past {MIN_FEATURES} features "low_rank". If a category or the label has '
-            "many levels, merge the rare ones. CoTraining allows for it only with two classes, and "
+            "many levels, merge the rare ones. Make classes of counts that are either zero or "
+            "large. CoTraining allows for it only with two classes, and "
             'neither on the basis "linear" nor on the graph of a narrow view.'
         )
     elif one_sided := [name for name, own in cells.items() if _is_one_sided(own, strata)]:

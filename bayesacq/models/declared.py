@@ -69,7 +69,7 @@ class DeclaredModel(Model):
 
     def integrates_closely(self, rows: EncodedTable) -> bool:
         """Whether it cannot tell the imagined values of the `chosen` features from real ones."""
-        return rows.sums_wide_categories
+        return rows.sums_wide_categories and rows.outcome.withstands_choice
 
     def under(self, rows: EncodedTable, mixture: MixtureFit) -> EncodedTable:
         """The rows, with this in the place of that mixture."""

@@ -29,6 +29,8 @@ MIN_SCALE = 0.3
 # No one Poisson rate gives both several zeros and a median of `MANY` among the rest. A wide
 # lognormal one does, but with about half as many ones and twos as zeros.
 MIN_ZEROS, ZERO_SHARE, MANY, SMALL_PER_ZERO = 3, 0.2, 6, 0.15
+# Above this typical rate, zeros are rare, and a count pins η more finely than points in a gap lie.
+SMALL_RATE = 3.0
 LEAST_SHARE = 1e-20  # of a ceiling, so that no count is impossible
 
 type Pair = tuple[Any, Any]
@@ -71,7 +73,7 @@ class Count(NumericOutcome):
     @property
     def integrates_roughly(self) -> bool:
         """Under a wide η, the matched negative binomial has far too many zeros."""
-        return True
+        return bool(self.units[0] < np.log(SMALL_RATE))
 
     def link(self, labels: np.ndarray) -> np.ndarray:
         return np.log(labels + 0.5)
@@ -175,6 +177,13 @@ class SaturatingCount(Count):
     """
 
     largest: float = field(kw_only=True)  # of the labels
+
+    withstands_choice: ClassVar[bool] = False  # the zeros' spread is only imitated
+
+    @property
+    def integrates_roughly(self) -> bool:
+        """Its spread under a wide η is nearer such labels' than a sum over points is."""
+        return False
 
     @property
     def own_parameters(self) -> Mapping[str, OwnParameter]:

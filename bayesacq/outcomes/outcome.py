@@ -158,6 +158,8 @@ class Outcome(ABC):
     numeric: ClassVar[bool]
     # How the table reads a label: one of the names that `Table(outcome=)` takes.
     support: ClassVar[str] = "classes"
+    # Whether its shape is near enough to the labels' for them to have chosen the cells.
+    withstands_choice: ClassVar[bool] = True
 
     @property
     def own_parameters(self) -> Mapping[str, OwnParameter]:

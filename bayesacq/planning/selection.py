@@ -194,7 +194,7 @@ def _why_nothing_pays(ranking: Ranking, fit: Belief, money: float) -> str:
             f"{numeral(criterion.threshold)} nats; the best gains "
             f"{estimate(affordable.gain.max())}."
         )
-    if not len(fit.targets) and not affordable.gain.any():
+    if not affordable.gain.any() and criterion.decision_risk(fit).is_settled:
         return (
             "No target is in doubt, so nothing is worth its price. If the model will serve rows "
             "that are not in the table, give the criterion a `population`."
