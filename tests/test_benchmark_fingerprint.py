@@ -64,3 +64,10 @@ def test_a_librarys_version_changes_it(tmp_path, monkeypatch):
     before, real = fingerprint_with(tmp_path, "run"), fingerprint._version
     monkeypatch.setattr(fingerprint, "_version", lambda n: "0" if n == "pymc" else real(n))
     assert fingerprint_with(tmp_path, "run") != before
+
+
+def test_a_run_under_another_commit_outlives_a_change_of_todays_package(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprint, "RUNS_ANOTHER_PACKAGE", "benchmarks.toy.run")
+    before = fingerprint_with(tmp_path, "run")
+    assert fingerprint_with(tmp_path, "run", "return 1", "return 2") == before
+    assert fingerprint_with(tmp_path, "run", "BUDGET = 5", "BUDGET = 4") != before
