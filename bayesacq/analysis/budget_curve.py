@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from bayesacq.planning.futures import Stage
+from bayesacq.planning.ranking import CLEAR_ERRORS
 from bayesacq.study.state import ROUNDING_ALLOWANCE
 
 type Good = tuple[str, Any]  # the kind and the item of a purchase
@@ -16,7 +17,6 @@ POINTS = 41  # even steps, and at most as many sums that some future pays
 NEARLY_BEST = 0.98  # of the best net saving: a smaller shortfall is not worth a larger budget
 COVERAGE = 0.8
 CONFIDENCE = 0.95  # one-sided, that a budget does worse than the best
-CLEAR_ERRORS = 2  # of a gain, which are taken off before it counts as clearly above its price
 
 
 class Path(NamedTuple):

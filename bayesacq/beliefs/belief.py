@@ -94,6 +94,13 @@ class Belief(ABC):
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
         """New draws, from the posterior given these rows."""
 
+    def carried_to(self, table: Table, rows: EncodedTable) -> "Belief | None":
+        """These draws, for a table that differs only in the cells of unlabelled rows.
+
+        None if the model learns from those, and must be fitted again.
+        """
+        return None
+
     def moved(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
         """As `refitted`, for rows that change the posterior little. It may move these draws."""
         return self.refitted(rows, rng)
@@ -114,13 +121,13 @@ class Belief(ABC):
         return self.members
 
     @property
-    def first_member(self) -> "Belief":
-        return self
+    def member_of_draw(self) -> np.ndarray:
+        """For each draw, its model's position among the `members`."""
+        return np.zeros(self.n_draws, int)
 
     @property
-    def is_coherent(self) -> bool:
-        """Whether a prediction is the mean of those after the values that `complete` gives."""
-        return True
+    def first_member(self) -> "Belief":
+        return self
 
     @property
     def allows_for_choice(self) -> bool:
@@ -145,22 +152,6 @@ class Belief(ABC):
     def prior(self) -> "Belief":
         """The same model with draws from its prior; of an average, the first member's."""
         raise ValueError(f"{type(self).__name__} has no prior to draw from.")
-
-    def cross_validated(self, positions: np.ndarray) -> np.ndarray | None:
-        """Class probabilities of labelled rows by folds, where importance sampling would fail."""
-        return None
-
-    def held_out(self, positions: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """p(label | x) for each of these labelled rows, had its label not been fitted.
-
-        By truncated importance sampling (Ionides, 2008). `x` may have more gaps than the rows.
-        """
-        distinct, index = np.unique(positions, return_inverse=True)
-        evidence, draws = self.rows.label_likelihood, slice(None, None, -(-self.n_draws // 256))
-        weights = 1 / self.predict(self.cases(distinct), draws).likelihood(evidence[distinct])
-        weights = weights.clip(max=weights.mean(1, keepdims=True) * weights.shape[1] ** 0.5)
-        hidden = self.predict(replace(self.cases(positions), x=x), draws)
-        return np.average(hidden.likelihood(evidence[positions]), 1, weights[index].astype(float))
 
     def informs_weights(self, positions: np.ndarray) -> np.ndarray:
         """Whether new features of each of these rows would move the posterior."""

@@ -26,7 +26,6 @@ class Experiment:
     predictive: Predictive  # of the label, for each row and value, given what was said of it
     error: np.ndarray | None  # of the source that is asked for the label; None if none is
     exact: np.ndarray  # (row,): whether the values bring no Monte Carlo error
-    member_of: np.ndarray | None = None  # (draw,): in an average, the model that each is from
 
     @cached_property
     def answers(self) -> Answers | None:
@@ -47,19 +46,6 @@ class Experiment:
             chances = self.answers.confusion.mT.astype("f4") @ chances
         return chances.reshape(len(self.x), -1, draws)
 
-    @property
-    def update(self) -> np.ndarray:
-        """The factor on each draw's weight, whose mean is P(outcome): (row, outcome, draw).
-
-        In one model it is the likelihood. In an average each member learns by its own likelihood
-        and keeps its weight, as it will in the next fit.
-        """
-        likelihood = self.likelihood
-        if self.member_of is None:
-            return likelihood
-        own = self.by_member(likelihood) + np.float32(1e-30)
-        return likelihood * (likelihood.mean(-1, keepdims=True) / own)
-
     @cached_property
     def scores(self) -> np.ndarray | None:
         """For the answers on a number alone: orthonormal polynomials in their normal scores.
@@ -75,25 +61,17 @@ class Experiment:
         orthonormal = np.linalg.qr(root * z[..., None] ** np.arange(DEGREE + 1))[0]
         return (orthonormal / root)[..., 1:].mT.astype("f4")
 
-    def by_member(self, values: np.ndarray) -> np.ndarray:
-        """For each draw, the mean of `values` (…, draw) over the draws of its model."""
-        if self.member_of is None:
-            return values.mean(-1, keepdims=True)
-        members, index = np.unique(self.member_of, return_inverse=True)
-        is_in = (self.member_of[:, None] == members).astype(values.dtype)
-        return (values @ (is_in / is_in.sum(0)))[..., index]
-
     def signals(self) -> np.ndarray:
         """What each draw expects of the outcome, centred and in units of the outcome's own noise.
 
         Shaped (row, axis, draw). Its squares, averaged over draws, are signal-to-noise ratios.
         """
         likelihood = self.likelihood.astype(float)
-        centred = likelihood - self.by_member(likelihood)
+        mean, count = likelihood.mean(-1, keepdims=True), likelihood.shape[-1]
+        centred = likelihood - mean
         if self.scores is not None:
             signals = self.scores[:, :1] @ centred
             return signals / np.sqrt((1 - (signals**2).mean(-1, keepdims=True)).clip(1e-3))
-        mean, count = likelihood.mean(-1, keepdims=True), likelihood.shape[-1]
         noise = mean * np.eye(likelihood.shape[1]) - likelihood @ likelihood.mT / count
         values, vectors = np.linalg.eigh(noise)  # the first is zero, since the chances sum to one
         return (vectors / np.sqrt(values.clip(1e-9))[:, None])[..., 1:].mT @ centred

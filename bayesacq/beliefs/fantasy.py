@@ -56,6 +56,12 @@ def answer_refits(
     )
 
 
+def resampling_index(weights: np.ndarray) -> np.ndarray:
+    """As many draws, in the same order, by systematic resampling."""
+    spaced = (np.arange(len(weights)) + 0.5) / len(weights)
+    return np.searchsorted(weights.cumsum()[:-1], spaced * weights.sum())
+
+
 def effective_share(weights: np.ndarray) -> np.ndarray:
     """Kish's effective sample size over the last axis, as a share of the draws."""
     return weights.sum(-1) ** 2 / (weights**2).sum(-1) / weights.shape[-1]
@@ -67,7 +73,7 @@ def effective_draws(
     """How many draws keep their weight, on average over one candidate's outcomes."""
     confusion = candidates.offers[candidates.offer[at]].confusion
     experiment = belief.experiment(*candidates.extent(at), confusion, EVERY_DRAW, SIZES, rng)
-    likelihood = experiment.update[0].astype(float) + 1e-30
+    likelihood = experiment.likelihood[0].astype(float) + 1e-30
     return float(belief.n_draws * likelihood.mean(1) @ effective_share(likelihood))
 
 
@@ -84,9 +90,8 @@ class Fantasy:
 
     @property
     def belief(self) -> Belief:
-        """With equally weighted draws again, by systematic resampling."""
-        spaced = (np.arange(len(self.weights)) + 0.5) / len(self.weights)
-        return self.base.resampled(np.searchsorted(self.weights.cumsum()[:-1], spaced))
+        """With equally weighted draws again."""
+        return self.base.resampled(resampling_index(self.weights))
 
     def after(
         self, candidates: Candidates, at: int, quantile: float, rng: np.random.Generator
@@ -100,7 +105,7 @@ class Fantasy:
             return Fantasy.of(next(fantasize(self.belief, rows, gaps, 1, rng)))
         confusion = candidates.offers[candidates.offer[at]].confusion
         experiment = self.base.experiment(rows, gaps, confusion, EVERY_DRAW, SIZES, rng)
-        likelihood = experiment.update[0]
+        likelihood = experiment.likelihood[0]
         outcome = np.searchsorted((likelihood @ self.weights).cumsum()[:-1], quantile)
         after = experiment.apply(self.base.rows, np.array([outcome]))
         weights = self.weights * likelihood[outcome]

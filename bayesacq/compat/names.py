@@ -39,6 +39,10 @@ NAMES = {
     "Rows": "EncodedTable",
 }
 MEMBERS = {
+    "AverageFit": {
+        name: f"first_member.{name}"
+        for name in ("posterior", "gaussian", "predictor", "with_draws", "fitter", "learner")
+    },
     "Criterion": {"stakes": "target_risk", "decisions": "decision_loss"},
     "DeclaredFitter": {"anchor": "reference_table"},
     "EncodedTable": {

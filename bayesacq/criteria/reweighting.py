@@ -183,11 +183,7 @@ class Reweighting:
         # Near a decision's boundary, these draws' error in today's belief would pass for a gain.
         # All draws know that belief better, so only their smaller error is left in the groups.
         # So would any drift between today's belief and the mean of the later ones.
-        before, sampled = joint.sum(1), ~experiment.exact[mine] & fit.is_coherent
-        if sampled.any():
-            distinct, index = np.unique(rows[sampled], return_inverse=True)
-            statistics = loss.statistics(fit.predictive(distinct, sizes.index))
-            before[sampled] = (statistics @ in_group)[index]
+        before = joint.sum(1)
         error = (before - before.mean(-1, keepdims=True)) * np.sqrt(len(draws) / fit.n_draws)
         joint = loss.recentred(joint, before, now[..., None] / sizes.groups + error)
         own = loss.regret(now, joint)
@@ -200,7 +196,7 @@ class Reweighting:
     def _others_regret(self, experiment: Experiment) -> tuple[np.ndarray, np.ndarray]:
         """In the decisions about all other rows, by group of draws and by set of rows."""
         targets, weights, now, differences = self._evaluation
-        likelihood = self._risk.loss.factors(experiment.update, experiment.scores)
+        likelihood = self._risk.loss.factors(experiment.likelihood, experiment.scores)
         count, outcomes, _ = likelihood.shape
         groups = len(differences)
         likelihood = likelihood.reshape(count * outcomes, groups, -1).transpose(1, 0, 2)

@@ -113,6 +113,9 @@ class TargetRisk:
             total += self.population_weights[future] @ regret(self._population_statistics, later)
         return float(total)
 
+    def scaled(self, factor: float) -> "TargetRisk":
+        return replace(self, row_weights=factor * self._factors)
+
     def sampled(self, draws: int, rng: np.random.Generator) -> "TargetRisk":
         """A rough stand-in for `regret`: on so many draws, and about `MAX_TARGETS` of the rows."""
         counts = int(np.count_nonzero(self.own_weights + self.population_weights))

@@ -138,7 +138,7 @@ class Loss(ABC):
         return differences
 
     def factors(self, update: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
-        """What multiplies the differences, from an `Experiment`'s `update` and `scores`."""
+        """What multiplies the differences, from an `Experiment`'s `likelihood` and `scores`."""
         return update
 
     def can_change_decision(self, differences: np.ndarray) -> np.ndarray:

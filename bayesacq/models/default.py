@@ -8,12 +8,9 @@ from bayesacq.models.gaussian_process.model import GaussianProcess
 from bayesacq.models.joint_mixture.model import JointMixture
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.model import Model
-from bayesacq.models.priors import slight_ridge_prior
 
 MAX_CLASSES = 5  # for the members that have many weights for each class
 MAX_FEATURES = 200  # for the joint mixture, and for a length scale of each feature's own
-# A number may hide in small differences of many features, as between a spectrum's bands.
-MANY_FEATURES = 20
 # Co-training needs wide views, and rows without a label.
 MIN_VIEW_WIDTH, MAX_VIEWS, MIN_ROWS_PER_LABEL = 20, 4, 3
 
@@ -22,8 +19,6 @@ def default_model(table: Table) -> Average:
     features, classes = sum(table.columns[c].width for c in table.features), len(table.classes)
     is_narrow, has_few_classes = features <= MAX_FEATURES, classes <= MAX_CLASSES
     models: list[Model] = [MarginalLogistic()]
-    if not classes and features >= MANY_FEATURES:
-        models.append(MarginalLogistic(ridge=slight_ridge_prior, alignment=None))
     if classes and is_narrow and not table.auxiliary:
         models.append(JointMixture())
     if has_few_classes or support_of(table.outcome) == "ordinal":

@@ -341,10 +341,6 @@ class Fit(Belief):
         log_weights = coupling(cases.completed(points.x).x, draws).reshape(*points.x.shape[:2], -1)
         return Points(points.x, np.exp((log_weights - log_weights.max(1, keepdims=True)).clip(-30)))
 
-    @property
-    def is_coherent(self) -> bool:
-        return self.predictor.coupling is None
-
     def check_inference(self) -> Iterator[Verdict]:
         return check_posterior(self.posterior)
 
@@ -368,6 +364,11 @@ class Fit(Belief):
 
     def resampled(self, index: np.ndarray) -> Self:
         return replace(self, posterior=self.posterior.take(index))
+
+    def carried_to(self, table: Table, rows: EncodedTable) -> Self | None:
+        if self.predictor.coupling is not None:
+            return None
+        return replace(self, table=table, rows=self._with_own_mixture(rows))
 
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
         return self.fitter.fit_rows(self.table, rows, rng)

@@ -1,7 +1,7 @@
 """The seam for models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,6 @@ class Fitter(ABC):
 
     def fit(self, table: Table, rng: np.random.Generator) -> Belief:
         return self.fit_rows(table, self.reference_rows.updated(table), rng)
-
-    def held_out(self, inference: Inference) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """`Belief.held_out`, for the reference table under this inference."""
-        rng = np.random.default_rng(0)
-        return (
-            self.using(inference).fit_rows(self.reference_table, self.reference_rows, rng).held_out
-        )
 
     def using(self, inference: Inference) -> "Fitter":
         """The fitter with another inference, and with the warm starts of this one."""

@@ -6,12 +6,13 @@ from bayesacq.inference.distribution import Distribution
 VAGUE_PRECISION = 1e-3
 
 # MarginalLogistic
-ridge_prior = Distribution("Gamma", alpha=2, beta=4)  # logits with a deviation of about 1 to 3
-slight_ridge_prior = Distribution("LogNormal", mu=-4, sigma=2)  # for large weights that cancel
+# Logits with a deviation under 0.3 one time in five, which is next to no signal, and over 8, which
+# is nearly separable, one time in fifteen.
+ridge_prior = Distribution("LogNormal", mu=0, sigma=2.8)
 # Signal tends to follow the features' main axes, but need not.
 alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
-# A few labels hardly move it, yet a rare class can be believed.
-intercept_prior = Distribution("StudentT", nu=3, mu=0, sigma=0.65)
+# Half of real tables lie beyond ±1.6.
+intercept_prior = Distribution("StudentT", nu=3, mu=0, sigma=1.5)
 
 # CoTraining
 view_ridge_prior = Distribution("Gamma", alpha=1, beta=50)  # weak: agreement shrinks logits too
@@ -26,7 +27,6 @@ shape_strength_prior = Distribution("LogNormal", mu=2.5, sigma=1)
 residual_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
 
 # GaussianProcess
-amplitude_prior = Distribution("LogNormal", mu=1, sigma=0.7)
-# Short, since in an average the linear model covers what is smooth.
-length_scale_prior = Distribution("LogNormal", mu=-0.4, sigma=0.4)
+amplitude_prior = Distribution("LogNormal", mu=1.3, sigma=1.4)  # real tables lie from 1 to 60
+length_scale_prior = Distribution("LogNormal", mu=0.3, sigma=0.4)  # and mostly from 0.7 to 2.5
 relevance_prior = Distribution("LogNormal", mu=0, sigma=1)

@@ -15,7 +15,7 @@ from bayesacq.beliefs.fantasy import SIZES, Fantasy
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks
-from bayesacq.planning.ranking import Ranking, rank
+from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import Pick, Selection
 
 # Purchases are made in rounds that grow, so that a future costs a fraction of a study.
@@ -76,9 +76,10 @@ class Future:
         """Buys by the study's own rule, until that stops or the money is spent."""
         belief, size, is_short = self.risk.fit, float(FIRST_ROUND), False
         while len(ranking.price):
+            ranking = resolved(ranking, belief, money, rng)
             selection = Selection(ranking, belief, money, 0, rng)
             bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
-            if not len(bought) and not len(bought := selection.bundle(ranking, len(ranking.price))):
+            if not len(bought) and not len(bought := selection.look_further(ranking, ceil(size))):
                 return
             belief, money, size = self.answered(belief, bought, rng), selection.money, size * GROWTH
             left = ranking.without(bought)

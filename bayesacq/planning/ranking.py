@@ -1,9 +1,11 @@
 """Gains meet prices: the order of the candidates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion, Gains
@@ -14,6 +16,10 @@ from bayesacq.data.table import Table
 LEADERS = 16
 MAX_ROUNDS = 4
 NEGLIGIBLE = 1e-9  # nats, or money; below this a gain is rounding
+CLEAR_ERRORS = 2  # by which a gain is above or below its price, if its sign is clear
+# What noise may be expected to cost a choice: a share of the price, or of all the avoidable risk.
+SHARE_OF_PRICE, SHARE_OF_RISK = 0.05, 1e-4
+MAX_REFITS = 8  # which leave a third of the error
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +31,28 @@ class Ranking:
     price: np.ndarray
     gain: np.ndarray
     mcse: np.ndarray
+    tolerance: float = 0.0  # an amount, in the gains' unit, that is too small to matter
+
+    @classmethod
+    def of(
+        cls,
+        criterion: Criterion,
+        fit: Belief,
+        candidates: Candidates,
+        price: np.ndarray,
+        gains: Gains,
+    ) -> "Ranking":
+        risk = criterion.decision_risk(fit).avoidable_risk() if criterion.unit == "money" else 0
+        return cls(criterion, candidates, price, *gains, SHARE_OF_RISK * risk)
 
     def __getitem__(self, index: np.ndarray) -> "Ranking":
-        arrays = (self.candidates, self.price, self.gain, self.mcse)
-        return Ranking(self.criterion, *(array[index] for array in arrays))  # type: ignore[arg-type]
+        arrays = (self.price[index], self.gain[index], self.mcse[index])
+        return Ranking(self.criterion, self.candidates[index], *arrays, self.tolerance)
+
+    def with_gains(self, at: np.ndarray, gains: Gains) -> "Ranking":
+        gain, mcse = self.gain.copy(), self.mcse.copy()
+        gain[at], mcse[at] = gains
+        return replace(self, gain=gain, mcse=mcse)
 
     def after(self, others: Candidates, at: int) -> "Ranking":
         """The prices once `others[at]` has paid the fees that it shares."""
@@ -65,11 +89,35 @@ class Ranking:
 
     @property
     def worthwhile(self) -> np.ndarray:
-        """Whether the gain clears its bar by more than its own Monte Carlo error."""
+        """Whether the gain is above its bar, and Monte Carlo error leaves no doubt that matters."""
         if self.criterion.unit is None:
             return self.gain > 0
-        bar = self.price if self.criterion.unit == "money" else self.criterion.threshold
-        return self.gain - np.nan_to_num(self.mcse) > bar + NEGLIGIBLE
+        return (self.gain > self._bar + NEGLIGIBLE) & ~self._in_doubt
+
+    def undecided(self, money: float) -> np.ndarray:
+        """If nothing affordable is `worthwhile`, those that still may be, the likeliest first."""
+        affordable, order = self.price <= money, self.order(optimism=1)
+        if self.criterion.unit is None or (self.worthwhile & affordable).any():
+            return order[:0]
+        return order[(self._in_doubt & affordable)[order]]
+
+    @property
+    def _bar(self) -> np.ndarray | float:
+        return self.price if self.criterion.unit == "money" else self.criterion.threshold
+
+    @property
+    def _in_doubt(self) -> np.ndarray:
+        """Whether the net gain's sign is unclear, and to go by its estimate may cost too much.
+
+        Under a normal error that costs mcse · (φ(z) − z Φ(−z)) on average, with z = |net| / mcse.
+        To buy in error costs the price at most, since no gain is negative.
+        """
+        net, mcse = self.gain - self._bar, np.nan_to_num(self.mcse) + NEGLIGIBLE
+        z = np.minimum(np.abs(net) / mcse, CLEAR_ERRORS)
+        cost = mcse * (np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
+        cost = np.where(net > 0, np.minimum(cost, self._bar), cost)
+        allowed = np.maximum(SHARE_OF_PRICE * self._bar, self.tolerance) + NEGLIGIBLE
+        return (z < CLEAR_ERRORS) & (cost > allowed)
 
     def find(self, table: Table, purchase: Purchase) -> int | None:
         row = -1 if purchase.kind == "deployment" else table.locate(purchase.rows)[0]
@@ -103,24 +151,45 @@ def rank(
     money: float,
     rng: np.random.Generator,
 ) -> Ranking:
-    """Score everything, then the leaders again, since the best of many noisy gains is too high."""
-    ranking = Ranking(criterion, candidates, price, *criterion.score(fit, candidates, rng))
-    rescored = np.zeros(len(price), bool)
+    """Score everything, and then the leaders more finely."""
+    ranking = Ranking.of(criterion, fit, candidates, price, criterion.score(fit, candidates, rng))
+    return without_luck(ranking, money, lambda leaders: criterion.rescore(fit, leaders, rng))
+
+
+def without_luck(
+    ranking: Ranking,
+    money: float,
+    rescore: Callable[[Candidates], Gains | None],
+    count: int = LEADERS,
+) -> Ranking:
+    """With so many leaders at a time scored again, since the best of noisy gains is too high."""
+    rescored, affordable = np.zeros(len(ranking.price), bool), ranking.price <= money
     for _ in range(MAX_ROUNDS):
         order = ranking.order()
-        affordable = price <= money
         leaders = np.append(order[:1], order[affordable[order]][:1])
         if rescored[leaders].all():
             break
         hopeful = ranking.order(optimism=1)
-        hopeful = hopeful[(affordable & ~rescored)[hopeful]][:LEADERS]
+        hopeful = hopeful[(affordable & ~rescored)[hopeful]][:count]
         again = np.union1d(hopeful, leaders[~rescored[leaders]])
-        if (finer := criterion.rescore(fit, candidates[again], rng)) is None:
+        if (finer := rescore(ranking.candidates[again])) is None:
             break
-        gain, mcse = ranking.gain.copy(), ranking.mcse.copy()
-        gain[again], mcse[again] = _pooled(Gains(gain[again], mcse[again]), finer)
-        rescored[again] = True
-        ranking = replace(ranking, gain=gain, mcse=mcse)
+        first = Gains(ranking.gain[again], ranking.mcse[again])
+        ranking, rescored[again] = ranking.with_gains(again, _pooled(first, finer)), True
+    return ranking
+
+
+def resolved(ranking: Ranking, fit: Belief, money: float, rng: np.random.Generator) -> Ranking:
+    """While it is `undecided` whether to buy or to stop, averages in gains from new draws."""
+    criterion, fits = ranking.criterion, np.ones(len(ranking.price))
+    for _ in range(MAX_REFITS):
+        if not len(at := ranking.undecided(money)[: 2 * LEADERS]):
+            break
+        anew, candidates, count = fit.refitted(fit.rows, rng), ranking.candidates[at], fits[at]
+        more = criterion.rescore(anew, candidates, rng) or criterion.score(anew, candidates, rng)
+        sums = count * ranking.gain[at] + more.gain, np.hypot(count * ranking.mcse[at], more.mcse)
+        fits[at] += 1
+        ranking = ranking.with_gains(at, Gains(*(sums / fits[at])))
     return ranking
 
 

@@ -1,7 +1,10 @@
 """Which purchases to make next, one or a batch, or why to stop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +15,8 @@ from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.data.numerals import Money, estimate, numeral, remainder
 from bayesacq.data.purchases import Purchase
 from bayesacq.planning.bundles import Bundle, best_bundle
-from bayesacq.planning.ranking import Ranking
+from bayesacq.planning.doubt import SHARE, ShareOfDoubt
+from bayesacq.planning.ranking import LEADERS, SHARE_OF_RISK, Ranking, rank, without_luck
 from bayesacq.planning.redundancy import Redundancy
 from bayesacq.progress import progress
 
@@ -53,14 +57,14 @@ class Selection:
             while len(self.picks) < count:
                 left, ranking = count - len(self.picks), ranking.without(unanswered)
                 ranking = ranking[ranking.price <= self.money]
+                size = min(ceil(count * next(shares, 1)), left) if in_rounds else 1
                 if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
                     fantasies = self._after(fantasies, unanswered, in_rounds)
                     ranking = _shortlist(ranking, 64 + (2 if in_rounds else 6) * left)
-                    ranking = self._rescored(ranking, fantasies, stratified=not in_rounds)
-                size = min(ceil(count * next(shares, 1)), left) if in_rounds else 1
+                    ranking = self._rescored(ranking, fantasies, size, stratified=not in_rounds)
                 if not len(unanswered := self.round(ranking, size, fantasies[0])):
                     if not self.picks and not len(pending):
-                        self.bundle(ranking, count)
+                        self.look_further(ranking, count)
                     break
                 show(len(self.picks))
         return self.picks
@@ -89,15 +93,28 @@ class Selection:
                 ranking = replace(ranking, gain=redundancy.discounted(gain))
         return candidates[np.array(taken, int)]
 
-    def bundle(self, ranking: Ranking, count: int) -> Candidates:
-        """Picks the start of a bundle that pays, if gains are money and one does."""
-        is_money = ranking.criterion.unit == "money"
-        bundle = best_bundle(ranking, self.fit, self.money, self.rng) if is_money else None
-        self.started, members = bundle, bundle.members[:count] if bundle else np.empty(0, int)
+    def look_further(self, ranking: Ranking, count: int) -> Candidates:
+        """Where no gain in money pays alone: picks the start of a bundle that does, if any."""
+        if ranking.criterion.unit != "money":
+            return ranking.candidates[np.empty(0, int)]
+        self.started = best_bundle(ranking, self.fit, self.money, self.rng)
+        members = self.started.members[:count] if self.started else self._too_cheap(ranking, count)
         for member in members:
             self._take(ranking, member)
             ranking = ranking.after(ranking.candidates, member)
         return ranking.candidates[members]
+
+    def _too_cheap(self, ranking: Ranking, count: int) -> np.ndarray:
+        """What a budget is spent on if the loss dwarfs the prices: what leaves the least doubt."""
+        most = min(SHARE / SHARE_OF_RISK * ranking.tolerance, self.money)
+        cheap = np.flatnonzero(ranking.price <= most)
+        if np.isinf(self.money) or not len(cheap) or not ranking.criterion.by_reweighting():
+            return cheap[:0]
+        criterion, own = ShareOfDoubt.of(ranking.criterion.decision_risk(self.fit)), ranking[cheap]
+        by_doubt = rank(criterion, self.fit, own.candidates, own.price, self.money, self.rng)
+        trial = Selection(by_doubt, self.fit, self.money, 0, self.rng)
+        trial.round(by_doubt, count, Fantasy.of(self.fit))
+        return np.array([ranking.find(self.fit.table, pick.purchase) for pick in trial.picks], int)
 
     def _best(self, ranking: Ranking, allowed: np.ndarray) -> int | None:
         order = ranking.order()
@@ -122,12 +139,20 @@ class Selection:
             fantasies = [f.after(bought, at, q, self.rng) for f, q in zip(fantasies, quantiles)]
         return fantasies
 
-    def _rescored(self, ranking: Ranking, fantasies: list[Fantasy], stratified: bool) -> Ranking:
-        scores = [
-            ranking.criterion.score(f.belief, ranking.candidates, self.rng) for f in fantasies
-        ]
-        gain, mcse = Gains(*np.array(scores).transpose(1, 0, 2)).averaged(stratified)
-        return replace(ranking, gain=gain, mcse=mcse)
+    def _rescored(
+        self, ranking: Ranking, fantasies: list[Fantasy], size: int, stratified: bool
+    ) -> Ranking:
+        """By the mean gains over the fantasies, for a round of so many picks."""
+        criterion, beliefs = ranking.criterion, [fantasy.belief for fantasy in fantasies]
+
+        def mean(score: Callable[..., Any], candidates: Candidates) -> Any:
+            scores = [score(belief, candidates, self.rng) for belief in beliefs]
+            return scores[0] and Gains(*np.array(scores).transpose(1, 0, 2)).averaged(stratified)
+
+        gain, mcse = mean(criterion.score, ranking.candidates)
+        ranking = replace(ranking, gain=gain, mcse=mcse)
+        rescore = partial(mean, criterion.rescore)
+        return without_luck(ranking, self.money, rescore, LEADERS // 2 + size)
 
 
 def _shortlist(ranking: Ranking, size: int) -> Ranking:
@@ -183,6 +208,8 @@ def stop_reason(ranking: Ranking, fit: Belief, money: float) -> str:
 
 def _why_nothing_pays(ranking: Ranking, fit: Belief, money: float) -> str:
     criterion, affordable = ranking.criterion, ranking[ranking.price <= money]
+    if len(undecided := ranking.undecided(money)):
+        return _undecided(ranking[undecided[:1]], fit)
     # The seed moves only the words of a stop that is already decided.
     if wanted := beyond_budget(ranking, fit, money, np.random.default_rng(0)):
         return _budget_ran_out(ranking, fit, money, wanted)
@@ -207,11 +234,27 @@ def _why_nothing_pays(ranking: Ranking, fit: Belief, money: float) -> str:
     )
 
 
+def _undecided(leader: Ranking, fit: Belief) -> str:
+    [purchase] = as_purchases(fit.table, leader.candidates, leader.price)
+    gain, criterion = _with_error(leader.gain[0], leader.mcse[0]), leader.criterion
+    outlook = f"gain {gain} nats, against a threshold of {numeral(criterion.threshold)}"
+    if criterion.unit == "money":
+        outlook = f"save {gain} for a price of {Money().exact(purchase.price)}"
+    return (
+        f"The study is undecided: even with more draws, {_named(purchase)} would {outlook}. This "
+        "is no advice to stop. Give the inference more `draws`, or take the purchase from `rank()`."
+    )
+
+
+def _named(purchase: Purchase) -> str:
+    rows = purchase.rows
+    return f"{purchase.item} for " + (f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows")
+
+
 def _budget_ran_out(ranking: Ranking, fit: Belief, money: float, wanted: Bundle) -> str:
     members, exact = ranking[wanted.members], Money().exact
     first, *others = as_purchases(fit.table, members.candidates, members.price)
-    rows = f"row {first.rows[0]}" if len(first.rows) == 1 else f"{len(first.rows):,} rows"
-    what = f"{first.item} for {rows}" + f" and {len(others)} more with it" * bool(others)
+    what = _named(first) + f" and {len(others)} more with it" * bool(others)
     is_money, left = ranking.criterion.unit == "money", remainder(money, wanted.price)
     worth = f"save {_with_error(wanted.gain, wanted.mcse)}" if is_money else "be worth it"
     return (

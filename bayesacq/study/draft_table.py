@@ -69,6 +69,17 @@ class DraftTable:
         """Whether the row is a target that has no label."""
         return self._table.is_target[self._position(row)] and self.is_gap((row, self._table.label))
 
+    def is_labelled(self, row: Hashable) -> bool:
+        """Whether anyone has said anything of its label."""
+        return not all(
+            self.is_gap((row, by)) for by in (self._table.label, *self._table.annotators)
+        )
+
+    def last_labels(self, count: int) -> tuple[Cell, ...]:
+        """The cells that hold a label, in the last so many rows."""
+        cells = ((row, self._table.label) for row in self._table.ids[::-1][:count])
+        return tuple(cell for cell in cells if not self.is_gap(cell))
+
     def fill(self, cells: Mapping[Cell, Any]) -> None:
         """`cells` are gaps, with their values as the table reads them."""
         self._unwritten.update(cells)

@@ -16,7 +16,7 @@ from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell
 from bayesacq.planning.selection import Pick
 from bayesacq.study.draft_table import DraftTable
-from bayesacq.study.state import ROUNDING_ALLOWANCE, State, Step
+from bayesacq.study.state import ROUNDING_ALLOWANCE, Arrival, State, Step
 
 type Event = Mapping[str, Any]  # its name under "event", and the arguments of `_on_<name>`
 
@@ -75,6 +75,7 @@ class _Ledger:
         self.corrected, self.closed = set(state.corrected), set(state.closed)
         self.withdrawn = list(state.withdrawn)
         self.mixed_with_news = set(state.mixed_with_news)
+        self.arrivals, self.taught = list(state.arrivals), state.taught
 
     def state(self) -> State:
         return State(
@@ -90,11 +91,16 @@ class _Ledger:
             withdrawn=tuple(self.withdrawn),
             mixed_with_news=frozenset(self.mixed_with_news),
             closed=frozenset(self.closed),
+            arrivals=tuple(self.arrivals),
+            taught=self.taught,
         )
 
     def apply(self, event: Event) -> None:
         fields = {name: value for name, value in event.items() if name != "event"}
+        reference = self.table.reference
         getattr(self, f"_on_{event['event']}")(**fields)
+        if self.table.reference is not reference:
+            self.taught = self.version
 
     def _on_enter(self, events: list[Event]) -> None:
         for event in events:
@@ -108,8 +114,8 @@ class _Ledger:
         if paid is not None:
             self._pay(pick, paid)
         if cells:
-            self.table.fill(cells)
             self.version += 1
+            self._fill(cells)
         self._tidy([*cells_of(pick.purchase), *cells])
         if self._quotes_exceed_budget():
             self._keep_budget()
@@ -121,7 +127,7 @@ class _Ledger:
 
     def _on_record(self, cells: dict[Cell, Any]) -> None:
         self._note_news()
-        self.table.fill(cells)
+        self._fill(cells)
         self._tidy(list(cells))
 
     def _on_correct(self, cells: dict[Cell, Any]) -> None:
@@ -133,6 +139,7 @@ class _Ledger:
     def _on_add_rows(self, rows: pd.DataFrame, targets: list[Any] | None) -> None:
         self._note_news()
         self.table.add_rows(rows, targets)
+        self.arrivals.append(Arrival(self.version, self.table.last_labels(len(rows))))
         if targets and self.closed:
             table = self.table.whole()
             self.table.drop_targets(self.closed.intersection(table.ids[table.locate(targets)]))
@@ -159,6 +166,12 @@ class _Ledger:
     def _on_set_budget(self, budget: float | None) -> None:
         self.budget = budget
         self._keep_budget()
+
+    def _fill(self, cells: dict[Cell, Any]) -> None:
+        self.table.fill(cells)
+        self.arrivals.append(Arrival(self.version, tuple(cells)))
+        if any(map(self.table.is_labelled, {row for row, _ in cells})):
+            self.taught = self.version
 
     def _pay(self, pick: Pick, paid: float) -> None:
         key = _key(pick.purchase)

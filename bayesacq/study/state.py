@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ class Step:
     paid: float
 
 
+class Arrival(NamedTuple):
+    """Cells, and the first version of the table that has them."""
+
+    version: int
+    cells: tuple[Cell, ...]
+
+
 @former_members
 @dataclass(frozen=True, eq=False)
 class State:
@@ -40,6 +48,8 @@ class State:
     withdrawn: tuple[Purchase, ...] = ()  # asked for once, so their values may still arrive
     mixed_with_news: frozenset[int] = frozenset()  # steps, from 1, that unbought changes followed
     closed: frozenset[object] = frozenset()  # ids of the rows that were decided
+    arrivals: tuple[Arrival, ...] = ()  # of all that the first table lacked, oldest first
+    taught: int = 0  # the last version that changed a labelled row, or the reference table
 
     @property
     def spent(self) -> float:
@@ -59,6 +69,11 @@ class State:
         if not self.table.fees and self.table.views.keys() >= self.table.setup_prices.keys():
             return None
         return Fees.of(self.table, self.owed, {step.pick.purchase.item for step in self.steps})
+
+    def table_at(self, version: int) -> Table:
+        """Today's table, without the cells that arrived after that version."""
+        later = [cell for each in self.arrivals if each.version > version for cell in each.cells]
+        return self.table.with_cells(dict.fromkeys(later)) if later else self.table
 
     def prices(self, purchases: Sequence[Purchase]) -> list[float]:
         """What these purchases would be charged if they were told next, in this order."""

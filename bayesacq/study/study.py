@@ -25,7 +25,7 @@ from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.model import Fitter, Model
 from bayesacq.planning.policy.policy import Policy
-from bayesacq.planning.ranking import Ranking, rank
+from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.progress import progress
 from bayesacq.study import answers, records
@@ -44,7 +44,7 @@ from bayesacq.study.unused import (
 )
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
-FIT_LAYOUT = 7  # raised when a fit pickled earlier would no longer be read right
+FIT_LAYOUT = 8  # raised when a fit pickled earlier would no longer be read right
 
 
 class Study:
@@ -82,6 +82,7 @@ class Study:
     # A journal or a pickle of an earlier release may hold a part that is refused today.
     _unchecked: frozenset[str] = CHECKED
     _is_resumed = False
+    _taught: Belief | None = None  # the fit to the table as it was at `State.taught`
 
     def __init__(
         self,
@@ -233,8 +234,19 @@ class Study:
             self._fitter.set_seed(parts.random_seed)
         if self._fit is None:
             with progress("Fitting"):
-                self._fit = self._fitter.fit(state.table, self._rng("fit"))
+                self._fit = self._fit_with(self._fitter)
         return self._fit
+
+    def _fit_with(self, fitter: Fitter) -> Belief:
+        """Cells of unlabelled rows teach most models nothing, so their draws stay as they are."""
+        state = self._state
+        if self._taught is None:
+            self._taught = fitter.fit(state.table_at(state.taught), self._rng("fit", state.taught))
+        if state.version == state.taught:
+            return self._taught
+        rows = fitter.reference_rows.updated(state.table)
+        carried = self._taught.carried_to(state.table, rows)
+        return carried or fitter.fit_rows(state.table, rows, self._rng("fit"))
 
     @property
     def risk(self) -> float:
@@ -432,7 +444,8 @@ class Study:
         """A pickle of an earlier release keeps all that was told, and is fitted again."""
         vars(self).update(stored)
         if stored.get("_fit_layout") != FIT_LAYOUT:
-            self._fitter, self._fit, self._fit_layout = None, None, FIT_LAYOUT
+            self._fitter = self._fit = self._taught = None
+            self._fit_layout = FIT_LAYOUT
             vars(self).pop("_ranking", None)
 
     def _check(self, names: Collection[str]) -> None:
@@ -450,6 +463,8 @@ class Study:
         after = vars(self) | {"_state": state, "_journal": journal, "_stop_reason": None}
         if state.version != self._state.version:
             after["_fit"] = None
+        if state.taught != self._state.taught:
+            after["_taught"] = None
         if event["event"] != "ask":
             after.pop("_ranking", None)
             after.pop("_for_sale", None)
@@ -476,10 +491,9 @@ class Study:
             return Pick(purchase)
         return Pick(purchase, float(ranking.gain[at]), float(ranking.mcse[at]), self.risk)
 
-    def _rng(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng(
-            [self._parts.random_seed, self._state.version, *purpose.encode()]
-        )
+    def _rng(self, purpose: str, version: int | None = None) -> np.random.Generator:
+        version = self._state.version if version is None else version
+        return np.random.default_rng([self._parts.random_seed, version, *purpose.encode()])
 
     @cached_property
     def _for_sale(self) -> tuple[Candidates, np.ndarray]:
@@ -494,7 +508,8 @@ class Study:
             return Ranking(self.criterion, candidates, price, price, price)
         money = replace(self._state, pending=()).money
         with progress("Ranking"):
-            return rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
+            ranking = rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
+            return resolved(ranking, self.fit, money, self._rng("resolve"))
 
     def _select(self, count: int) -> list[Pick]:
         state = self._state

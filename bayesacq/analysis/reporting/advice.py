@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesacq.analysis.forecasting import for_sale
 from bayesacq.beliefs.belief import Belief
+from bayesacq.criteria.criterion import Gains
 from bayesacq.data.candidates import as_candidates, as_purchases
 from bayesacq.planning.bundles import Bundle, best_bundle
 from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
@@ -119,7 +120,7 @@ def _ranking(study: Study) -> Ranking:
     position = {purchase: at for at, purchase in enumerate(ranked["purchase"])}
     ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
     gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
-    return Ranking(study.criterion, candidates, price, gain, mcse)
+    return Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
 
 
 @dataclass(frozen=True, eq=False)

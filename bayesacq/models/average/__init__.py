@@ -1,1 +1,1 @@
-"""Several models, weighted by how well they predict held-out labels."""
+"""Several models as one posterior, in which each has the weight of its evidence."""

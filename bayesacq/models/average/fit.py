@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -10,29 +11,25 @@ import pandas as pd
 
 from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.beliefs.experiment import Experiment
+from bayesacq.beliefs.fantasy import resampling_index
+from bayesacq.compat.names import former_members
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import MIN_DRAWS, Inference
-from bayesacq.models.average.stacking import HeldOut, gaps_of_cases, learn_weights
+from bayesacq.models.average.weights import Weighing, gaps_of_cases, posterior_weights
+from bayesacq.models.evidence import log_evidence_since
 from bayesacq.models.model import Fitter, Model
 from bayesacq.outcomes.outcome import Predictive
-from bayesacq.parallel import serial_blas
-from bayesacq.progress import tracked
 
-WEIGHING = Laplace(256)  # whatever the study's inference, so that its variants share the weights
-GOLDEN = (5**0.5 - 1) / 2
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly
 SPARSE = 0.75  # a new row that knows no more than this share of what any target knows
-# What an average has of its first member.
-OF_FIRST = (
-    "model", "idata", "precision", "mixture", "posterior", "gaussian", "predictor", "with_draws",
-    "fitter", "learner", "joint_model",
-)  # fmt: skip
+LEAST_SHARE = 0.25  # of the draws, that a member is fitted with: cases may give it more weight
+MAX_NOISY_SHARE = 0.5  # of the pooled draws; their noise then adds up to a fifth to a label's gain
 
 
 class AverageFitter(Fitter):
-    """The weights come from the reference table, so they stay as they are from step to step."""
+    """Weighs the members on the reference table, and updates that by all that was told since."""
 
     def __init__(
         self,
@@ -46,7 +43,8 @@ class AverageFitter(Fitter):
         super().__init__(table, rows)
         self.fitters = {name: m.fitter(table, rows, inference) for name, m in models.items()}
         self.inference = inference
-        self._prior_counts, self._min_labels = trust * np.eye(len(models))[0], max(min_labels, 1)
+        is_weighed = len(models) > 1 and rows.labelled.sum() >= max(min_labels, 1)
+        self._weighing = Weighing(models, self.fitters, trust) if is_weighed else None
 
     def set_seed(self, random_seed: int) -> None:
         super().set_seed(random_seed)
@@ -54,7 +52,13 @@ class AverageFitter(Fitter):
             fitter.set_seed(random_seed)
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> Belief:
-        return AverageFit.of(Members(self, table, rows, int(rng.integers(2**63))), self.weights)
+        since = self._weighing.since(rows) if self._weighing else 0
+        return self.fit_under(posterior_weights(self._log_weights + since), table, rows, rng)
+
+    def fit_under(
+        self, weights: np.ndarray, table: Table, rows: EncodedTable, rng: np.random.Generator
+    ) -> "AverageFit":
+        return AverageFit.of(Members(self, table, rows, int(rng.integers(2**63)), weights), weights)
 
     @cached_property
     def target_gaps(self) -> np.ndarray:
@@ -64,12 +68,12 @@ class AverageFitter(Fitter):
         return np.isnan(rows.x[is_target if is_target.any() else rows.labelled])
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        return self._learn(self.target_gaps)
-
-    @cached_property
     def weights_for_cases(self) -> np.ndarray:
-        return self._learn(gaps_of_cases(self.reference_rows, self.for_sale))
+        """The member that best predicts whole rows may be poor where few cells are known."""
+        rng = np.random.default_rng(self.random_seed)
+        return posterior_weights(
+            self._weigh(gaps_of_cases(self.reference_rows, self.for_sale, rng))
+        )
 
     @cached_property
     def for_sale(self) -> np.ndarray:
@@ -80,18 +84,13 @@ class AverageFitter(Fitter):
         for_sale = np.array([c in sold for c in table.features])[rows.encoder.column_of]
         return for_sale | ~for_sale.any()
 
-    def _learn(self, gaps: np.ndarray) -> np.ndarray:
-        if len(self.fitters) == 1 or self.reference_rows.labelled.sum() < self._min_labels:
-            return np.eye(len(self.fitters))[0]
-        with serial_blas():
-            return learn_weights(self._weighed, self.reference_rows, gaps, self._prior_counts)
-
     @cached_property
-    def _weighed(self) -> list[HeldOut]:
-        return tracked("Weighing models", lambda f: f.held_out(WEIGHING), self.fitters.values())
+    def _log_weights(self) -> np.ndarray:
+        return self._weigh(self.target_gaps)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_weighed"}
+    def _weigh(self, gaps: np.ndarray) -> np.ndarray:
+        only_first = np.where(np.arange(len(self.fitters)), -np.inf, 0)
+        return self._weighing.at_reference(gaps) if self._weighing else only_first
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +101,7 @@ class Members:
     table: Table
     rows: EncodedTable
     seed: int
+    shares: Any = LEAST_SHARE  # of the draws, for each
     _fits: dict[int, Belief] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ class Members:
         if at not in self._fits:
             fitter, inference = list(self.fitter.fitters.values())[at], self.fitter.inference
             if at and isinstance(inference, Laplace):  # the first's draws are also for reading
-                share = 0.25 if self.fitter.weights[at] < 0.4 else 0.5
+                share = max(np.broadcast_to(self.shares, len(self))[at], LEAST_SHARE)
                 draws = max(int(share * inference.draws), MIN_DRAWS)
                 fitter = fitter.using(replace(inference, draws=draws))
             rng = np.random.default_rng([self.seed, at])
@@ -119,11 +119,13 @@ class Members:
         return self._fits[at]
 
 
+@former_members
 @dataclass(frozen=True, eq=False, repr=False)
 class AverageFit(Belief):
     """The posterior of an `Average`: its `members`, and their `model_weights`.
 
-    `model`, `idata`, `precision` and `mixture` are those of the first member alone.
+    `model`, `idata`, `precision` and `mixture` are those of the first member alone, and
+    `to_arviz` has the draws of all.
     """
 
     table: Table
@@ -132,10 +134,17 @@ class AverageFit(Belief):
     weights: np.ndarray  # (member,)
     member_of: np.ndarray  # (draw,)
     draw_of: np.ndarray  # (draw,): its place among that member's draws
+    is_for_cases: bool = False
+
+    model = property(attrgetter("_first.model"))
+    joint_model = property(attrgetter("_first.joint_model"))
+    idata = property(attrgetter("_first.idata"))
+    precision = property(attrgetter("_first.precision"))
+    mixture = property(attrgetter("_first.mixture"))
 
     @classmethod
     def of(cls, fits: Members, weights: np.ndarray) -> Self:
-        """Members take turns, so that any block of draws is a fair sample."""
+        """Pool the draws by `weights`, interleaved so that every slice has those proportions."""
         sizes = {at: fits[at].n_draws for at in np.flatnonzero(weights).tolist()}
         count = max(sizes.values())
         if isinstance(inference := fits.fitter.inference, Laplace):
@@ -162,6 +171,10 @@ class AverageFit(Belief):
         return pd.Series(self.weights, list(self.fits.fitter.fitters), name="weight")
 
     @property
+    def member_of_draw(self) -> np.ndarray:
+        return self.member_of
+
+    @property
     def groups(self) -> dict[Any, list[Any]]:
         members = self.weighted_members.values()
         return {name: seen for member in members for name, seen in member.groups.items()}
@@ -177,10 +190,6 @@ class AverageFit(Belief):
             return self.fits[0].first_member
         return self.refitted(self.rows, np.random.default_rng(0)).first_member
 
-    @property
-    def is_coherent(self) -> bool:
-        return len(self._present) == 1 and self.fits[self._present[0]].is_coherent
-
     def prior(self) -> Belief:
         return self.first_member.prior()
 
@@ -188,10 +197,9 @@ class AverageFit(Belief):
         return self._for_cases
 
     def for_learning(self) -> Belief | None:
-        """The average of the members that can value it; if none has weight, the first that can."""
-        if all(self.fits[at].for_learning() is self.fits[at] for at in self._present):
-            return self
-        return self._without_noisy_members
+        """Itself, unless most draws are too noisy; then the heaviest member that can value it."""
+        noisy = [at for at in self._present if self.fits[at].for_learning() is None]
+        return self._learner if np.isin(self.member_of, noisy).mean() > MAX_NOISY_SHARE else self
 
     def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
         parameters = self._parameters(cases, draws)
@@ -220,20 +228,6 @@ class AverageFit(Belief):
         weights[..., member_of == leader] = relative
         return points._replace(weights=weights)
 
-    def experiment(
-        self,
-        positions: np.ndarray,
-        gaps: np.ndarray,
-        error: np.ndarray | None,
-        draws: Any,
-        sizes: tuple[int, int],
-        rng: np.random.Generator,
-    ) -> Experiment:
-        experiment = super().experiment(positions, gaps, error, draws, sizes, rng)
-        if len(self._present) == 1:
-            return experiment
-        return replace(experiment, member_of=self.member_of[draws])
-
     def informs_weights(self, positions: np.ndarray) -> np.ndarray:
         return np.any([self._facing(at).informs_weights(positions) for at in self._present], 0)
 
@@ -249,17 +243,23 @@ class AverageFit(Belief):
     def resampled(self, index: np.ndarray) -> Self:
         return replace(self, member_of=self.member_of[index], draw_of=self.draw_of[index])
 
+    def carried_to(self, table: Table, rows: EncodedTable) -> Self | None:
+        fits = {at: fit for at in self._present if (fit := self.fits[at].carried_to(table, rows))}
+        if len(fits) < len(self._present):
+            return None
+        members = replace(self.fits, table=table, rows=rows, _fits=fits)
+        return replace(self, table=table, rows=rows, fits=members)
+
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "AverageFit":
-        seed = int(rng.integers(2**63))
-        return self.of(Members(self.fits.fitter, self.table, rows, seed), self.weights)
+        return self.fits.fitter.fit_under(self._weights_given(rows), self.table, rows, rng)
 
     def moved(self, rows: EncodedTable, rng: np.random.Generator) -> Self:
         fits = {at: self.fits[at].moved(rows, rng) for at in self._present}
-        members = Members(self.fits.fitter, self.table, rows, int(rng.integers(2**63)), fits)
-        return replace(self, rows=rows, fits=members)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.fits[0], name) if name in OF_FIRST else self.__getattribute__(name)
+        members = replace(self.fits, rows=rows, seed=int(rng.integers(2**63)), _fits=fits)
+        weights = self._weights_given(rows)
+        moved = replace(self, rows=rows, fits=members, weights=weights)
+        shares = np.bincount(self.member_of)[self.member_of]
+        return moved.resampled(resampling_index(weights[self.member_of] / shares))
 
     def __repr__(self) -> str:
         weights, labels = self.model_weights, self.rows.labelled.sum()
@@ -267,7 +267,15 @@ class AverageFit(Belief):
         text = f"Average fitted to {labels} labels: {shares}."
         if weights.iloc[0] == 1:
             return text
-        return f"{text} `model` and `idata` are {weights.index[0]}'s alone; see `members`."
+        return f"{text} `model` and `idata` are {weights.index[0]}'s alone; see `to_arviz`."
+
+    def _weights_given(self, rows: EncodedTable) -> np.ndarray:
+        if len(self._present) == 1:
+            return np.eye(len(self.fits))[self._present[0]]
+        log_weights = np.full(len(self.fits), -np.inf)
+        for at in self._present:
+            log_weights[at] = np.log(self.weights[at]) + log_evidence_since(self.fits[at], rows)
+        return posterior_weights(log_weights)
 
     def _parameters(self, cases: Cases, draws: Any) -> np.ndarray:
         member_of, draw_of = self.member_of[draws], self.draw_of[draws]
@@ -284,18 +292,22 @@ class AverageFit(Belief):
     def _is_sparse(self, cases: Cases) -> np.ndarray:
         """New rows with far more gaps than the weights were learned for: in all, or for sale."""
         fitter, sparse = self.fits.fitter, np.zeros(len(cases), bool)
-        if cases.covariates is not self.rows.covariates and self.weights is fitter.weights:
+        if cases.covariates is not self.rows.covariates and not self.is_for_cases:
             for among in (fitter.for_sale, np.ones_like(fitter.for_sale)):
                 least = (among & ~fitter.target_gaps).sum(1).min(initial=among.sum())
                 sparse |= ((among & ~np.isnan(cases.x)).sum(1) <= SPARSE * least) & (least > 0)
         return sparse
 
     def _facing(self, at: int) -> Belief:
-        """A member's fit, facing this belief's rows."""
+        """The member's fit, with its rows replaced by this belief's."""
         if at not in self._faced:
             fit = self.fits[at]
             self._faced[at] = fit if self.rows is self.fits.rows else fit.with_rows(self.rows)
         return self._faced[at]
+
+    @property
+    def _first(self) -> Belief:
+        return self.fits[0]
 
     @cached_property
     def _faced(self) -> dict[int, Belief]:
@@ -306,29 +318,20 @@ class AverageFit(Belief):
         return np.unique(self.member_of).tolist()
 
     @cached_property
-    def _without_noisy_members(self) -> Belief | None:
-        quiet = [at for at in self._present if self.fits[at].for_learning() is self.fits[at]]
-        fits, kept = self.fits, np.flatnonzero(np.isin(self.member_of, quiet))
+    def _learner(self) -> Belief | None:
+        fits = self.fits
         if self.rows is not fits.rows:  # only the pooled draws have heard the imagined answers
-            if len(kept) >= MIN_DRAWS:
-                return _stretched(self.resampled(kept), self.n_draws)
-            fits = Members(fits.fitter, self.table, self.rows, fits.seed)
-        able = {at: fit for at in self._present if (fit := fits[at].for_learning())}
-        if not able:
-            first = next(filter(None, (fits[at].for_learning() for at in range(len(fits)))), None)
-            return first and _stretched(first, self.n_draws)
-        weights = self.weights * np.isin(np.arange(len(fits)), list(able))
-        return _stretched(self.of(replace(fits, _fits=able), weights / weights.sum()), self.n_draws)
+            fits = replace(fits, rows=self.rows, _fits={})
+        heaviest_first = np.argsort(-self.weights, kind="stable")
+        able = (at for at in heaviest_first if self.fits[at].for_learning())
+        if (at := next(able, None)) is None or (fit := fits[at].for_learning()) is None:
+            return None
+        # With as many draws, in the same order, so that blocks of them stay independent.
+        return fit.resampled(np.arange(self.n_draws) * fit.n_draws // self.n_draws)
 
     @cached_property
     def _for_cases(self) -> "AverageFit":
         weights = self.fits.fitter.weights_for_cases
         fits = {at: self.fits[at].for_cases() for at in np.flatnonzero(weights).tolist()}
-        return self.of(replace(self.fits, _fits=fits), weights).with_rows(self.rows)
-
-
-def _stretched(belief: Belief, count: int) -> Belief:
-    """With `count` draws, in the same order, so that blocks of them stay independent."""
-    if belief.n_draws == count:
-        return belief
-    return belief.resampled(np.arange(count) * belief.n_draws // count)
+        pooled = self.of(replace(self.fits, _fits=fits), weights)
+        return replace(pooled, rows=self.rows, is_for_cases=True)

@@ -17,17 +17,18 @@ TRUST, MIN_LABELS = 1.0, 10
 
 @dataclass(frozen=True, init=False)
 class Average(Model):
-    """Models weighted by how well together they predict held-out labels.
+    """Models weighted by their posterior probability: each label updates it by Bayes' rule.
 
-    The labelled rows are first hidden as the targets are. A member that earns less than a tenth
-    gets no weight, and is not fitted again until the weights are.
+    If the targets have far more gaps than the labelled rows, those are first hidden alike. A member
+    with next to no weight is not fitted, until the labels speak for it again.
 
     Parameters
     ----------
     *models : Model, or a function that builds a `pm.Model`
         `fit.model`, `fit.idata` and `fit.precision` are those of the first. `fit.members` has all.
     trust : float
-        The weights lean on the first model, as if it alone had predicted so many more labels.
+        The weights lean on the first model, as if it alone had predicted so many more labels:
+        its prior odds against each other model are 2 to this power.
     min_labels : int
         With fewer labels, the first model has all the weight.
 

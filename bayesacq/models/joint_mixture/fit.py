@@ -1,6 +1,6 @@
 """The posterior of the joint mixture for one table, and the fitter that makes it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, log2
@@ -36,11 +36,8 @@ from bayesacq.progress import progress
 # Sweeps for each draw of a chain. On most tables, predictions forget their start in about 24.
 WARMUP = 6
 BURN_IN = 1  # the first sweep on a later table assigns its rows by the reference's parameters
-# A fold has more chains than sweeps, since on a small table they come almost free.
-FOLDS, FOLD_CHAINS, FOLD_WARMUP, FOLD_DRAWS = 5, 8, 6, 3
-MANY_LABELS, FORGETTING = 1000, 2
 # With many labels, assigning the rows is most of a step's time, and moves the predictions little.
-ASSIGN_EVERY = 5
+MANY_LABELS, ASSIGN_EVERY = 1000, 5
 # More would let clusters of the features overrule the labels.
 UNLABELLED_PER_LABEL = 0.5
 COMPLETING_DRAWS = 8
@@ -52,9 +49,6 @@ MAX_NOISE_SHARE = 0.1
 CHECK_CHAINS, CHECK_WARMUPS = 8, 4
 # There, two fifths of the variance lie between chains. Less is averaged out by their number.
 MAX_R_HAT = 1.3
-
-
-type Fold = tuple[np.ndarray, Layout, JointDensity]
 
 
 class Settings(NamedTuple):
@@ -87,7 +81,9 @@ class JointFitter(Fitter):
     @cached_property
     def layout(self) -> Layout:
         rows = self.reference_rows
-        return self._layout(rows, rows.label_likelihood)
+        at = np.union1d(rows.mixture.sample, np.flatnonzero(rows.labelled))
+        evidence = rows.label_likelihood[at]
+        return choose_layout(rows.x[at], rows.encoder.column_of, evidence, *self.settings[:2])
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "JointFit":
         with serial_blas(), progress("Fitting"):
@@ -139,35 +135,6 @@ class JointFitter(Fitter):
     def priors(self) -> Priors[TabulatedPrior]:
         return Priors(*map(tabulate, self.settings.priors, Priors._fields))
 
-    def held_out(self, inference: Inference) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """By folds: importance weights would collapse, and the bins are cut by the labels."""
-        folds, evidence = self.folds(self.reference_rows), self.reference_rows.label_likelihood
-        return lambda positions, x: (_by_folds(folds, positions, x) * evidence[positions]).sum(1)
-
-    def folds(self, rows: EncodedTable) -> list[Fold]:
-        """Some labelled rows, and a brief fit without them, which chose its own bins.
-
-        With many labels, one hardly moves a bin, and a brief fit would fall short of the real one.
-        So that one is swept without the rows, until it has forgotten them.
-        """
-        rng, fits = self._rng("folds"), []
-        labelled = rng.permutation(np.flatnonzero(rows.labelled))
-        labelled = labelled[np.argsort(rows.label_likelihood[labelled].argmax(1), kind="stable")]
-        unlabelled = _still_unlabelled(rows, self._unlabelled[:FOLD_CHAINS])
-        for out in (labelled[fold::FOLDS] for fold in range(FOLDS)):
-            evidence, kept = rows.label_likelihood.copy(), np.setdiff1d(labelled, out)
-            evidence[out] = 1
-            is_large = len(labelled) > MANY_LABELS
-            layout = self.layout if is_large else self._layout(rows, evidence)
-            sampler = Sampler(layout, rows.x, evidence, kept, unlabelled)
-            if is_large:
-                chains = self._warm_up[-1].first(FOLD_CHAINS).swept(sampler, FORGETTING, rng)
-            else:
-                chains = Chains.warmed_up(sampler, self.priors, FOLD_WARMUP, rng)
-            _, parameters = draws_of(list(chains.sweeps(sampler, FOLD_DRAWS, rng)))
-            fits.append((out, layout, JointDensity(parameters)))
-        return fits
-
     def __setstate__(self, stored: dict[str, Any]) -> None:
         """In a pickle of an earlier release, all chains share their unlabelled rows."""
         vars(self).update(stored)
@@ -194,10 +161,6 @@ class JointFitter(Fitter):
 
     def _rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.random_seed, *purpose.encode()])
-
-    def _layout(self, rows: EncodedTable, evidence: np.ndarray) -> Layout:
-        at = np.union1d(rows.mixture.sample, np.flatnonzero(rows.labelled))
-        return choose_layout(rows.x[at], rows.encoder.column_of, evidence[at], *self.settings[:2])
 
     @cached_property
     def _unlabelled(self) -> np.ndarray:
@@ -288,11 +251,6 @@ class JointFit(Belief):
         some = self._parameters.take(draws=index[:: -(-len(index) // COMPLETING_DRAWS)])
         return complete(self.fitter.layout, some, cases.x, wanted, sizes, rng)
 
-    @property
-    def is_coherent(self) -> bool:
-        """No: values come from a few draws pooled, and each draw would expect others."""
-        return False
-
     def for_cases(self) -> Self:
         """Each chain's mean in place of its draws, which a case cannot tell apart."""
         if self.chains is None:
@@ -305,9 +263,6 @@ class JointFit(Belief):
 
     def prior(self) -> Self:
         return replace(self, posterior=sample_prior(self.model))
-
-    def cross_validated(self, positions: np.ndarray) -> np.ndarray:
-        return _by_folds(self.fitter.folds(self.rows), positions, self.rows.x[positions])
 
     def check_inference(self) -> Iterator[Verdict]:
         if self.chains is None:
@@ -331,6 +286,9 @@ class JointFit(Belief):
     def resampled(self, index: np.ndarray) -> Self:
         return replace(self, posterior=self.posterior.take(index))
 
+    def carried_to(self, table: Table, rows: EncodedTable) -> Self:
+        return replace(self, table=table, rows=rows)
+
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "JointFit":
         return self.fitter.fit_rows(self.table, rows, rng)
 
@@ -351,12 +309,3 @@ class JointFit(Belief):
 def _still_unlabelled(rows: EncodedTable, positions: np.ndarray) -> np.ndarray:
     """With −1 for a row that has had its label since, and would otherwise be fitted twice."""
     return np.where(rows.labelled[positions], -1, positions)
-
-
-def _by_folds(folds: list[Fold], positions: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """p(class | x) for each of these rows, by the fold that left it out."""
-    p = np.empty((len(x), folds[0][1].class_of[-1] + 1))
-    for out, layout, density in folds:
-        own = np.isin(positions, out)
-        p[own] = class_probabilities(density(layout.read(x[own]))[0], layout.class_of).mean(-1)
-    return p.clip(FLOOR)

@@ -122,9 +122,9 @@ class Outlook:
 
         def saving(loss: Loss, now: np.ndarray, then: np.ndarray) -> np.ndarray:
             joint = chance[:, None] * then[child]
-            if not self.belief.is_coherent:  # or its drift over any test would pass for a saving
-                np.add.at(now := np.zeros(now.shape), order, joint)
-                now /= loss.chance(now)
+            # The mean of the later beliefs, or any drift from today's would pass for a saving.
+            np.add.at(now := np.zeros(now.shape), order, joint)
+            now /= loss.chance(now)
             return np.bincount(order, chance * loss.excess(now, order, then, child), len(gaps))
 
         saved, information = map(saving, (self.loss, self.guide), before, after)

@@ -1,0 +1,78 @@
+"""The posterior probability of each member: its prior's, times its evidence."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.models.evidence import Evidence, log_evidence_since
+from bayesacq.models.model import Fitter, Model
+from bayesacq.parallel import serial_blas
+from bayesacq.progress import tracked
+
+NEGLIGIBLE = 0.01  # a weight that is not worth a fit; its evidence is still followed
+MORE_GAPS = 0.25  # a smaller excess in a view's share of gaps can be the chance of 16 rows
+COPIES, COPIED_ROWS = 4, 1500  # of the labelled rows, each with other cells hidden
+
+
+def posterior_weights(log_weights: np.ndarray) -> np.ndarray:
+    weights = softmax(log_weights)
+    weights[weights < NEGLIGIBLE * weights.max()] = 0
+    return weights / weights.sum()
+
+
+class Weighing:
+    """The members' evidence on their reference table, and for what was told since."""
+
+    def __init__(
+        self, models: Mapping[str, Model], fitters: Mapping[str, Fitter], trust: float
+    ) -> None:
+        self._members = [(models[name], fitter) for name, fitter in fitters.items()]
+        # A label that is foretold for certain, and not at even odds, is a factor of two.
+        self._log_prior = trust * np.log(2) * np.eye(len(models))[0]
+
+    def at_reference(self, gaps: np.ndarray) -> np.ndarray:
+        """Log weights, for predicting rows whose gaps are like `gaps` (row, feature)."""
+        first = self._members[0][1]
+        x = hidden_like(first.reference_rows, gaps, np.random.default_rng(first.random_seed))
+        with serial_blas():
+            return self._log_prior + [evidence.log(x) for evidence in self._evidence]
+
+    def since(self, rows: EncodedTable) -> np.ndarray:
+        """What these later rows add to the log weights."""
+        with serial_blas():
+            return np.array([log_evidence_since(each.fit, rows) for each in self._evidence])
+
+    @cached_property
+    def _evidence(self) -> list[Evidence]:
+        with serial_blas():
+            return tracked("Weighing models", lambda member: Evidence.of(*member), self._members)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_evidence"}
+
+
+def hidden_like(rows: EncodedTable, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Features (copy, row, feature) in which labelled rows have about as many gaps as `gaps` has.
+
+    Each takes the gaps of a random row there, thinned by those that labelled rows have anyway.
+    """
+    at = np.flatnonzero(rows.labelled)
+    theirs, own = gaps.mean(0), np.isnan(rows.x[at]).mean(0)
+    if not (excess := (theirs - own) * (theirs - own > MORE_GAPS)).any():
+        return rows.x[None]
+    x = np.tile(rows.x, (np.clip(COPIED_ROWS // len(at), 1, COPIES), 1, 1))
+    chance = rng.random((len(x), len(at), rows.view_of.max() + 1))[..., rows.view_of]
+    is_needed = chance * theirs * (1 - own) < excess
+    hidden = gaps[rng.integers(len(gaps), size=chance.shape[:2])] & is_needed
+    x[:, at] = np.where(hidden, np.nan, x[:, at])
+    return x
+
+
+def gaps_of_cases(rows: EncodedTable, for_sale: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gaps (row, feature) that cases have on their way, mostly early, with few tests known."""
+    known = rng.random((COPIED_ROWS, rows.view_of.max() + 1)) < rng.random((COPIED_ROWS, 1)) ** 2
+    return ~known[:, rows.view_of] & for_sale

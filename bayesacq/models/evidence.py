@@ -1,0 +1,106 @@
+"""The evidence for a model, log p(labels | observed cells), from its predictions alone.
+
+A choice of labels or cells that rests on what was already seen multiplies every model's evidence by
+the same factor. So it cannot favour one of them, as it does under cross-validation.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.inference.laplace import Laplace
+from bayesacq.models.model import Fitter, Model
+
+INFERENCE = Laplace(256)  # whatever the study's, so that its variants share the evidence
+# The first eighth of the labels only trains. More fits changed no prediction that was measured,
+# and a vague prior is then not punished for being vague.
+HALVINGS, FEWEST_LABELS = 3, 4
+MAX_JUDGED = 1000  # labels, by which any difference between models that matters is clear
+TOGETHER = 8  # rows whose joint likelihood a few hundred draws can still average
+LEAST_LIKELIHOOD = 1e-30  # of single precision
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Fits to all labels, and to a random half, quarter and eighth of them.
+
+    Each has learned its hyperparameters and bins from its own labels alone. If L is the likelihood
+    of the labels that fit b has and fit a lacks, their evidences have the ratio
+    E_a[√L] / E_b[1 / √L]: the geometric bridge of Meng and Wong (1996).
+    """
+
+    order: np.ndarray  # of the labelled rows' positions
+    fits: dict[int, Belief]  # by how many of them each has, the most first
+
+    @classmethod
+    def of(cls, model: Model, fitter: Fitter) -> Self:
+        """For the reference table of this fitter of `model`."""
+        table, rows, seed = fitter.reference_table, fitter.reference_rows, fitter.random_seed
+        rng = np.random.default_rng([seed, *b"evidence"])
+        order = rng.permutation(len(rows.x))  # of all rows, so that more labels leave it in place
+        order = order[np.isin(order, rows.training)]
+        size = len(order)
+        fits = {size: fitter.using(INFERENCE).fit_rows(table, rows, rng)}
+        while (
+            len(fits) <= HALVINGS and len(order) - size < MAX_JUDGED and size >= 2 * FEWEST_LABELS
+        ):
+            size //= 2
+            left_out = order[size:]
+            unsaid = rows.outcome.unsaid(rows.label_likelihood[left_out])
+            fewer = rows.given(left_out, rows.x[left_out], unsaid)
+            with warnings.catch_warnings(action="ignore"):  # of a table that the user never had
+                own = model.fitter(table, fewer, INFERENCE)
+                own.set_seed(seed)
+                fits[size] = own.fit_rows(table, fewer, rng)
+        return cls(order, fits)
+
+    @property
+    def fit(self) -> Belief:
+        return self.fits[len(self.order)]
+
+    def log(self, x: np.ndarray) -> float:
+        """With the features taken from `x` (copy, row, feature), which may have more gaps."""
+        rows, total = self.fit.rows, 0.0
+        for more, fewer in pairwise(self.fits):
+            at = self.order[fewer:more][:MAX_JUDGED]
+            # Unbalanced, a model would gain by taking being measured for a sign of the label.
+            counts, said = rows.balance[at] / len(x), rows.label_likelihood[at]
+            before, after = (
+                sum(counts @ _log_likelihood(self.fits[size], at, own[at], said) for own in x)
+                for size in (fewer, more)
+            )
+            total += _log_mean_exp(before / 2) - _log_mean_exp(-after / 2)
+        return total
+
+
+def log_evidence_since(fit: Belief, rows: EncodedTable) -> float:
+    """By how much the labels and the labelled rows' cells that `fit` lacks change its evidence.
+
+    It is the mean of the factor by which the same answers, if imagined, would reweight its draws.
+    """
+    then, at = fit.rows, rows.training
+    was, now = (np.hstack([each.x[at], each.label_likelihood[at]]) for each in (then, rows))
+    at = at[~np.isclose(was, now, 0, 0, equal_nan=True).all(1)]
+    if not len(at):
+        return 0.0
+    before, after = (
+        _log_likelihood(fit, at, each.x[at], each.label_likelihood[at]) for each in (then, rows)
+    )
+    factors = after - before * then.labelled[at, None]
+    return sum(map(_log_mean_exp, np.add.reduceat(factors, range(0, len(at), TOGETHER))))
+
+
+def _log_likelihood(fit: Belief, at: np.ndarray, x: np.ndarray, said: np.ndarray) -> np.ndarray:
+    """log p(what was `said` of these rows' labels | x, draw), shaped (row, draw)."""
+    likelihood = fit.predict(replace(fit.cases(at), x=x)).likelihood(said)
+    return np.log(likelihood.astype(float) + LEAST_LIKELIHOOD)
+
+
+def _log_mean_exp(values: np.ndarray) -> float:
+    return float(logsumexp(values) - np.log(np.size(values)))

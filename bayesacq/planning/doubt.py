@@ -1,0 +1,36 @@
+"""A value for purchases that are too cheap for a simulation to rule out."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.criteria.by_reweighting import ByReweighting
+from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.losses.entropy import Entropy
+from bayesacq.losses.reading import read_loss
+
+# Of the avoidable risk, what all the doubt is priced at. So no more than that can be spent in vain.
+SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class ShareOfDoubt(ByReweighting):
+    """The fall in the targets' entropy, or variance, in the money of a small share of their risk.
+
+    Under a very large loss, a change of decision that is too rare to be drawn, or that needs many
+    purchases, still repays them. This gain is positive wherever a purchase tells anything.
+    """
+
+    doubt: TargetRisk
+
+    unit: ClassVar[str] = "money"
+
+    @classmethod
+    def of(cls, risk: TargetRisk) -> Self:
+        table = risk.fit.table
+        doubt = replace(risk, loss=Entropy() if table.classes else read_loss(1, table))
+        rate = SHARE * risk.avoidable_risk() / (doubt.avoidable_risk() or 1)
+        return cls(doubt.scaled(rate))
+
+    def target_risk(self, fit: Belief) -> TargetRisk:
+        return replace(self.doubt, fit=fit)
