@@ -29,19 +29,17 @@ class Whitened:
 
     def __init__(self, density: Density, gaussian: Gaussian) -> None:
         self._density, self._centre = density, gaussian.point
-        self._hyper_count = hyper_count = 0 if density.held else density.hyper_count
+        self._hyper_count = hyper_count = density.sampled_count
         self.size = hyper_count + len(gaussian.root)
         self._dtype = "f4" if self.size > SINGLE_PRECISION and density.takes_single else "f8"
         root, self._axes = gaussian.root, gaussian.root.astype(self._dtype)
         if not hyper_count:
             return
         # The search's covariance is rough, so its extremes are not believed.
-        self._spread = np.sqrt(np.diag(gaussian.hyper_covariance)).clip(0.02, 1.5)
-        nudge = 0.01
-        gradient = density(gaussian.point[None])[1][0, hyper_count:]
-        moved = [
-            density.curvature(gaussian.point + e) for e in nudge * np.eye(hyper_count, self.size)
-        ]
+        self._spread = np.sqrt(np.diag(gaussian.hyper_covariance)[:hyper_count]).clip(0.02, 1.5)
+        nudge, point = 0.01, gaussian.point
+        gradient = density(point[None])[1][0, density.hyper_count :]
+        moved = [density.curvature(point + e) for e in nudge * np.eye(hyper_count, len(point))]
         self._shift = np.array([(g - gradient) / nudge for g, _ in moved]) @ root.T @ root
         changes = np.array([root @ (h - gaussian.precision) @ root.T / nudge for _, h in moved])
         self._basis = np.linalg.eigh(np.tensordot(np.arange(1, hyper_count + 1), changes, 1))[1]
@@ -75,7 +73,7 @@ class Whitened:
             delta = delta * self._spread
             scale = np.exp(delta @ (-0.5 * self._stretch))
             offset = (offset.astype(self._dtype, copy=False) @ self._basis) * scale
-            points[:, :first] += delta
+            points[:, : self._hyper_count] += delta
             points[:, first:] += delta @ self._shift
         points[:, first:] += offset.astype(self._dtype, copy=False) @ self._axes
         return points, delta, scale, offset

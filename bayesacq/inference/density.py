@@ -70,6 +70,11 @@ class Density:
             if (family := family_of(rv))
         )
 
+    @property
+    def sampled_count(self) -> int:
+        """How many of the first hyperparameters may differ within a batch, and have a gradient."""
+        return 0 if self.held else self.hyper_count
+
     @cached_property
     def hierarchy(self) -> Hierarchy:
         """Without scales if the model holds them by design: they are then only hyperparameters."""

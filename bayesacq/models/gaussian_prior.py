@@ -24,9 +24,14 @@ class Conditioned(NamedTuple):
 
 
 class GaussianPriorDensity(ClosedFormDensity):
-    """A point is the logs of the hyperparameters, then the weights (output, term)."""
+    """A point is the logs of the hyperparameters, then the weights (output, term).
 
-    held = True
+    With a `sampled_count` of one, the first hyperparameter is a factor on the weights' deviation,
+    which needs no factorisation of its own. `condition` then takes it to be one, and the likelihood
+    gets its log as the last of `own`.
+    """
+
+    held, sampled_count = True, 0
 
     def __init__(
         self,
@@ -53,23 +58,29 @@ class GaussianPriorDensity(ClosedFormDensity):
         outputs, width = self._shape
         constant = outputs * (np.log(np.diag(root)).sum() - 0.5 * width * np.log(2 * np.pi))
         logp, gradient = np.empty(len(points)), np.zeros_like(points)
-        root, own = root.astype(points.dtype, copy=False), self._hyper.own(points[:1])
+        root, sampled = root.astype(points.dtype, copy=False), slice(self.sampled_count)
+        log_scale = points[:, sampled].sum(1)
         with np.errstate(all="ignore"):  # far out, where the density is zero
             for block in blocks(len(points), BLOCK // (outputs * likelihood.size)):
-                weights = self._weights(points[block])
+                weights, precision = self._weights(points[block]), np.exp(-2 * log_scale[block])
                 white = weights.reshape(-1, width) @ root.T
-                of_labels, slope, _ = likelihood(self._coefficients(weights), own)
-                logp[block] = of_labels - 0.5 * (white**2).reshape(len(weights), -1).sum(1)
-                slope = centred(slope[:-1].T, 1) - (white @ root).reshape(weights.shape)
+                squares = precision * (white**2).reshape(len(weights), -1).sum(1)
+                own = self._own(points[block])
+                of_labels, slope, in_own = likelihood(self._coefficients(weights), own)
+                logp[block] = of_labels - 0.5 * squares
+                pull = precision[:, None, None] * (white @ root).reshape(weights.shape)
+                slope = centred(slope[:-1].T, 1) - pull
                 gradient[block, self.hyper_count :] = slope.reshape(len(weights), -1)
-        logp += constant + self._hyper.log_prior(points[:1])[0]
+                gradient[block, sampled] = (in_own[sampled] + squares - outputs * width).T
+        of_hyper, in_hyper = self._hyper.log_prior(points)
+        logp += constant + of_hyper - outputs * width * log_scale
+        gradient[:, sampled] += in_hyper[:, sampled]
         return np.where(np.isfinite(logp), logp, -np.inf), gradient
 
     def curvature(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        root, likelihood = self._conditioned(point)
-        outputs, width = self._shape
+        (outputs, width), root = self._shape, self._root(point)
         coefficients = self._coefficients(self._weights(point[None]))[..., 0]
-        hessian = likelihood.hessian(coefficients, self._hyper.own(point[None]))
+        hessian = self._conditioned(point).likelihood.hessian(coefficients, self._own(point[None]))
         hessian = hessian.reshape(outputs, width + 1, outputs, width + 1)[:, :-1, :, :-1]
         precision = -centred(centred(hessian, 0), 2)
         precision[range(outputs), :, range(outputs)] += root.T @ root
@@ -97,10 +108,18 @@ class GaussianPriorDensity(ClosedFormDensity):
         return {name: values[0] for name, values in self.constrain(point[None]).items()}
 
     def _conditioned(self, point: np.ndarray) -> Conditioned:
-        key = point[: self.hyper_count].tobytes()
+        key = point[self.sampled_count : self.hyper_count].tobytes()
         if self._latest is None or self._latest[0] != key:
             self._latest = key, self.condition(self._hyper_at(point))
         return self._latest[1]
+
+    def _root(self, point: np.ndarray) -> np.ndarray:
+        return self._conditioned(point).root * np.exp(-point[: self.sampled_count].sum())
+
+    def _own(self, points: np.ndarray) -> np.ndarray:
+        if not self.sampled_count:
+            return self._hyper.own(points[:1])
+        return np.vstack([self._hyper.own(points), points[:, 0]])
 
     def _weights(self, points: np.ndarray) -> np.ndarray:
         return points[:, self.hyper_count :].reshape(len(points), *self._shape)

@@ -36,7 +36,7 @@ class _Kernels(NamedTuple):
     across: np.ndarray  # k = E k(x, Z)
     whitening: np.ndarray  # L⁻¹, with K = LLᵀ
     interpolation: np.ndarray  # T = k K⁻¹
-    variance: np.ndarray  # (point,), unexplained and summed over outputs
+    variance: np.ndarray  # (point,), unexplained and summed over outputs, at an amplitude of one
 
 
 class ProcessDensity(GaussianPriorDensity):
@@ -45,7 +45,7 @@ class ProcessDensity(GaussianPriorDensity):
     At each of a row's points, η ~ N(Tu, variance). A component's points are pooled into one normal.
     """
 
-    relearns = False
+    relearns, sampled_count = False, 1  # the amplitude, which is how strong the signal is
 
     def __init__(
         self,
@@ -69,21 +69,22 @@ class ProcessDensity(GaussianPriorDensity):
         means, unexplained = by_point.mean(2), self._pooled(kernels.variance)[..., None]
 
         def labels(mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray) -> Slopes:
-            total = unexplained.astype(mean.dtype)
-            if variance is None:
-                return self._labels(mean, total, own)._replace(variance=None)
-            return self._labels(mean, total + variance, own)
+            scaled = unexplained.astype(mean.dtype) * np.exp(2 * own[-1], dtype=mean.dtype)
+            slopes = self._labels(mean, scaled if variance is None else scaled + variance, own[:-1])
+            in_amplitude = 2 * (slopes.variance * scaled).sum((0, 1))[None]
+            in_variance = None if variance is None else slopes.variance
+            return slopes._replace(variance=in_variance, own=in_amplitude)
 
         roots = (by_point - means[:, :, None]) / np.sqrt(self._layout[2])
         design = {"means": means, "roots": roots, "pattern": np.arange(len(means))}
-        return Conditioned(kernels.whitening / hyper["amplitude"], LinearLikelihood(design, labels))
+        return Conditioned(kernels.whitening, LinearLikelihood(design, labels))
 
     def slopes(self, points: np.ndarray, counts: np.ndarray) -> list[Any]:
-        root, _ = self._conditioned(points[0])
+        root, square = self._root(points[0]), np.exp(2 * points[0, 0])
         scales, among, across, whitening, interpolation, variance = self._kernels
         outputs, width = self._shape
         inverse, vectors = whitening.T @ whitening, outputs * counts.sum()
-        prior_variance = summed_variance(outputs) * self._hyper_at(points[0])["amplitude"] ** 2
+        prior_variance = summed_variance(outputs) * square
 
         white = root @ self._scatter(points, counts) @ root.T
         in_among = 0.5 * whitening.T @ (white - vectors * np.eye(width)) @ whitening
@@ -100,13 +101,14 @@ class ProcessDensity(GaussianPriorDensity):
         in_scales += length_scale_gradient(
             in_across * (across - CONSTANT), *self._cells, inducing, scales
         )
-        in_amplitude = np.trace(white) - vectors * width + 2 * in_variance @ variance
+        in_amplitude = np.trace(white) - vectors * width + 2 * square * in_variance @ variance
         in_relevance = [-0.5 * in_scales] if "relevance" in self._hyper.entries else []
         return [in_amplitude, in_scales.sum(), *in_relevance, in_own]
 
     def _label_slopes(self, points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
         """Of the labels' log likelihood, in T, in each row's variance, and in the outcome's own."""
-        interpolation, variance = self._kernels.interpolation, self._kernels.variance
+        interpolation = self._kernels.interpolation
+        variance = self._kernels.variance * np.exp(2 * points[0, 0])
         (rows, width), outputs = interpolation.shape, self._shape[0]
         in_interpolation, in_variance = np.zeros((rows, width)), np.zeros(rows)
         own, in_own = self._hyper.own(points[:1]), np.zeros(self._hyper.n_own)
@@ -137,5 +139,5 @@ class ProcessDensity(GaussianPriorDensity):
         whitening = dtrtri(np.linalg.cholesky(among), lower=True)[0]
         terms = across @ whitening.T
         unexplained = 1 + CONSTANT - np.einsum("nm,nm->n", terms, terms)
-        variance = summed_variance(self._shape[0]) * hyper["amplitude"] ** 2 * unexplained
+        variance = summed_variance(self._shape[0]) * unexplained
         return _Kernels(scales, among, across, whitening, terms @ whitening, variance)

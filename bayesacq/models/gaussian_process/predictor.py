@@ -16,12 +16,12 @@ from bayesacq.outcomes.outcome import LinearOutput
 
 @dataclass(frozen=True, eq=False)
 class ProcessPredictor:
-    """Draws that share their hyperparameters share a basis. Under `Laplace`, all do."""
+    """Draws that share their length scales share a basis. Under `Laplace`, all do."""
 
     bases: list[KernelBasis]
     basis_of: np.ndarray  # (draw,)
     weights: np.ndarray  # (term, output, draw)
-    variances: np.ndarray  # (basis,): amplitude², summed over outputs
+    variances: np.ndarray  # (draw,): amplitude², summed over outputs
     posterior_draws: Mapping[str, np.ndarray]  # for the outcome's own parameters
 
     coupling = None
@@ -35,25 +35,27 @@ class ProcessPredictor:
         draws: Mapping[str, np.ndarray],
     ) -> "ProcessPredictor":
         """`scales` are the length scales (draw, feature)."""
-        hyper = np.column_stack([draws["amplitude"], scales])
-        is_new = np.append(True, (hyper[1:] != hyper[:-1]).any(1))
+        is_new = np.append(True, (scales[1:] != scales[:-1]).any(1))
         bases = [KernelBasis(rows.mixture, inducing, own) for own in scales[is_new]]
-        values = centred(draws["values"].reshape(len(hyper), -1, len(inducing)), 1)
+        values = centred(draws["values"].reshape(len(scales), -1, len(inducing)), 1)
         runs = np.split(values, np.flatnonzero(is_new)[1:])
         weights = [np.tensordot(b.whitening, run.T, 1) for b, run in zip(bases, runs)]
-        variances = summed_variance(values.shape[1]) * hyper[is_new, 0] ** 2
+        variances = summed_variance(values.shape[1]) * draws["amplitude"] ** 2
         return cls(bases, is_new.cumsum() - 1, np.dstack(weights).astype("f4"), variances, draws)
 
     def __call__(
         self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
     ) -> np.ndarray:
         moments, weights = predictor_moments(x, rows), self.weights[..., draws]
+        # A pickle of an earlier release has one for each basis.
+        by_basis = len(self.variances) == len(self.bases)
+        variances = self.variances[self.basis_of[draws] if by_basis else draws].astype("f4")
         used, basis_of = np.unique(self.basis_of[draws], return_inverse=True)
 
         def project(basis: int, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
             terms, unexplained = self.bases[basis].expand_moments(*moments)
             mean = np.tensordot(terms.astype("f4"), weights[..., chosen], 1)
-            return mean, (self.variances[basis] * unexplained[:, None]).astype("f4")
+            return mean, np.outer(unexplained.astype("f4"), variances[chosen])
 
         if len(used) == 1:
             mean, variance = project(used[0], slice(None))
