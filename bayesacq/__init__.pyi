@@ -3,6 +3,7 @@ from .analysis.comparison import compare as compare
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.explanation import explain as explain
 from .analysis.forecasting import forecast as forecast
+from .analysis.inference_data import to_arviz as to_arviz
 from .analysis.plots import plot_comparison as plot_comparison
 from .analysis.plots import plot_effects as plot_effects
 from .analysis.plots import plot_forecast as plot_forecast
@@ -52,6 +53,7 @@ from .models.gaussian_process.model import GaussianProcess as GaussianProcess
 from .models.joint_mixture.model import JointMixture as JointMixture
 from .models.marginal_logistic import MarginalLogistic as MarginalLogistic
 from .models.model import Model as Model
+from .models.no_signal import NoSignal as NoSignal
 from .outcomes.continuous import Continuous as Continuous
 from .outcomes.continuous import Positive as Positive
 from .outcomes.count import Count as Count

@@ -1,20 +1,16 @@
 """What `diagnose` asks of a study's model and ranking, with advice for each check that fails."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from bayesacq.analysis.leave_one_out import leave_one_out
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
 from bayesacq.inference.checks import Verdict
 from bayesacq.inference.laplace import Laplace
-from bayesacq.losses.entropy import Entropy
 from bayesacq.planning.ranking import rank
 from bayesacq.study.study import Study
 
@@ -26,6 +22,15 @@ SIGNIFICANCE = 0.01
 MIN_EFFECTIVE_DRAWS = 100
 MIN_SHARE_OF_BEST = 0.8
 MIN_SHARE_OF_MEMBERS_BEST = 0.4
+MIN_WEIGHT = 0.25  # of the heaviest member's: a lighter one's faults hardly move the average
+
+
+def heavy_members(study: Study) -> dict[str, Belief]:
+    """Those that read the features, and have a fair part of the weight of all that do."""
+    models, fits = study.parts.as_classifier.members, study.fit.weighted_members
+    names = [name for name in fits if name not in models or models[name].reads_features]
+    weights = study.fit.model_weights[names or list(fits)]
+    return {name: fits[name] for name in weights.index[weights >= MIN_WEIGHT * weights.max()]}
 
 
 def members(study: Study) -> Iterator[Verdict]:
@@ -33,7 +38,7 @@ def members(study: Study) -> Iterator[Verdict]:
     fit = study.fit
     if fit.first_member is fit:
         return
-    weighted, text = fit.weighted_members, repr(fit)
+    weighted, text = heavy_members(study), repr(fit)
     own_samplers, inference = study.parts.as_classifier.own_samplers, study.parts.inference
     if own_samplers and not isinstance(inference, Laplace):
         text += (
@@ -71,18 +76,10 @@ def members(study: Study) -> Iterator[Verdict]:
 
 
 def approximation(study: Study) -> Iterator[Verdict]:
-    return _of_members(study, lambda fit: fit.check_inference())
-
-
-def calibration(study: Study) -> Iterator[Verdict]:
-    return _of_members(study, partial(_calibration, study))
-
-
-def _of_members(study: Study, check: Callable[[Belief], Iterator[Verdict]]) -> Iterator[Verdict]:
     """One finding for each check, which fails if it does for any member that carries weight."""
     found: dict[str, list[Verdict]] = {}
-    for name, member in study.fit.weighted_members.items():
-        for finding in check(member):
+    for name, member in heavy_members(study).items():
+        for finding in member.check_inference():
             text = finding.text if member is study.fit else f"{name}: {finding.text}"
             found.setdefault(finding.check, []).append(finding._replace(text=text))
     for findings in found.values():
@@ -94,30 +91,6 @@ def _affordable(study: Study) -> pd.DataFrame:
     """The ranking, less what is free: such a purchase that gains anything is beyond doubt."""
     ranking, money = study.rank(), replace(study.state, pending=()).money
     return ranking[(ranking["price"] > 0) & (ranking["price"] <= money)]
-
-
-def _calibration(study: Study, fit: Belief) -> Iterator[Verdict]:
-    """Left out in turn, do the labels lose what the model expects: by your loss, and log loss?"""
-    loss = study.criterion.decision_loss(study.table)
-    rows = np.flatnonzero(fit.rows.known)
-    if len(rows) < 10:
-        yield Verdict("calibration", f"{len(rows)} labels are too few to judge.", None)
-        return
-    weights = study.criterion.weights_of(study.table.ids)
-    left_out = leave_one_out(fit, rows, np.random.default_rng(0))
-    own = left_out.score(loss, weights)
-    scores = [own, left_out.score(Entropy())] if study.table.classes else [own]
-    worst = min(scores, key=lambda score: score.p_value)
-    p_value, too_sure = min(worst.p_value * len(scores), 1), worst.made > worst.expected
-    log_loss = "".join(f" (log loss: {s.made:.3g} and {s.expected:.3g})" for s in scores[1:])
-    yield Verdict(
-        "calibration",
-        f"Left out in turn, {len(left_out.rows)} labelled rows lose {own.made:,.4g}, and the model "
-        f"expects {own.expected:,.4g}{log_loss}; p = {p_value:.2g}.",
-        p_value < SIGNIFICANCE,
-        f"The model is too {'sure' if too_sure else 'unsure'}, so risk and gains are off. Try a "
-        f"{'tighter' if too_sure else 'wider'} prior or another model.",
-    )
 
 
 def reweighting(study: Study) -> Iterator[Verdict]:
@@ -156,26 +129,4 @@ def top_pick(study: Study) -> Iterator[Verdict]:
         "price on average.",
         share < MIN_SHARE_OF_BEST,
         "Simulation noise decides the order. Use more `draws`.",
-    )
-
-
-def promises(study: Study) -> Iterator[Verdict]:
-    """If the model is right, each step's fall in risk is its promised gain plus a fair bet."""
-    if study.criterion.unit != "money":
-        yield Verdict("promises", "This criterion promises no money.", None)
-        return
-    steps = study.promises.to_numpy()
-    if len(steps) < 5:
-        yield Verdict("promises", "Fewer than five purchases have promised money so far.", None)
-        return
-    promised, removed = steps.sum(0)
-    error = np.sqrt(len(steps)) * (steps[:, 0] - steps[:, 1]).std(ddof=1)
-    yield Verdict(
-        "promises",
-        f"Purchases promised {promised:,.4g}; the stated risk fell by "
-        f"{removed:,.4g} ± {error:,.2g}.",
-        promised - removed > stats.t.isf(SIGNIFICANCE, len(steps) - 1) * error
-        and removed < promised / 2,
-        "Answers tell less than the model expects. Check the prior, the mixture "
-        "and the annotators' errors.",
     )

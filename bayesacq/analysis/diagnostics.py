@@ -6,18 +6,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bayesacq.analysis import annotator_check, checks, gap_checks
+from bayesacq.analysis import annotator_check, checks, gap_checks, label_checks
 from bayesacq.progress import tracked
 from bayesacq.study.study import Study
 
 CHECKS = (
     checks.members,
     checks.approximation,
-    checks.calibration,
+    label_checks.against_labels,
     gap_checks.mixture,
     checks.reweighting,
     checks.top_pick,
-    checks.promises,
     gap_checks.missingness,
     gap_checks.choice,
     annotator_check.annotators,
@@ -62,8 +61,9 @@ class Report:
 def diagnose(study: Study) -> Report:
     """Check the inference, the model, the ranking and the gaps. Each warning says what to do.
 
-    Of an average, it shows the weights, and checks every member that carries any. A table with
-    annotators has their stated errors checked against the true labels.
+    `calibration`, `signal` and `promises` hold each label against the prediction from before it
+    arrived. Of an average, it shows the weights, and checks the members that carry most. A table
+    with annotators has their stated errors checked against the true labels.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """What a budget will buy, and what it will save, before anything is spent."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,15 +11,17 @@ from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
 from bayesacq.analysis.forecast_result import Forecast, Origin
 from bayesacq.arguments import read_amount
+from bayesacq.beliefs.belief import Belief
+from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates, list_candidates
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.inference.laplace import Laplace
 from bayesacq.parallel import map_tasks, serial_blas
 from bayesacq.planning.futures import Future, Stage
-from bayesacq.planning.ranking import Ranking, rank
+from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import beyond_budget
-from bayesacq.progress import progress
+from bayesacq.progress import progress, tracked
 from bayesacq.study.state import ROUNDING_ALLOWANCE
 from bayesacq.study.study import Study
 from bayesacq.study.unused import withheld
@@ -41,8 +44,9 @@ def forecast(
 ) -> Forecast:
     """Play the study's own rule in futures that its posterior finds plausible. Nothing changes.
 
-    It is as right as the model: see `diagnose`. Purchases are made in growing rounds, under
-    `Laplace(256)` and with today's weights on the members of an average.
+    It is as right as the model: see `diagnose`. The futures differ in how strong the signal is, as
+    far as the labels leave that open. In each, the study buys in growing batches under
+    `Laplace(256)`, learns which of its models is right, and stops as it would.
 
     Parameters
     ----------
@@ -79,9 +83,7 @@ def forecast(
     if not len(price):
         raise ValueError("Nothing is for sale, so there is nothing to forecast.")
     with progress("Forecasting", futures, progressbar) as show:
-        with withheld():  # these settings are not the user's
-            fit = study.variant(inference=INFERENCE, criterion=criterion).fit
-        ranking = rank(criterion, fit, candidates, price, at_hand, rng)
+        fit, ranking = _start(study, criterion, at_hand, rng)
         ceilings, risk = Ceilings.of(study.table, candidates, futures), criterion.decision_risk(fit)
         tasks = zip(range(futures), _spread_draws(risk, futures, rng), rng.spawn(futures))
         played = []
@@ -106,6 +108,34 @@ def forecast(
         float(np.mean([one.stages[-1].is_short if one.stages else starts_short for one in played])),
         Origin(fingerprint(study), futures, dict(zip(goods, curve.bought)), curve.paid_mcse),
     )
+
+
+def expected_spend(study: Study, futures: int) -> float:
+    """What the study pays from now until it stops, on average; NaN unless its gains are money."""
+    criterion = study.criterion.by_reweighting() or study.criterion
+    if criterion.unit != "money":
+        return np.nan
+    rng = np.random.default_rng([study.parts.random_seed, futures])
+    money = replace(study.state, pending=()).money
+    fit, ranking = _start(study, criterion, money, rng)
+    risk = criterion.decision_risk(fit)
+
+    def paid(draw: int) -> float:
+        stages = Future.drawn(risk, draw, rng).play(ranking, money, rng)
+        return sum(pick.purchase.price for stage in stages for pick in stage.picks)
+
+    with serial_blas():
+        return float(np.mean(tracked("Forecasting", paid, _spread_draws(risk, futures, rng))))
+
+
+def _start(
+    study: Study, criterion: Criterion, money: float, rng: np.random.Generator
+) -> tuple[Belief, Ranking]:
+    """The fit that futures are drawn from, and the study's ranking, by which each begins."""
+    with withheld():  # these settings are not the user's
+        fit = study.variant(inference=INFERENCE, criterion=criterion).fit
+    ranking = rank(criterion, study.fit, *for_sale(study), money, rng)
+    return fit, resolved(ranking, fit, money, rng)
 
 
 def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayesacq.analysis.checks import SIGNIFICANCE
+from bayesacq.analysis.checks import SIGNIFICANCE, heavy_members
 from bayesacq.features.bases.basis import squared_distances
 from bayesacq.features.gaussian_mixture.factor_normal import MIN_FEATURES
 from bayesacq.inference.checks import Verdict
@@ -96,7 +96,7 @@ def choice(study: Study) -> Iterator[Verdict]:
     if not rows.chosen.any():
         return
     views = _listed(rows.coords["view"][at] for at in np.unique(rows.view_of[rows.chosen]))
-    biased = [name for name, fit in study.fit.weighted_members.items() if not fit.allows_for_choice]
+    biased = [name for name, fit in heavy_members(study).items() if not fit.allows_for_choice]
     x, strata = rows.by_stratum
     cells = {
         study.table.features[rows.encoder.column_of[at]]: x[:, at]

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesacq.analysis.forecasting import expected_spend
 from bayesacq.arguments import check_count
+from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.study.study import Study
 
 OWN_NAME = "current"
@@ -29,15 +31,22 @@ class VariantComparison:
     regret : DataFrame
         Following the row's top pick loses this share of the best gain per price, if the column's
         variant is right.
+    stopping : DataFrame
+        By variant: whether it `stops` now, its `next` purchase or else its `reason`, and what it
+        would `spend` from now until it stops, as a rough forecast. That needs gains in money.
     """
 
     gains: pd.DataFrame
     top: pd.DataFrame
     agreement: pd.DataFrame
     regret: pd.DataFrame
+    stopping: pd.DataFrame | None = None  # an older pickle has none
 
     def _sections(self) -> dict[str, pd.DataFrame]:
-        return {
+        stopping = self.stopping is not None and self.stopping[["stops", "spend"]].round(2)
+        return (
+            {} if stopping is False else {"Would it stop, or what would it spend": stopping}
+        ) | {
             "Top picks": self.top.map(repr),
             "Rank agreement": self.agreement.round(2),
             "Share lost by following the row, if the column is right": self.regret.round(2),
@@ -55,11 +64,12 @@ class VariantComparison:
 
 
 def compare_variants(
-    study: Study, variants: Mapping[str, Mapping[str, Any]], *, top: int = 5
+    study: Study, variants: Mapping[str, Mapping[str, Any]], *, top: int = 5, futures: int = 4
 ) -> VariantComparison:
     """Rank the study's table as it is, under the name "current", and under each variant.
 
-    A variant is the parts to swap: `compare_variants(study, {"nuts": {"inference": NUTS()}})`.
+    A variant is the parts to swap: `compare_variants(study, {"nuts": {"inference": NUTS()}})`,
+    or `{"sceptic": {"priors": {"ridge": prior}}}`. A spend is the mean of so many `futures`.
 
     Examples
     --------
@@ -68,6 +78,7 @@ def compare_variants(
     ['current', 'curved']
     """
     check_count("top", top, 1)
+    check_effort("futures", futures, 1, MAX_REPEATS)
     if OWN_NAME in variants:
         raise ValueError(f"{OWN_NAME!r} names the study itself. Give the variant another name.")
     studies = {OWN_NAME: study} | {name: study.variant(**parts) for name, parts in variants.items()}
@@ -87,4 +98,12 @@ def compare_variants(
         leaders.set_axis(leaders.index + 1),
         merit.corr("spearman"),
         regret.set_axis(list(studies)),
+        pd.DataFrame([_stopping(each, futures) for each in studies.values()], list(studies)),
     )
+
+
+def _stopping(study: Study, futures: int) -> dict[str, Any]:
+    trial = study.variant()  # since asking leaves a purchase pending
+    purchase, reason = trial.ask(), trial.stop_reason
+    spend = expected_spend(study, futures) if purchase else 0.0
+    return {"stops": purchase is None, "spend": spend, "next": purchase, "reason": reason}

@@ -111,15 +111,31 @@ class Reweighting:
                 )
         return Gains(gain.clip(0, ceiling), np.sqrt(variance))
 
+    def own_shares(self, candidates: Candidates) -> np.ndarray:
+        """Of each gain, the share that is in the decisions about the purchase's own rows."""
+        shares, whole = np.ones(len(candidates)), self.score(candidates).gain
+        for at in range(len(candidates)):
+            rows, gaps = candidates.extent(at)
+            confusion = candidates.offers[candidates.offer[at]].confusion
+            if confusion is not None or self._fit.informs_weights(rows).any():
+                own = self._rows(rows, gaps, confusion, self._sizes.summed(len(rows)), False)
+                shares[at] = own[0].sum() / whole[at] if whole[at] else 0
+        return shares.clip(0, 1)
+
     def _rows(
-        self, rows: np.ndarray, gaps: np.ndarray, confusion: np.ndarray | None, sizes: SampleSizes
+        self,
+        rows: np.ndarray,
+        gaps: np.ndarray,
+        confusion: np.ndarray | None,
+        sizes: SampleSizes,
+        teaches: bool = True,
     ) -> np.ndarray:
         """Gain and variance of buying each row's `gaps` and, with `confusion`, its label."""
         fit, result = self._fit, np.zeros((2, len(rows)))
         jobs, width = [], fit.width if confusion is not None or self._risk.loss.needs_nodes else 4
         if confusion is not None and confusion.ndim == 0 and confusion > 0:
             width *= MEASUREMENT_WIDTH
-        informs = fit.informs_weights(rows) | (confusion is not None)
+        informs = teaches & (fit.informs_weights(rows) | (confusion is not None))
         for wanted, how in self._passes(informs, self._is_target[rows], sizes):
             index = np.flatnonzero(wanted)
             values = how.sizes.values[0] * how.sizes.values[1] if gaps[index].any() else 1

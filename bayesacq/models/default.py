@@ -8,6 +8,7 @@ from bayesacq.models.gaussian_process.model import GaussianProcess
 from bayesacq.models.joint_mixture.model import JointMixture
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.model import Model
+from bayesacq.models.no_signal import NoSignal
 
 MAX_CLASSES = 5  # for the members that have many weights for each class
 MAX_FEATURES = 200  # for the joint mixture, and for a length scale of each feature's own
@@ -31,4 +32,4 @@ def default_model(table: Table) -> Average:
         and len(table.ids) >= max(MIN_ROWS_PER_LABEL * table.settled.sum(), 100)
     ):
         models.append(CoTraining(basis="graph"))
-    return Average(*models)
+    return Average(*models, NoSignal())

@@ -18,25 +18,33 @@ from bayesacq.parallel import blocks
 
 
 def to_datatree(fit: Any, log_prior: dict[str, np.ndarray]) -> Any:
-    """The posterior, and `label` in the rows where it is known: a number, or a position in `class`.
+    """The posterior of one model's parameters, and its `label_groups`."""
+    posterior, chains = fit.posterior, fit.posterior.chains
+    groups = {
+        "posterior": parameter_draws(fit, chains),
+        "log_prior": as_dataset(log_prior, chains),
+        **label_groups(fit, chains),
+    }
+    if posterior.diverging is not None:
+        groups["sample_stats"] = as_dataset({"diverging": posterior.diverging.ravel()}, chains)
+    return xr.DataTree.from_dict(groups)
+
+
+def label_groups(fit: Belief, chains: int) -> dict[str, xr.Dataset]:
+    """With `label` in the rows where it is known: a number, or a position in `class`.
 
     The pointwise likelihood is that of the fit's one prediction for each row, so that all
     models can be compared, whatever their graphs observe.
     """
-    rows, posterior = np.flatnonzero(fit.rows.known), fit.posterior
-    predictive, chains = fit.predict(fit.cases(rows)), posterior.chains
+    rows = np.flatnonzero(fit.rows.known)
+    predictive = fit.predict(fit.cases(rows))
     likelihood = predictive.likelihood(fit.rows.label_likelihood[rows]).astype(float)
     sampled = predictive.sample(np.random.default_rng(0))
-    groups = {
-        "posterior": parameter_draws(fit, chains),
-        "log_prior": _dataset(log_prior, chains),
+    return {
         "log_likelihood": label_draws(fit, rows, np.log(likelihood), chains),
         "posterior_predictive": label_draws(fit, rows, sampled, chains),
         "observed_data": observed_labels(fit, rows),
     }
-    if posterior.diverging is not None:
-        groups["sample_stats"] = _dataset({"diverging": posterior.diverging.ravel()}, chains)
-    return xr.DataTree.from_dict(groups)
 
 
 def parameter_draws(fit: Any, chains: int) -> xr.Dataset:
@@ -49,25 +57,25 @@ def parameter_draws(fit: Any, chains: int) -> xr.Dataset:
     # A slash would name a child of the tree.
     names = {dim: dim.replace("/", "_") for dim in model.coords} | getattr(fit, "idata_dims", {})
     dims = {name: model.named_vars_to_dims.get(name, ()) for name in draws}
-    dataset = _dataset(
+    dataset = as_dataset(
         draws,
         chains,
         {name: [names[d] for d in own] for name, own in dims.items() if own and None not in own},
-        {names[dim]: _storable(v) for dim, v in model.coords.items() if v is not None},
+        {names[dim]: storable(v) for dim, v in model.coords.items() if v is not None},
     )
     if fit.rows.n_classes == 2:
-        dataset.coords["favours"] = _storable(fit.table.classes)[1]
+        dataset.coords["favours"] = storable(fit.table.classes)[1]
     return dataset
 
 
 def label_draws(fit: Belief, rows: np.ndarray, values: np.ndarray, chains: int) -> xr.Dataset:
     """`values` (row, draw) as the variable `label`, by the ids of the rows at these positions."""
-    return _dataset({"label": values.T}, chains, {"label": ["row"]}, _row_coords(fit, rows))
+    return as_dataset({"label": values.T}, chains, {"label": ["row"]}, row_coords(fit, rows))
 
 
 def observed_labels(fit: Belief, rows: np.ndarray) -> xr.Dataset:
     labels = fit.rows.labels[rows].astype(int if fit.table.classes else float)
-    return xr.Dataset({"label": ("row", labels)}, _row_coords(fit, rows))
+    return xr.Dataset({"label": ("row", labels)}, row_coords(fit, rows))
 
 
 class LogPrior:
@@ -101,7 +109,7 @@ class LogPrior:
         return {name: np.concatenate(values) for name, values in zip(self._scaled, zip(*parts))}
 
 
-def _dataset(
+def as_dataset(
     draws: Mapping[str, np.ndarray],
     chains: int,
     dims: Mapping[str, list[str]] | None = None,
@@ -114,11 +122,11 @@ def _dataset(
     return az.dict_to_dataset({n: by_chain(v) for n, v in draws.items()}, dims=dims, coords=coords)
 
 
-def _row_coords(fit: Belief, rows: np.ndarray) -> dict[str, np.ndarray]:
-    return {"row": _storable(fit.table.ids[rows].to_flat_index())}
+def row_coords(fit: Belief, rows: np.ndarray) -> dict[str, np.ndarray]:
+    return {"row": storable(fit.table.ids[rows].to_flat_index())}
 
 
-def _storable(values: Any) -> np.ndarray:
+def storable(values: Any) -> np.ndarray:
     """netCDF holds numbers or text, not mixtures of them, dates with zones or tuples."""
     index = pd.Index(list(values), tupleize_cols=False)
     numeric = pd.api.types.is_numeric_dtype(index) and not pd.api.types.is_bool_dtype(index)

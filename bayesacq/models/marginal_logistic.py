@@ -1,7 +1,7 @@
 """Logistic regression with gaps integrated out (Williams, Liao and Carin)."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -25,7 +25,7 @@ from bayesacq.models.joint.tilt import tilt_of_linear
 from bayesacq.models.linear import LinearPredictor, linear_data, linear_output, logit_weights
 from bayesacq.models.linear_density import LinearDensity, LinearPriors, linear_priors
 from bayesacq.models.linear_likelihood import LinearLikelihood
-from bayesacq.models.model import changed
+from bayesacq.models.model import Model, changed
 from bayesacq.models.priors import (
     VAGUE_PRECISION,
     alignment_prior,
@@ -77,7 +77,7 @@ class MarginalLogistic(DeclaredModel):
     priors: Mapping[Any, Prior] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        keep_priors(self, "ridge", "alignment", "weights", "intercept")
+        keep_priors(self, *self.prior_names)
         if self.intercept is None:
             raise ValueError("`intercept` needs a prior; a narrow one holds it at zero.")
         if self.link not in SOFTENING:
@@ -95,6 +95,18 @@ class MarginalLogistic(DeclaredModel):
     @property
     def linear_columns(self) -> frozenset[Any]:
         return frozenset(self.priors or ())
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return "ridge", "alignment", "weights", "intercept"
+
+    @property
+    def takes_column_priors(self) -> bool:
+        return True
+
+    def with_priors(self, named: Mapping[str, Prior], by_column: Mapping[Any, Prior]) -> Model:
+        merged = {c: p for c, p in {**(self.priors or {}), **by_column}.items() if p is not None}
+        return Model.with_priors(replace(self, priors=merged or None), named, {})
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         (spectrum, axes), by_column = rows.mixture.principal_axes, {}

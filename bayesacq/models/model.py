@@ -1,11 +1,13 @@
 """The seam for models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
+from bayesacq.arguments import Prior
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
@@ -63,9 +65,17 @@ class Model(ABC):
     'JointMixture'
     """
 
+    prior_odds: ClassVar[float] = 1.0  # against other members of an average
+    reads_features: ClassVar[bool] = True
+
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def members(self) -> dict[str, "Model"]:
+        """Of an average, by name; of any other model, itself."""
+        return {self.name: self}
 
     @property
     def first_member(self) -> "Model":
@@ -91,6 +101,20 @@ class Model(ABC):
     def own_samplers(self) -> list[str]:
         """The names of its members that the study's `inference` does not fit."""
         return [] if self.takes_study_parts else [self.name]
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        """Of a dataclass, the arguments that are priors."""
+        return ()
+
+    @property
+    def takes_column_priors(self) -> bool:
+        return False
+
+    def with_priors(self, named: Mapping[str, Prior], by_column: Mapping[Any, Prior]) -> "Model":
+        """The same model, under those of these priors that it has a place for."""
+        own = {name: prior for name, prior in named.items() if name in self.prior_names}
+        return replace(self, **own) if own else self  # type: ignore[type-var]
 
     def unused_settings(self, table: Table) -> Iterator[str]:
         """A sentence for each argument that was given, but has no effect on this table."""

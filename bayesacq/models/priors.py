@@ -6,9 +6,9 @@ from bayesacq.inference.distribution import Distribution
 VAGUE_PRECISION = 1e-3
 
 # MarginalLogistic
-# Logits with a deviation under 0.3 one time in five, which is next to no signal, and over 8, which
-# is nearly separable, one time in fifteen.
-ridge_prior = Distribution("LogNormal", mu=0, sigma=2.8)
+# Logits with a deviation under 0.3 one time in four, which is next to no signal, and over 8, which
+# is nearly separable, one time in seventeen.
+ridge_prior = Distribution("LogNormal", mu=0.5, sigma=3)
 # Signal tends to follow the features' main axes, but need not.
 alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
 # Half of real tables lie beyond ±1.6.
@@ -27,6 +27,6 @@ shape_strength_prior = Distribution("LogNormal", mu=2.5, sigma=1)
 residual_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
 
 # GaussianProcess
-amplitude_prior = Distribution("LogNormal", mu=1.3, sigma=1.4)  # real tables lie from 1 to 60
+amplitude_prior = Distribution("LogNormal", mu=1.2, sigma=1.5)  # real tables lie from 1 to 60
 length_scale_prior = Distribution("LogNormal", mu=0.3, sigma=0.4)  # and mostly from 0.7 to 2.5
 relevance_prior = Distribution("LogNormal", mu=0, sigma=1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesacq.arguments import check_count, require
+from bayesacq.arguments import check_count, check_type, require
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
@@ -65,6 +65,26 @@ class Parts:
         check_count("random_seed", random_seed, 0)
         as_model(classifier)
         return cls(classifier, criterion, mixture, inference, kinds, int(random_seed))
+
+    def classifier_under(self, priors: Any, table: Table) -> Model:
+        """With these priors, by the name of a model's argument or of a feature."""
+        check_type("priors", priors, Mapping, "a mapping from a name to a prior")
+        model = self.as_classifier
+        columns = table.features if model.takes_column_priors else ()
+        if priors and not (model.prior_names or columns):
+            raise ValueError(f"{model.name} sets its own priors. Change them there.")
+        for name in priors:
+            if name in columns and name in model.prior_names:
+                raise ValueError(
+                    f"In `priors`, {name!r} is both a feature and a prior of the model. Give the "
+                    "variant a `classifier` instead, such as MarginalLogistic(priors=...)."
+                )
+            if name in table.features and not columns and name not in model.prior_names:
+                raise ValueError(
+                    f"Only MarginalLogistic takes a prior on a feature, as {name!r} is."
+                )
+            require(name, (*model.prior_names, *columns), "In `priors`,", "a prior or a feature")
+        return model.with_priors(priors, {c: prior for c, prior in priors.items() if c in columns})
 
     def check(self, table: Table, names: Collection[str]) -> None:
         """Raise a `ValueError` if one of these parts cannot work with the table and the others."""

@@ -149,10 +149,23 @@ class Study:
 
         For example `study.variant(inference=NUTS()).rank()`. Nothing is pending in it but what is
         already paid for.
+
+        `priors` keeps the models and swaps priors by name. One such as "ridge" or "amplitude" goes
+        to every member that has that argument. A feature's name is for its effect, as in
+        `MarginalLogistic(priors=)`, and goes to such members alone.
+
+        Examples
+        --------
+        >>> sceptic = study.variant(priors={"ridge": lambda name: pm.LogNormal(name, 3, 1)})
         """
-        budget = parts.pop("budget", self.budget)
+        budget, priors = parts.pop("budget", self.budget), parts.pop("priors", None)
+        parts = Parts.known(vars(self._parts) | parts)
+        if priors is not None:
+            parts["classifier"] = Parts.read(self.table, **parts).classifier_under(
+                priors, self.table
+            )
         with withheld():
-            other = Study(self.table, budget=budget, **Parts.known(vars(self._parts) | parts))
+            other = Study(self.table, budget=budget, **parts)
         owed = tuple(p for p in self._state.pending if self._state.owed & set(cells_of(p.purchase)))
         other._state = replace(self._state, budget=other.budget, pending=owed)
         other._unchecked = self._unchecked

@@ -25,6 +25,10 @@ DOUBTS = {
         "Tried on rows whose answer is known, a model was surer, or less sure, than it should "
         "be. The savings may be off."
     ),
+    "signal": (
+        "So far the measurements foretell the known answers no better than chance. Any saving "
+        "rests on the hope that they will."
+    ),
     "mixture": (
         "The guesses at what a measurement may show fit the data poorly. The value of "
         "measurements may be off."

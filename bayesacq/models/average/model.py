@@ -1,10 +1,10 @@
 """The user's choice of models to average, and the default one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bayesacq.arguments import read_amount
+from bayesacq.arguments import Prior, read_amount
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
@@ -28,7 +28,7 @@ class Average(Model):
         `fit.model`, `fit.idata` and `fit.precision` are those of the first. `fit.members` has all.
     trust : float
         The weights lean on the first model, as if it alone had predicted so many more labels:
-        its prior odds against each other model are 2 to this power.
+        its prior odds are multiplied by 2 to this power.
     min_labels : int
         With fewer labels, the first model has all the weight.
 
@@ -84,6 +84,18 @@ class Average(Model):
     @property
     def own_samplers(self) -> list[str]:
         return [name for model in self.members.values() for name in model.own_samplers]
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return tuple(name for model in self.members.values() for name in model.prior_names)
+
+    @property
+    def takes_column_priors(self) -> bool:
+        return any(model.takes_column_priors for model in self.members.values())
+
+    def with_priors(self, named: Mapping[str, Prior], by_column: Mapping[Any, Prior]) -> Model:
+        models = (model.with_priors(named, by_column) for model in self.members.values())
+        return Average(*models, trust=self.trust, min_labels=self.min_labels)
 
     def unused_settings(self, table: Table) -> Iterator[str]:
         if len(self.models) == 1 and (self.trust, self.min_labels) != (TRUST, MIN_LABELS):

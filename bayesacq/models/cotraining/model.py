@@ -71,7 +71,7 @@ class CoTraining(DeclaredModel):
     basis: str | None = None
 
     def __post_init__(self) -> None:
-        keep_priors(self, "ridge", "agreement", "graph")
+        keep_priors(self, *self.prior_names)
         if self.ridge_per not in RIDGE_DIMS:
             raise ValueError(f"`ridge_per` is one of {list(RIDGE_DIMS)}, not {self.ridge_per!r}.")
         if self.kernel_width is not None and not read_amount(self.kernel_width, "`kernel_width`"):
@@ -81,6 +81,10 @@ class CoTraining(DeclaredModel):
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         vars(self).update({"basis": "linear"} | stored)  # the only one that a pickle can omit
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return "ridge", "agreement", "graph"
 
     def check(self, table: Table) -> None:
         refuse_auxiliary(self, table)

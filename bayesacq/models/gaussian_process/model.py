@@ -68,10 +68,14 @@ class GaussianProcess(DeclaredModel):
     inducing: int = 64
 
     def __post_init__(self) -> None:
-        keep_priors(self, "amplitude", "length_scale", "relevance")
+        keep_priors(self, *self.prior_names)
         if self.amplitude is None or self.length_scale is None:
             raise ValueError("`amplitude` and `length_scale` need priors; a narrow one fixes each.")
         check_count("inducing", self.inducing, 2)
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return "amplitude", "length_scale", "relevance"
 
     def check(self, table: Table) -> None:
         check_label_scale(table)

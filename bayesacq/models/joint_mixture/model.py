@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from bayesacq.arguments import Prior, check_count
 from bayesacq.beliefs.encoded_table import EncodedTable
@@ -62,8 +63,10 @@ class JointMixture(Model):
     draws: int = 128
     inference: Inference | None = None
 
+    prior_odds: ClassVar[float] = 0.5  # with few labels, it is the best member on few real tables
+
     def __post_init__(self) -> None:
-        keep_priors(self, *Priors._fields)
+        keep_priors(self, *self.prior_names)
         if None in self._priors:
             raise ValueError("Each strength of JointMixture needs a prior; a narrow one fixes it.")
         if self.components is not None:
@@ -77,6 +80,10 @@ class JointMixture(Model):
     @property
     def takes_study_parts(self) -> bool:
         return False
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return Priors._fields
 
     def unused_settings(self, table: Table) -> Iterator[str]:
         if self.inference is not None and changed(self, "draws"):

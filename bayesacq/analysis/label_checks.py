@@ -1,0 +1,122 @@
+"""What `diagnose` asks of the labels, each held against the prediction from before it arrived."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+from bayesacq.analysis.checks import SIGNIFICANCE
+from bayesacq.analysis.prequential import Foretold, Tally, brief_fit, foretold
+from bayesacq.data.numerals import numeral
+from bayesacq.inference.checks import Verdict
+from bayesacq.losses.entropy import Entropy
+from bayesacq.losses.loss import Loss
+from bayesacq.study.study import Study
+
+MIN_LABELS, MIN_PROMISES = 10, 5
+# Jeffreys's least Bayes factor worth a mention. Fewer labels often miss it on a good table.
+LEAST_FACTOR, LABELS_FOR_SIGNAL = 3, 40
+
+
+def against_labels(study: Study) -> Iterator[Verdict]:
+    rng, labels = np.random.default_rng(study.parts.random_seed), int(study.fit.rows.known.sum())
+    runs = list(foretold(study, rng)) if labels >= MIN_LABELS else []
+    if runs:
+        yield _calibration(study, runs, rng)
+        yield _signal(runs, labels)
+    else:
+        for check in ("calibration", "signal"):
+            yield Verdict(check, f"{labels} labels are too few to judge.", None)
+    yield _promises(study, runs, rng)
+
+
+def _losses(study: Study) -> list[tuple[Loss, np.ndarray]]:
+    """The user's loss and, for classes, the log loss, which sees a fault sooner."""
+    table, criterion = study.table, study.criterion
+    own = criterion.decision_loss(table), criterion.weights_of(table.ids)
+    return [own, (Entropy(), np.ones(len(table.ids)))] if table.classes else [own]
+
+
+def _beside(tallies: list[Tally]) -> str:
+    own, *logs = tallies
+    in_log_loss = "".join(f" (log loss: {t.made:.3g} and {t.expected:.3g})" for t in logs)
+    return f"{own.made:,.4g}, and the model expected {own.expected:,.4g}{in_log_loss}"
+
+
+def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -> Verdict:
+    """Did the labels lose what the predictions expected?"""
+    tallies = [Tally.total([run.losses(*loss) for run in runs], rng) for loss in _losses(study)]
+    tail, side = min((tally.tail(side), side) for tally in tallies for side in (-1, 1))
+    p_value, too_sure = min(2 * tail * len(tallies), 1), side > 0
+    return Verdict(
+        "calibration",
+        f"Predicted before they arrived, {sum(len(run.rows) for run in runs)} labels lose "
+        f"{_beside(tallies)}; p = {p_value:.2g}.",
+        p_value < SIGNIFICANCE,
+        f"The model is too {'sure' if too_sure else 'unsure'}, so risk and gains are off. Try a "
+        f"{'tighter' if too_sure else 'wider'} prior or another model.",
+    )
+
+
+def _signal(runs: list[Foretold], labels: int) -> Verdict:
+    """Were the labels foretold better with their rows' features than without any?"""
+    log_factor = sum(
+        run.log_score(run.predicted) - run.log_score(run.predictive(run.fit, hidden=True))
+        for run in runs
+    )
+    factor = "over a million" if log_factor > np.log(1e6) else numeral(np.exp(log_factor), 2)
+    text = f"The features make the labels {factor} times as likely as they are without them."
+    if log_factor >= np.log(LEAST_FACTOR):
+        return Verdict("signal", text, False)
+    if labels < LABELS_FOR_SIGNAL:
+        return Verdict("signal", f"{text} So few cannot yet tell a signal from none.", None)
+    return Verdict(
+        "signal",
+        f"{text} They are as well explained by no signal.",
+        True,
+        "What a measurement gains then rests on the prior. Buy labels first, or none; and check "
+        "that the labels belong to these rows.",
+    )
+
+
+def _promises(study: Study, runs: list[Foretold], rng: np.random.Generator) -> Verdict:
+    """Did what the study buys save as much as it expected, where the label then arrived?
+
+    Answers that move the stated risk far less than promised fail it too, but cannot pass it.
+    """
+    if study.criterion.unit != "money":
+        return Verdict("promises", "This criterion promises no money.", None)
+    if len(steps := study.promises.to_numpy()) < MIN_PROMISES:
+        return Verdict("promises", "Fewer than five purchases have promised money so far.", None)
+    promised, removed = steps.sum(0)
+    error = np.sqrt(len(steps)) * (steps[:, 0] - steps[:, 1]).std(ddof=1)
+    text = f"Purchases promised {promised:,.4g}; the stated risk fell by {removed:,.4g}"
+    text += f" ± {error:,.2g}."
+    if promised - removed > max(stats.t.isf(SIGNIFICANCE, len(steps) - 1) * error, promised / 2):
+        advice = "Check the prior, the mixture and the annotators' errors."
+        return Verdict("promises", text, True, f"Answers tell less than expected. {advice}")
+    tallies = _savings(study, runs, rng)
+    if not any(tally.replicates.any() for tally in tallies):
+        return Verdict("promises", f"{text} No label has yet put that to the test.", None)
+    p_value = min(min(tally.tail(-1) for tally in tallies) * len(tallies), 1)
+    return Verdict(
+        "promises",
+        f"{text} By the labels, such purchases save {_beside(tallies)}; p = {p_value:.2g}.",
+        p_value < SIGNIFICANCE and any(tally.made < tally.expected / 2 for tally in tallies),
+        "The model overrates what it buys. Compare with a prior that expects less signal.",
+    )
+
+
+def _savings(study: Study, runs: list[Foretold], rng: np.random.Generator) -> list[Tally]:
+    """Over decisions made without the columns that the study buys, by the first table's fit."""
+    bought = {column for step in study.state.steps for column in step.pick.purchase.columns}
+    hidden = np.array([column in bought for column in study.table.features])
+    first = any(run.has_arrived for run in runs) and brief_fit(study, study.state.table_at(0))
+    without = [run.predictive((run.has_arrived and first) or run.fit, hidden) for run in runs]
+
+    def saving(loss: Loss, weights: np.ndarray) -> Tally:
+        pairs = zip(runs, without)
+        both = [(run.losses(loss, weights, by), run.losses(loss, weights)) for run, by in pairs]
+        return Tally.total([Tally(a.made - b.made, a[1] - b[1]) for a, b in both], rng)
+
+    return [saving(*loss) for loss in _losses(study)] if runs else []

@@ -1,0 +1,133 @@
+"""Each label beside what the study predicted before it arrived (Dawid, 1984).
+
+A label that was bought for being doubtful is a fair test of that prediction, as it is not of a
+leave-one-out prediction. Labels that the first table had count as arriving in a random order.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesacq.beliefs.belief import Belief, Cases
+from bayesacq.data.table import Table
+from bayesacq.losses.loss import Loss
+from bayesacq.models.evidence import FEWEST_LABELS, INFERENCE
+from bayesacq.outcomes.outcome import Predictive
+from bayesacq.study.study import Study
+
+SHARES = (1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the labels, at which the study is fitted again
+MAX_ROWS = 400  # that one fit is judged on
+REPLICATES = 4000
+
+
+class Tally(NamedTuple):
+    """A sum over rows: for their labels, and for labels drawn from the predictions."""
+
+    made: float
+    replicates: np.ndarray
+
+    @classmethod
+    def total(cls, parts: Sequence["Tally"], rng: np.random.Generator) -> "Tally":
+        replicates = np.sum([rng.choice(part.replicates, REPLICATES) for part in parts], 0)
+        return cls(sum(part.made for part in parts), replicates)
+
+    @property
+    def expected(self) -> float:
+        return float(self.replicates.mean())
+
+    def tail(self, side: int) -> float:
+        """The chance of a sum at least as high (side 1) or as low (−1)."""
+        beyond = (side * (self.replicates - self.made) > 0) | np.isclose(self.replicates, self.made)
+        return (beyond.sum() + 1) / (len(beyond) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Foretold:
+    """Some rows, and a fit from before any of their labels arrived."""
+
+    fit: Belief
+    table: Table  # today's
+    rows: np.ndarray
+    is_unknown: np.ndarray  # (row, column): the cells that arrived after the row's label
+    balance: np.ndarray  # (row,): as `EncodedTable.balance`
+    has_arrived: bool  # or else the first table had the first of these labels
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.table.columns[self.table.label].values[self.rows]
+
+    def predictive(self, fit: Belief, hidden: np.ndarray | bool = False) -> Predictive:
+        """By this fit, without the `hidden` columns, and given what annotators had said."""
+        encoder = fit.rows.encoder
+        x = encoder.encode(self.table.columns)[self.rows]
+        x[(self.is_unknown | hidden)[:, encoder.column_of]] = np.nan
+        predicted = fit.predict(Cases(x, fit.rows.covariates, self.rows))
+        return predicted.given(fit.rows.label_likelihood[self.rows])
+
+    @cached_property
+    def predicted(self) -> Predictive:
+        return self.predictive(self.fit)
+
+    def losses(self, loss: Loss, weights: np.ndarray, by: Predictive | None = None) -> Tally:
+        """Of the decisions that are best under `by`, or else under the fit's own predictions.
+
+        A replicate takes all its labels from one draw, so it has the doubt that the rows share.
+        """
+        mean = loss.statistics(by or self.predicted).mean(-1, dtype=float)
+        mean, weights = mean / loss.chance(mean), weights[self.rows] * self.balance
+        made, *drawn = (
+            weights @ loss.incurred(mean, labels, self.table)
+            for labels in (self.labels, *self._drawn.T)
+        )
+        return Tally(made, np.array(drawn))
+
+    def log_score(self, predictive: Predictive) -> float:
+        said = self.fit.rows.outcome.evidence(self.table)[self.rows]
+        return float(self.balance @ np.log(predictive.likelihood(said).mean(1, dtype=float)))
+
+    @cached_property
+    def _drawn(self) -> np.ndarray:
+        return self.predicted.sample(np.random.default_rng(self.rows))
+
+
+def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
+    """The labels in the order of their arrival, in a few runs, but for the very first."""
+    table, rows, arrived = study.table, study.fit.rows, _arrival_versions(study)
+    order = rng.permutation(rows.training[rows.known[rows.training]])
+    order = order[np.argsort(arrived[order, -1], kind="stable")]
+    is_unknown = arrived[:, :-1] > arrived[:, -1:]
+    then = np.where(is_unknown[:, rows.encoder.column_of], np.nan, rows.x)
+    balance, at_hand = replace(rows, x=then).balance, int((arrived[order, -1] == 0).sum())
+    edges = {at_hand, len(order), *(int(share * len(order)) for share in SHARES)}
+    for start, end in pairwise(sorted(edge for edge in edges if edge >= FEWEST_LABELS)):
+        before = study.state.table_at(max(arrived[order[start], -1] - 1, 0))
+        later = dict.fromkeys((row, table.label) for row in table.ids[order[start:]])
+        if (fit := brief_fit(study, before.with_cells(later))) is not None:
+            at = order[start:end][:MAX_ROWS]
+            yield Foretold(fit, table, at, is_unknown[at], balance[at], start >= at_hand)
+
+
+def brief_fit(study: Study, table: Table) -> Belief | None:
+    """The study's models on an earlier table; None if that has too few labels for them."""
+    with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
+        try:
+            return Study(table, **vars(study.parts) | {"inference": INFERENCE}).fit
+        except ValueError:
+            return None
+
+
+def _arrival_versions(study: Study) -> np.ndarray:
+    """Of each cell, shaped (row, the features and then the label); 0 if it was always there."""
+    table = study.table
+    place = {name: at for at, name in enumerate((*table.features, table.label))}
+    latest = {cell: each.version for each in study.state.arrivals for cell in each.cells}
+    cells = [cell for cell in latest if cell[1] in place]
+    versions = np.zeros((len(table.ids), len(place)), int)
+    at = table.locate(row for row, _ in cells), [place[name] for _, name in cells]
+    versions[at] = [latest[cell] for cell in cells]
+    return versions
