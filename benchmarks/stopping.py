@@ -1,64 +1,105 @@
-"""When it stops by itself."""
+"""The study's own stop, beside the best fixed one in hindsight and two rules that ignore prices.
+
+Those are the best that Pullar-Strecker and others (2021) found: stabilising predictions (Bloodgood
+and Vijay-Shanker, 2009) and classification change (Zhu and others, 2008).
+"""
 
 import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import CRITERIA, interval, play, ratio
+from benchmarks.harness import ratios
+from benchmarks.honest_money import HELD_OUT, TUNING
 
-PRICE_LEVELS = (0.5, 1, 3)  # times the standard prices
+TABLES = (*TUNING[1:5], *HELD_OUT[1:5])
+PRICES = (10, 1, 0.1)  # times the standard ones
+BATCH, KAPPA, MODELS = 10, 0.99, 3  # as those authors set the rules
+RULES = ("stabilising predictions", "classification change")
+FURTHER = 1.25  # times the last own stop's spend, which hindsight gets to see at least
 
 
-def run_stop(bench, table, prices, seed):
+def kappa(one, other):
+    """Cohen's, for two classes. Predictions that are all alike agree in full."""
+    chance = one.mean() * other.mean() + (1 - one.mean()) * (1 - other.mean())
+    return 1.0 if chance == 1 else ((one == other).mean() - chance) / (1 - chance)
+
+
+def rules_that_stop(decisions):
+    """From the targets' decisions after each batch so far."""
+    agreement = [kappa(*decisions[at - 1 : at + 1]) for at in range(1, len(decisions))]
+    is_stable = len(agreement) >= MODELS - 1 and np.mean(agreement[1 - MODELS :]) >= KAPPA
+    return [rule for rule, stops in zip(RULES, (is_stable, agreement[-1:] == [1])) if stops]
+
+
+def run(bench, table, seed):
+    """One path serves all prices, since a common factor on them leaves the order as it is.
+
+    The study buys until it stops at the highest prices, goes on at the next, and so on.
+    """
     known = bench.load(table)
-    on = known.replay(seed, label_price=0.2 * prices, view_price=0.05 * prices)
-    study = ba.Study(on, random_seed=seed)
-    path = ba.simulate(study, known.truth, steps=3 if bench.quick else None, progressbar=False)
-    stop = path.iloc[-1]
-    # Hindsight needs to see what going on would have brought: twice as much, and more.
-    further = study.variant(
-        criterion=CRITERIA["risk reduction"], budget=2 * stop["spent"] + 2 * prices
-    )
-    beyond = ba.simulate(further, known.truth, steps=3 if bench.quick else None, progressbar=False)
-    everything = ba.Study(on, criterion=ba.Random(), random_seed=seed)
-    price_of_all = everything.rank().query("gain > 0")["price"].sum()
-    full = known.truth.loc[on.ids].copy()
-    full[known.label] = full[known.label].where(~on.ids.isin(on.targets))
-    full = ba.Table(full, label=known.label, views=known.views)
-    errors_with_all = play(full, known.truth, ba.Random(), seed)["errors"].iloc[0]
+    study = ba.Study(known.replay(seed), random_seed=seed)
+    truth = (known.truth.loc[study.table.targets, known.label] == study.table.classes[1]).to_numpy()
+    path, decisions, stops = [], [], {}
+
+    def note():
+        decided = study.decide().loc[study.table.targets, "decision"] == study.table.classes[1]
+        if len(path) % BATCH == 0:
+            decisions.append(decided.to_numpy())
+            for rule in rules_that_stop(decisions):
+                stops.setdefault(rule, len(path))
+        path.append((study.spent, (decided.to_numpy() != truth).sum()))
+
+    def buy():
+        if (bench.quick and len(path) > 2) or (purchase := study.ask()) is None:
+            return False
+        study.tell(purchase, known.truth.loc[list(purchase.rows), list(purchase.columns)])
+        note()
+        return True
+
+    note()
+    undecided = []
+    for prices in PRICES:
+        study = study.variant(criterion=ba.RiskReduction(1 / prices))
+        while buy():
+            pass
+        stops[str(prices)] = len(path) - 1
+        undecided.append("undecided" in (study.stop_reason or ""))
+    far = FURTHER * study.spent + 2
+    study = study.variant(criterion=ba.RiskReduction(1e6), budget=1e3)
+    while (study.spent < far or not set(RULES) <= set(stops)) and buy():
+        pass
     return {
-        "spent": stop["spent"],
-        "own stop": stop["spent"] + stop["errors"],
-        "nothing": path["errors"].iloc[0],
-        "everything": price_of_all + errors_with_all,
-        "path": pd.concat([path, beyond.iloc[1:]])[["spent", "errors"]].to_numpy(),
+        "path": path,
+        "stops": dict.fromkeys(RULES, len(path) - 1) | stops,
+        "undecided": undecided,
     }
+
+
+def totals(runs, prices):
+    """Price plus loss for one table's runs. The best fixed stop is one spend for all its seeds."""
+    paths = [np.array(path) * [prices, 1] for path in runs["path"]]
+    spends = np.linspace(0, max(path[-1, 0] for path in paths), 400)
+    fixed = np.array([p[np.searchsorted(p[:, 0], spends + 1e-9) - 1].sum(1) for p in paths])
+    at = {
+        name: [path[stops[key]] for path, stops in zip(paths, runs["stops"])]
+        for name, key in {"ours": str(prices), **dict(zip(RULES, RULES))}.items()
+    }
+    return runs[["table", "seed"]].assign(
+        prices=f"× {prices}",
+        spent=np.array(at["ours"])[:, 0],
+        **{name: np.sum(points, 1) for name, points in at.items()},
+        **{"best fixed": fixed[:, fixed.mean(0).argmin()], "nothing": fixed[:, 0]},
+        undecided=[each[PRICES.index(prices)] for each in runs["undecided"]],
+    )
 
 
 def stopping(bench):
-    tables = bench.available("heart", "breast cancer")
-    levels = PRICE_LEVELS[-1:] if bench.quick else PRICE_LEVELS
-    runs = bench.grid(run_stop, table=tables, prices=levels, seed=bench.seed_range(20))
-
-    def summarise(group):
-        """The best fixed point is the one spend that does best on average over the seeds."""
-        paths = [np.array(path) for path in group["path"]]
-        spends = np.linspace(0, max(path[-1, 0] for path in paths), 200)
-        totals = np.array([p[np.searchsorted(p[:, 0], spends + 1e-6) - 1].sum(1) for p in paths])
-        best, own = totals[:, totals.mean(0).argmin()], group["own stop"]
-        return pd.Series(
-            {
-                "spent": f"{group['spent'].mean():.1f}",
-                "spent + errors": f"{own.mean():.1f}",
-                "best fixed stop": f"{best.mean():.1f}",
-                "ours ÷ it": ratio(own, best),
-                "nothing − ours": interval(group["nothing"] - own),
-                "everything − ours": interval(group["everything"] - own),
-            }
-        )
-
-    return {
-        "Money spent plus errors left": runs.groupby(["table", "prices"], sort=False).apply(
-            summarise
-        )
-    }
+    runs = bench.grid(run, table=bench.available(*TABLES), seed=bench.seed_range(10))
+    by_table = runs.groupby("table", sort=False)
+    runs = pd.concat([totals(own, prices) for prices in PRICES for _, own in by_table])
+    sets = np.where(runs["table"].isin(TUNING), "tuning", "held out")
+    groups = runs["prices"], runs["table"], sets, "all"
+    runs = pd.concat([runs.assign(over=group) for group in groups])
+    means = runs.groupby("over", sort=False)[["spent", "ours", "nothing", "undecided"]].mean()
+    quotients = {f"ours ÷ {name}": ("ours", name) for name in ("best fixed", *RULES)}
+    return {"Money spent plus errors left": means.round(2).join(ratios(runs, "over", quotients))}

@@ -81,7 +81,8 @@ def compare_variants(
     check_effort("futures", futures, 1, MAX_REPEATS)
     if OWN_NAME in variants:
         raise ValueError(f"{OWN_NAME!r} names the study itself. Give the variant another name.")
-    studies = {OWN_NAME: study} | {name: study.variant(**parts) for name, parts in variants.items()}
+    # The study too is copied, since to ask leaves a purchase pending.
+    studies = {name: study.variant(**parts) for name, parts in {OWN_NAME: {}, **variants}.items()}
     rankings = {name: each.rank() for name, each in studies.items()}
     if any(ranking.empty for ranking in rankings.values()):
         raise ValueError("Nothing is for sale, so there are no rankings to compare.")
@@ -103,7 +104,6 @@ def compare_variants(
 
 
 def _stopping(study: Study, futures: int) -> dict[str, Any]:
-    trial = study.variant()  # since asking leaves a purchase pending
-    purchase, reason = trial.ask(), trial.stop_reason
+    purchase, reason = study.ask(), study.stop_reason
     spend = expected_spend(study, futures) if purchase else 0.0
     return {"stops": purchase is None, "spend": spend, "next": purchase, "reason": reason}

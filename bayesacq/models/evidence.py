@@ -64,19 +64,22 @@ class Evidence:
     def fit(self) -> Belief:
         return self.fits[len(self.order)]
 
-    def log(self, x: np.ndarray) -> float:
-        """With the features taken from `x` (copy, row, feature), which may have more gaps."""
-        rows, total = self.fit.rows, 0.0
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        """A term of the log evidence for each few labels.
+
+        The features are taken from `x` (copy, row, feature), which may have more gaps.
+        """
+        rows, terms = self.fit.rows, [np.empty(0)]
         for more, fewer in pairwise(self.fits):
             at = self.order[fewer:more][:MAX_JUDGED]
             # Unbalanced, a model would gain by taking being measured for a sign of the label.
-            counts, said = rows.balance[at] / len(x), rows.label_likelihood[at]
+            counts, said = rows.balance[at, None] / len(x), rows.label_likelihood[at]
             before, after = (
-                sum(counts @ _log_likelihood(self.fits[size], at, own[at], said) for own in x)
+                counts * sum(_log_likelihood(self.fits[size], at, own[at], said) for own in x)
                 for size in (fewer, more)
             )
-            total += _log_mean_exp(before / 2) - _log_mean_exp(-after / 2)
-        return total
+            terms.append(_log_means(before / 2) - _log_means(-after / 2))
+        return np.concatenate(terms)
 
 
 def log_evidence_since(fit: Belief, rows: EncodedTable) -> float:
@@ -92,8 +95,7 @@ def log_evidence_since(fit: Belief, rows: EncodedTable) -> float:
     before, after = (
         _log_likelihood(fit, at, each.x[at], each.label_likelihood[at]) for each in (then, rows)
     )
-    factors = after - before * then.labelled[at, None]
-    return sum(map(_log_mean_exp, np.add.reduceat(factors, range(0, len(at), TOGETHER))))
+    return float(_log_means(after - before * then.labelled[at, None]).sum())
 
 
 def _log_likelihood(fit: Belief, at: np.ndarray, x: np.ndarray, said: np.ndarray) -> np.ndarray:
@@ -102,5 +104,7 @@ def _log_likelihood(fit: Belief, at: np.ndarray, x: np.ndarray, said: np.ndarray
     return np.log(likelihood.astype(float) + LEAST_LIKELIHOOD)
 
 
-def _log_mean_exp(values: np.ndarray) -> float:
-    return float(logsumexp(values) - np.log(np.size(values)))
+def _log_means(logs: np.ndarray) -> np.ndarray:
+    """From logs (row, draw): the log of the mean over draws of the product of each few rows."""
+    products = np.add.reduceat(logs, range(0, len(logs), TOGETHER))
+    return logsumexp(products, 1) - np.log(logs.shape[1])

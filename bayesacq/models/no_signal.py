@@ -30,8 +30,6 @@ class NoSignal(Model):
     True
     """
 
-    # A third of the default's prior. With half of that, coin flips are chased one time in ten.
-    prior_odds: ClassVar[float] = 1.75
     reads_features: ClassVar[bool] = False
 
     def check(self, table: Table) -> None:

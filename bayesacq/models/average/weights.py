@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.models.evidence import Evidence, log_evidence_since
@@ -14,6 +14,7 @@ from bayesacq.parallel import serial_blas
 from bayesacq.progress import tracked
 
 NEGLIGIBLE = 0.01  # a weight that is not worth a fit; its evidence is still followed
+BOOTSTRAPS = 2000
 MORE_GAPS = 0.25  # a smaller excess in a view's share of gaps can be the chance of 16 rows
 COPIES, COPIED_ROWS = 4, 1500  # of the labelled rows, each with other cells hidden
 
@@ -36,11 +37,18 @@ class Weighing:
         self._log_prior += np.log([model.prior_odds for model in models.values()])
 
     def at_reference(self, gaps: np.ndarray) -> np.ndarray:
-        """Log weights, for predicting rows whose gaps are like `gaps` (row, feature)."""
+        """Log weights, for predicting rows whose gaps are like `gaps` (row, feature).
+
+        They are averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023). Where no
+        member is true, the plain posterior is sure of whichever is ahead by chance.
+        """
         first = self._members[0][1]
-        x = hidden_like(first.reference_rows, gaps, np.random.default_rng(first.random_seed))
+        rng = np.random.default_rng(first.random_seed)
+        x = hidden_like(first.reference_rows, gaps, rng)
         with serial_blas():
-            return self._log_prior + [evidence.log(x) for evidence in self._evidence]
+            terms = np.column_stack([evidence.terms(x) for evidence in self._evidence])
+        counts = len(terms) * rng.dirichlet(np.ones(len(terms)), BOOTSTRAPS)
+        return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
 
     def since(self, rows: EncodedTable) -> np.ndarray:
         """What these later rows add to the log weights."""
