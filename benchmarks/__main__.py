@@ -16,6 +16,8 @@ from benchmarks.workers import Workers
 
 BENCHMARKS = {
     "replay": "replay.standard",
+    "promises": "honest_money.promises",
+    "hundred-labels": "honest_money.hundred_labels",
     "training-only": "replay.training_only",
     "own-prior": "own_prior.by_strength",
     "log-loss": "log_loss.by_table",
@@ -31,7 +33,8 @@ BENCHMARKS = {
     "numbers": "regression.replay",
     "number-peers": "regression.labels_only",
     "number-speed": "regression.steps",
-    "forecast": "budgets.real_tables",
+    "forecast": "honest_money.forecasts",
+    "best-budget": "budgets.real_tables",
     "forecast-own-model": "budgets.own_model",
     "against-release": "against_release.all_four",
     "speed": "speed.steps",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import LEFT_OUT, ratio
+from benchmarks.harness import ratio
 from benchmarks.regression import replay_of
 from benchmarks.tables import Known
 
@@ -82,14 +82,7 @@ def by_table(groups):
 def real_tables(bench):
     runs = bench.grid(run, table=bench.available(*TABLES), seed=bench.seed_range(5))
     frame = by_table([*runs.groupby("table", sort=False), ("together", runs)])
-    share = frame.at["together", "forecast ÷ saved"]
-    verdict = f"it forecasts {share} times the saving that is then made"
-    if share == LEFT_OUT:
-        verdict = "the saving made is too uncertain to judge the forecast by"
-    return {
-        "Forecasts": frame,
-        "headline": f"Over {runs['table'].nunique()} real tables, {verdict}.",
-    }
+    return {"Forecasts": frame}
 
 
 def own_model(bench):

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import minimize_scalar
 from scipy.special import entr
 
 import bayesacq as ba
 from bayesacq.analysis.checks import members
 from bayesacq.beliefs.fantasy import answer_refits
 from bayesacq.features.bases.kernel import expected_kernel
-from bayesacq.models.average.stacking import hidden_like, stack
+from bayesacq.models.average.weights import hidden_like
 from tests.tables import gains, hide, known, measured, study, table
 
 
@@ -19,20 +18,14 @@ def ring(rows=300):
     return truth.assign(y=np.where(truth["a1"] ** 2 + truth["b1"] ** 2 > 2, "yes", "no"))
 
 
-def test_stacking_finds_the_best_mixture():
-    likelihood = np.random.default_rng(0).random((200, 2))
-    best = minimize_scalar(
-        lambda w: -np.log(likelihood @ [w, 1 - w]).sum() - 3 * np.log(w), bounds=(0, 1)
-    )
-    assert stack(likelihood, np.ones(200), np.array([3, 0]))[0] == pytest.approx(best.x, abs=1e-3)
-
-
 def test_labelled_rows_get_as_many_gaps_as_the_targets_have():
     rows = study(table(hide(known(600), 400, hidden=0.3))).fit.rows
     rng = np.random.default_rng(0)
     for share in (0.3, 0.8):
         gaps = (rng.random((500, 2)) < share)[:, rows.view_of]
-        assert np.isnan(hidden_like(rows, gaps, rng)[1]).mean() == pytest.approx(share, abs=0.04)
+        assert np.isnan(hidden_like(rows, gaps, rng)[:, rows.labelled]).mean() == pytest.approx(
+            share, abs=0.04
+        )
 
 
 def test_the_weights_follow_the_data():

@@ -65,7 +65,6 @@ class Model(ABC):
     'JointMixture'
     """
 
-    prior_odds: ClassVar[float] = 1.0  # against other members of an average
     reads_features: ClassVar[bool] = True
 
     @property

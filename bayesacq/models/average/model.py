@@ -28,7 +28,7 @@ class Average(Model):
         `fit.model`, `fit.idata` and `fit.precision` are those of the first. `fit.members` has all.
     trust : float
         The weights lean on the first model, as if it alone had predicted so many more labels:
-        its prior odds are multiplied by 2 to this power.
+        its prior odds against each other model are 2 to this power.
     min_labels : int
         With fewer labels, the first model has all the weight.
 

@@ -34,13 +34,12 @@ class Weighing:
         self._members = [(models[name], fitter) for name, fitter in fitters.items()]
         # A label that is foretold for certain, and not at even odds, is a factor of two.
         self._log_prior = trust * np.log(2) * np.eye(len(models))[0]
-        self._log_prior += np.log([model.prior_odds for model in models.values()])
 
     def at_reference(self, gaps: np.ndarray) -> np.ndarray:
         """Log weights, for predicting rows whose gaps are like `gaps` (row, feature).
 
-        They are averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023). Where no
-        member is true, the plain posterior is sure of whichever is ahead by chance.
+        They are averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023). Where
+        no member is true, the plain posterior is sure of whichever is ahead by chance.
         """
         first = self._members[0][1]
         rng = np.random.default_rng(first.random_seed)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 from bayesacq.arguments import Prior, check_count
 from bayesacq.beliefs.encoded_table import EncodedTable
@@ -62,8 +61,6 @@ class JointMixture(Model):
     residual: Prior = residual_prior
     draws: int = 128
     inference: Inference | None = None
-
-    prior_odds: ClassVar[float] = 0.5  # with few labels, it is the best member on few real tables
 
     def __post_init__(self) -> None:
         keep_priors(self, *self.prior_names)
