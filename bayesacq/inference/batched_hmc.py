@@ -1,6 +1,7 @@
 """Moves Laplace draws to the exact posterior: many short Hamiltonian chains, all at once."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,8 @@ MAX_LEAPS = 10
 LONGEST_LEAP = 0.7
 TARGET_ACCEPTANCE = 0.75
 MAX_MATCHING_ROUNDS = 12
+MIN_SPREAD_TO_RESCALE = 0.4  # of a log scale; within less, Hamiltonian moves do as well
+RESCALINGS, RESCALING_ACCEPTANCE = 2, 0.45
 
 
 class Whitened:
@@ -64,6 +67,26 @@ class Whitened:
         in_z = (along_axes * scale).astype(self._dtype, copy=False) @ self._basis.T
         return logp + delta @ log_volume, np.hstack([in_delta * self._spread, in_z])
 
+    @property
+    def can_rescale(self) -> bool:
+        """Whether the first hyperparameter sets the weights' scale, and leaves it in much doubt."""
+        return bool(self._density.scale_power and self._spread[0] > MIN_SPREAD_TO_RESCALE)
+
+    def rescaled(self, position: np.ndarray, log_factor: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The positions with their weights and that scale multiplied, and the log Jacobian."""
+        points, delta, *_ = self._map(position)
+        first, step = self._density.hyper_count, self._density.scale_power * log_factor
+        delta[:, 0] += step
+        weights = points[:, first:] * np.exp(log_factor)[:, None]
+        offset = (weights - self._centre[first:] - delta @ self._shift) @ self._inverse_axes
+        z = (offset * np.exp(delta @ (0.5 * self._stretch))) @ self._basis.T
+        log_jacobian = log_factor * weights.shape[1] + 0.5 * step * self._stretch[0].sum()
+        return np.hstack([delta / self._spread, z]), log_jacobian
+
+    @cached_property
+    def _inverse_axes(self) -> np.ndarray:
+        return np.linalg.inv(self._axes.astype(float))
+
     def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
         first, scale = self._density.hyper_count, np.ones(1)
         delta, offset = position[:, : self._hyper_count], position[:, self._hyper_count :]
@@ -80,7 +103,7 @@ class Whitened:
 
 
 def run_chains(
-    target: LogDensity,
+    target: Whitened,
     noise: np.ndarray,
     group: int,
     warmup: int,
@@ -97,11 +120,24 @@ def run_chains(
         logp, gradient = target(centre + scale * position)
         return logp, gradient * scale
 
+    def rescale(state: tuple[np.ndarray, ...], size: float) -> tuple[tuple[np.ndarray, ...], float]:
+        """A Metropolis move along the funnel, which leads far out if the classes are separable."""
+        with np.errstate(all="ignore"):
+            factors = size * rng.standard_normal(len(noise))
+            position, log_jacobian = target.rescaled(centre + scale * state[0], factors)
+            proposed = (position := (position - centre) / scale), *scaled(position)
+            chance = np.exp(np.minimum(proposed[1] - state[1] + log_jacobian, 0))
+        return _accepted(state, proposed, chance, rng), float(np.nan_to_num(chance).mean())
+
     starts = noise[: -(-len(noise) // group)]
     state = tuple(part.repeat(group, 0)[: len(noise)] for part in (starts, *scaled(starts)))
     # In d dimensions, a leap that shrinks as d^(−¼) keeps its rate of acceptance.
     step, accepted, history = 1.1 * noise.shape[1] ** -0.25, [], []
+    size = 1.0
     for count in range(warmup + kept):
+        for _ in range(target.can_rescale * (RESCALINGS if count < warmup else 1)):
+            state, rate = rescale(state, size)
+            size *= np.exp(1.5 * (rate - RESCALING_ACCEPTANCE)) if count < warmup else 1
         leap = min(step, LONGEST_LEAP)
         leaps = int(np.clip(round(TRAJECTORY / leap), 1, MAX_LEAPS))
         state, chance = move(scaled, state, leap, leaps, rng)
@@ -153,11 +189,19 @@ def move(
             logp, gradient = target(position)
             momentum = momentum + 0.5 * steps * gradient
         chance = np.exp(np.minimum(energy - 0.5 * (momentum**2).sum(1) + logp, 0))
-    accept = rng.random(len(chance)) < chance
-    moved = [old.copy() for old in state]
-    for kept, proposed in zip(moved, (position, logp, gradient)):
+    return _accepted(state, (position, logp, gradient), chance, rng), np.nan_to_num(chance)
+
+
+def _accepted(
+    state: tuple[np.ndarray, ...],
+    proposal: tuple[np.ndarray, ...],
+    chance: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, ...]:
+    accept, moved = rng.random(len(chance)) < chance, tuple(old.copy() for old in state)
+    for kept, proposed in zip(moved, proposal):
         kept[accept] = proposed[accept]
-    return tuple(moved), np.nan_to_num(chance)
+    return moved
 
 
 def rescue_stragglers(

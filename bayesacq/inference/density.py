@@ -40,6 +40,8 @@ class Density:
     # Whether a warm start's hyperparameters are learned again. Not, where that is slow.
     relearns = True
     takes_single = False  # whether points may be in single precision
+    # If the first hyperparameter is the log of this power of all the weights' prior deviation.
+    scale_power = 0
 
     def __init__(self, model: pm.Model, jacobian: bool = True) -> None:
         self.model = model
@@ -52,6 +54,11 @@ class Density:
     @cached_property
     def start(self) -> np.ndarray:
         return np.concatenate([value.ravel() for value in self._initial_values]).astype(float)
+
+    @property
+    def starts(self) -> list[np.ndarray]:
+        """From which to search, if the evidence may have several peaks."""
+        return [self.start]
 
     @cached_property
     def hyper_count(self) -> int:

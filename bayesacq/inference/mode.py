@@ -37,8 +37,18 @@ def find_gaussian(
     Steps are quasi-Newton: plain EM on the same gradient crawls when weights outnumber labels.
     A step that overflows is shortened, and so, where θ is held, is one that lowers the evidence.
     """
-    hyper_count = density.hyper_count
-    point = (density.start if start is None else start.point).copy()
+    if start is not None:
+        return _climb(density, start.point, start, relearn)
+    found = [_climb(density, point, None, relearn) for point in density.starts]
+    return max(found, key=lambda each: _log_evidence(density, each.point, each.root))
+
+
+def _log_evidence(density: Density, point: np.ndarray, root: np.ndarray) -> float:
+    return float(density(point[None])[0][0] + np.log(np.diag(root)).sum())
+
+
+def _climb(density: Density, point: np.ndarray, start: Gaussian | None, relearn: bool) -> Gaussian:
+    hyper_count, point = density.hyper_count, point.copy()
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else factorise(start.precision)
     step, slope, settled = np.zeros(hyper_count), np.zeros(hyper_count), hyper_count == 0
@@ -59,7 +69,7 @@ def find_gaussian(
         if settled or not remaining:
             break
         if density.held:
-            evidence = density(point[None])[0][0] + np.log(np.diag(root)).sum()
+            evidence = _log_evidence(density, point, root)
             if evidence < best - EVIDENCE_TOLERANCE:
                 (point, factor), step = accepted, step / 4
                 point = point + np.pad(step, (0, len(root)))

@@ -64,21 +64,17 @@ class Evidence:
     def fit(self) -> Belief:
         return self.fits[len(self.order)]
 
-    def terms(self, x: np.ndarray) -> np.ndarray:
-        """A term of the log evidence for each few labels.
-
-        The features are taken from `x` (copy, row, feature), which may have more gaps.
-        """
+    def terms(self, x: np.ndarray, together: int = TOGETHER) -> np.ndarray:
+        """A term of the log evidence for each so many labels, with the table's features `x`."""
         rows, terms = self.fit.rows, [np.empty(0)]
         for more, fewer in pairwise(self.fits):
             at = self.order[fewer:more][:MAX_JUDGED]
             # Unbalanced, a model would gain by taking being measured for a sign of the label.
-            counts, said = rows.balance[at, None] / len(x), rows.label_likelihood[at]
+            counts, said = rows.balance[at, None], rows.label_likelihood[at]
             before, after = (
-                counts * sum(_log_likelihood(self.fits[size], at, own[at], said) for own in x)
-                for size in (fewer, more)
+                counts * _log_likelihood(self.fits[size], at, x[at], said) for size in (fewer, more)
             )
-            terms.append(_log_means(before / 2) - _log_means(-after / 2))
+            terms.append(_log_means(before / 2, together) - _log_means(-after / 2, together))
         return np.concatenate(terms)
 
 
@@ -104,7 +100,7 @@ def _log_likelihood(fit: Belief, at: np.ndarray, x: np.ndarray, said: np.ndarray
     return np.log(likelihood.astype(float) + LEAST_LIKELIHOOD)
 
 
-def _log_means(logs: np.ndarray) -> np.ndarray:
+def _log_means(logs: np.ndarray, together: int = TOGETHER) -> np.ndarray:
     """From logs (row, draw): the log of the mean over draws of the product of each few rows."""
-    products = np.add.reduceat(logs, range(0, len(logs), TOGETHER))
+    products = np.add.reduceat(logs, range(0, len(logs), together))
     return logsumexp(products, 1) - np.log(logs.shape[1])

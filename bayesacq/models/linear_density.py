@@ -17,6 +17,9 @@ from bayesacq.parallel import blocks
 
 BLOCK = 4_000_000  # numbers in the largest array of one block of points
 MIN_COLUMNS = 128  # of a matrix product, below which it is slow
+# A second search starts at this log ridge, if an axis has so small a share of the mean variance,
+# and the features are few enough for it to be quick.
+SLIGHT_RIDGE, FAINT, MAX_WIDTH = -6, 0.01, 200
 
 
 class LinearPriors(NamedTuple):
@@ -73,7 +76,9 @@ class LinearDensity(ClosedFormDensity):
         self._slopes = np.reshape([slopes[name] for name in self._hyper], (-1, len(axes)))
         self._slope_sums = self._slopes.sum(1)
         self._offset = np.log(spectrum.sum() * (1 if priors.ridge else VAGUE_PRECISION))
-        self._own = priors.own
+        self._own, self.scale_power = priors.own, -2 if priors.ridge else 0
+        is_narrow, has_faint_axes = len(axes) <= MAX_WIDTH, spectrum.min() < FAINT * spectrum.mean()
+        self._may_hide_signal = bool(priors.ridge and is_narrow and has_faint_axes)
         self.hyper_count = len(self._hyper) + len(priors.own)
         self.start = np.concatenate(
             [
@@ -83,6 +88,15 @@ class LinearDensity(ClosedFormDensity):
                 np.broadcast_to(priors.intercept.start, outputs),
             ]
         )
+
+    @property
+    def starts(self) -> list[np.ndarray]:
+        """A signal on the faintest axes, as between a spectrum's bands, has its own peak."""
+        if not self._may_hide_signal:
+            return [self.start]
+        large_weights = self.start.copy()
+        large_weights[: len(self._hyper)] = [SLIGHT_RIDGE, 0][: len(self._hyper)]
+        return [self.start, large_weights]
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logp, gradient = np.empty(len(points)), np.empty_like(points)

@@ -139,7 +139,8 @@ class NumericPredictive(Predictive):
             log_weights[noisy] += measurement.log_likelihood(measured, values[noisy])
         log_weights -= log_weights.max(1, keepdims=True)
         logp = self.outcome.log_likelihood(values[..., None], *self._arguments)
-        chances = np.add(logp, log_weights[..., None], dtype="f4")
+        with np.errstate(over="ignore"):  # to −∞, at a node that only another draw can reach
+            chances = np.add(logp, log_weights[..., None], dtype="f4")
         chances -= np.fmax.reduce(chances, 1, keepdims=True)  # NaN is outside the support
         np.exp(np.fmax(chances, MIN_LOG, out=chances), out=chances)
         chances -= np.exp(np.float32(MIN_LOG))  # or a far node of a long tail would count

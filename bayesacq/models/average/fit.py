@@ -24,6 +24,7 @@ from bayesacq.outcomes.outcome import Predictive
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly
 SPARSE = 0.75  # a new row that knows no more than this share of what any target knows
+NEGLIGIBLE_FOR_CASES = 0.1  # of the heaviest weight: each member adds its time to a policy's search
 LEAST_SHARE = 0.25  # of the draws, that a member is fitted with: cases may give it more weight
 MAX_NOISY_SHARE = 0.5  # of the pooled draws; their noise then adds up to a fifth to a label's gain
 
@@ -71,9 +72,8 @@ class AverageFitter(Fitter):
     def weights_for_cases(self) -> np.ndarray:
         """The member that best predicts whole rows may be poor where few cells are known."""
         rng = np.random.default_rng(self.random_seed)
-        return posterior_weights(
-            self._weigh(gaps_of_cases(self.reference_rows, self.for_sale, rng))
-        )
+        gaps = gaps_of_cases(self.reference_rows, self.for_sale, rng)
+        return posterior_weights(self._weigh(gaps), NEGLIGIBLE_FOR_CASES)
 
     @cached_property
     def for_sale(self) -> np.ndarray:

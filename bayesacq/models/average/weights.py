@@ -14,14 +14,14 @@ from bayesacq.parallel import serial_blas
 from bayesacq.progress import tracked
 
 NEGLIGIBLE = 0.01  # a weight that is not worth a fit; its evidence is still followed
-BOOTSTRAPS = 2000
+BOOTSTRAPS, EM_STEPS = 2000, 200
 MORE_GAPS = 0.25  # a smaller excess in a view's share of gaps can be the chance of 16 rows
 COPIES, COPIED_ROWS = 4, 1500  # of the labelled rows, each with other cells hidden
 
 
-def posterior_weights(log_weights: np.ndarray) -> np.ndarray:
+def posterior_weights(log_weights: np.ndarray, negligible: float = NEGLIGIBLE) -> np.ndarray:
     weights = softmax(log_weights)
-    weights[weights < NEGLIGIBLE * weights.max()] = 0
+    weights[weights < negligible * weights.max()] = 0
     return weights / weights.sum()
 
 
@@ -36,16 +36,15 @@ class Weighing:
         self._log_prior = trust * np.log(2) * np.eye(len(models))[0]
 
     def at_reference(self, gaps: np.ndarray) -> np.ndarray:
-        """Log weights, for predicting rows whose gaps are like `gaps` (row, feature).
-
-        They are averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023). Where
-        no member is true, the plain posterior is sure of whichever is ahead by chance.
-        """
+        """Log weights, for predicting rows whose gaps are like `gaps` (row, feature)."""
         first = self._members[0][1]
-        rng = np.random.default_rng(first.random_seed)
-        x = hidden_like(first.reference_rows, gaps, rng)
+        rows, rng = first.reference_rows, np.random.default_rng(first.random_seed)
         with serial_blas():
-            terms = np.column_stack([evidence.terms(x) for evidence in self._evidence])
+            if (hidden := hidden_like(rows, gaps, rng)) is not None:
+                return self._stacked(hidden)
+            terms = np.column_stack([evidence.terms(rows.x) for evidence in self._evidence])
+        # Where no member is true, the plain posterior is sure of whichever is ahead by chance. So
+        # it is averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023).
         counts = len(terms) * rng.dirichlet(np.ones(len(terms)), BOOTSTRAPS)
         return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
 
@@ -53,6 +52,19 @@ class Weighing:
         """What these later rows add to the log weights."""
         with serial_blas():
             return np.array([log_evidence_since(each.fit, rows) for each in self._evidence])
+
+    def _stacked(self, copies: np.ndarray) -> np.ndarray:
+        """The blend that best foretells the labels from these features (Yao and others, 2018).
+
+        The evidence says nothing of rows that know far less than the labelled ones.
+        """
+        logs = np.array([[each.terms(x, 1) for x in copies] for each in self._evidence])
+        likelihood = softmax(logs.reshape(len(logs), -1), 0).T
+        prior = weights = softmax(self._log_prior)
+        for _ in range(EM_STEPS):
+            weights = weights * (1 / (likelihood @ weights) @ likelihood) / len(copies) + prior
+            weights /= weights.sum()
+        return np.log(weights)
 
     @cached_property
     def _evidence(self) -> list[Evidence]:
@@ -63,15 +75,18 @@ class Weighing:
         return {name: value for name, value in vars(self).items() if name != "_evidence"}
 
 
-def hidden_like(rows: EncodedTable, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def hidden_like(
+    rows: EncodedTable, gaps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | None:
     """Features (copy, row, feature) in which labelled rows have about as many gaps as `gaps` has.
 
     Each takes the gaps of a random row there, thinned by those that labelled rows have anyway.
+    None if they have about as many already.
     """
     at = np.flatnonzero(rows.labelled)
     theirs, own = gaps.mean(0), np.isnan(rows.x[at]).mean(0)
     if not (excess := (theirs - own) * (theirs - own > MORE_GAPS)).any():
-        return rows.x[None]
+        return None
     x = np.tile(rows.x, (np.clip(COPIED_ROWS // len(at), 1, COPIES), 1, 1))
     chance = rng.random((len(x), len(at), rows.view_of.max() + 1))[..., rows.view_of]
     is_needed = chance * theirs * (1 - own) < excess

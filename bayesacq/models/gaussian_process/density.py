@@ -45,7 +45,8 @@ class ProcessDensity(GaussianPriorDensity):
     At each of a row's points, η ~ N(Tu, variance). A component's points are pooled into one normal.
     """
 
-    relearns, sampled_count = False, 1  # the amplitude, which is how strong the signal is
+    relearns = False
+    sampled_count = scale_power = 1  # the amplitude, which is how strong the signal is
 
     def __init__(
         self,
