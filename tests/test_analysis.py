@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesacq as ba
-from bayesacq.analysis import checks, gap_checks
+from bayesacq.analysis import checks, gap_checks, label_checks
 from tests.tables import VIEWS, answer, hide, known, study, table
 
 TRUTH = known(rows=300)
@@ -33,7 +33,7 @@ def test_a_healthy_study_gets_no_warning():
     ba.simulate(run, TRUTH, steps=12)
     report = ba.diagnose(run)
     assert set(report.frame["status"]) == {"ok"}
-    assert len(report.frame) == 7
+    assert len(report.frame) == 8
     assert "calibration" in repr(report)
     assert "<table" in report._repr_html_()
 
@@ -90,7 +90,7 @@ def test_warns_of_promises_that_are_not_kept():
         x = run.fit.rows.x[run.table.locate(purchase.rows)]
         expected = run.fit.fitter.encoder.decode(run.fit.mixture.components.condition(x).mean)
         run.tell(purchase, answer(purchase, expected.set_axis(purchase.rows)))
-    assert failed(checks.promises, run)
+    assert failed(label_checks.against_labels, run) == ["promises"]
 
 
 def test_warns_of_gaps_that_follow_the_label():

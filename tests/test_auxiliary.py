@@ -60,7 +60,7 @@ def test_the_journal_and_the_settings_keep_it(path, tmp_path):
 
 def test_the_default_has_only_models_that_can_leave_it_out():
     table = study_of(case_control(cohort(rows=200)), **PROXY).table
-    assert set(ba.Study(table).fit.members) == {"MarginalLogistic", "GaussianProcess"}
+    assert set(ba.Study(table).fit.members) == {"MarginalLogistic", "GaussianProcess", "NoSignal"}
     for model in (ba.JointMixture(), ba.CoTraining()):
         with pytest.raises(ValueError, match="auxiliary"):
             _ = ba.Study(table, model).fit

@@ -177,7 +177,7 @@ def test_a_counts_precise_measurement_is_believed_as_far_as_its_error(mean, erro
 
 
 def test_a_policy_reads_complete_cases_with_the_weights_that_suit_them():
-    """The signal is a faint wave over 22 bands, which only the member with a slight ridge sees."""
+    """The signal is a faint wave over 22 bands, which only large weights that cancel can see."""
     rng, band = np.random.default_rng(1), np.linspace(0, 1, 22)
     amounts = rng.normal(size=(160, 3))
     spectra = amounts @ [1 + band, np.cos(3 * band), 0.01 * np.cos(17 * band)]

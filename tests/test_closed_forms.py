@@ -135,12 +135,20 @@ def test_a_closed_form_with_held_hyperparameters_equals_the_declared_model(case)
     ours, truth = model.closed_form(rows)(rows), Density(model.declare(rows))
     assert (ours.hyper_count, ours.held) == (truth.hyper_count, truth.held)
     points = ours.start + 0.3 * np.random.default_rng(0).normal(size=(3, len(ours.start)))
-    points[:, : ours.hyper_count] = points[0, : ours.hyper_count]
+    first, sampled = ours.hyper_count, ours.sampled_count
+    points[:, sampled:first] = points[0, sampled:first]
+    close = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4)
+    for point, logp, gradient in zip(points, *ours(points)):
+        [expected], [in_weights] = truth(point[None])
+        close(logp, expected)
+        close(gradient[first:], in_weights[first:])
+        close(gradient[:sampled], truth.hyper_gradient(point[None])[:sampled])
+    points[:, :first] = points[0, :first]
     for found, expected in zip(
-        (*ours(points), *ours.curvature(points[0]), ours.hyper_gradient(points)),
-        (*truth(points), *truth.curvature(points[0]), truth.hyper_gradient(points)),
+        (*ours.curvature(points[0]), ours.hyper_gradient(points)),
+        (*truth.curvature(points[0]), truth.hyper_gradient(points)),
     ):
-        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+        close(found, expected)
 
 
 @pytest.mark.parametrize("case", HELD)

@@ -1,6 +1,7 @@
 """What every implementation of each seam must satisfy. Add a new one to its list."""
 
 import pickle
+import re
 from functools import cache
 from types import SimpleNamespace
 
@@ -273,6 +274,10 @@ def test_model(name):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(run)).predict(), run.predict())
 
 
+# These imagine values by other draws than those that predict from them.
+DRIFTS = re.compile("co-training|joint mixture|average")
+
+
 @pytest.mark.parametrize("name", BELIEFS)
 def test_belief(name):
     belief, rng = BELIEFS[name](), np.random.default_rng(0)
@@ -304,7 +309,7 @@ def test_belief(name):
         np.testing.assert_allclose(likelihood.sum(1), 1, atol=1e-3)
         mean = np.full((likelihood.shape[-1], 1), 1 / likelihood.shape[-1], "f4")
         joint = experiment.statistics(loss, mean)
-        if error is None and not belief.is_coherent:  # as `Reweighting` mends it
+        if error is None and DRIFTS.search(name):  # as `Reweighting` mends it
             joint = loss.recentred(joint, joint.sum(1), now[..., None])
         np.testing.assert_allclose(joint.sum((1, 3)), now, 0.05, 0.05)
 

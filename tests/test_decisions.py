@@ -1,5 +1,7 @@
 """A loss with a row for each action, weights by row, and what a population adds."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,7 +129,7 @@ def test_the_calibration_check_counts_the_users_loss():
     on = table(hide(known(rows=300), labelled=200, hidden=0))
     run, labels = clinic(on), on.frame["y"].dropna()
     finding = ba.diagnose(run).frame.loc["calibration", "finding"]
-    stated = float(finding.split(" lose ")[1].split(", and")[0])
+    count, lost = map(float, re.search(r"(\d+) labels lose ([\d.]+)", finding).groups())
     decided = run.decide(on.frame.loc[labels.index])["decision"]
-    in_sample = sum(LOSS.loc[action, labels[row]] for row, action in decided.items())
-    assert in_sample <= stated < 1.5 * in_sample
+    in_sample = np.mean([LOSS.loc[action, labels[row]] for row, action in decided.items()])
+    assert 0.9 * in_sample < lost / count < 1.6 * in_sample

@@ -33,7 +33,7 @@ def test_of_a_later_pick(kind):
         blank = Ranking(run.criterion, candidates, *np.ones((3, 12)))
         selection = Selection(blank, run.fit, np.inf, 0, rng)
         fantasies = selection._after([Fantasy.of(run.fit)] * FANTASIES, pending, at_once=False)
-        scored = selection._rescored(blank, fantasies, stratified=True)
+        scored = selection._rescored(blank, fantasies, 1, stratified=True)
         return scored.gain, scored.mcse
 
     assert 0.75 < stated_over_spread(measure) < 1.4

@@ -10,7 +10,7 @@ import bayesacq as ba
 from bayesacq.data.candidates import as_candidates
 from tests.tables import known
 
-LABELS, TARGETS, DRAWS, PARTS = 20, 40, 16384, 16
+LABELS, TARGETS, DRAWS, PARTS = 12, 40, 16384, 16
 MODELS = {
     "linear": ba.MarginalLogistic(),
     "process": ba.GaussianProcess(inducing=16),
@@ -57,16 +57,25 @@ def risk_and_variance(run):
 
 
 def really_told(run, purchase):
-    """The mean fall in stated risk over the purchase's outcomes, and the error of that."""
-    fall, variance = risk_and_variance(run)
+    """Over the purchase's outcomes, with errors: the mean fall in stated risk, and the mean regret.
+
+    The fall is the regret of today's decisions, plus a drift of the beliefs that should average to
+    zero. Most of the refits' noise is in the drift, so the regret is the sharper test.
+    """
+    (fall, variance), risk = risk_and_variance(run), run.criterion.decision_risk(run.fit)
+    regret, of_regret = 0, 0
     for cells, chance in outcomes(run, purchase):
         after = run.variant()
-        after._fitter = run._fitter  # the seed would give the same again
+        after._fitter, after._taught = run._fitter, run.fit  # the seed would give the same again
         after.tell(purchase, cells)
         assert after.state.reference_table is run.state.reference_table
-        risk, of_risk = risk_and_variance(after)
-        fall, variance = fall - chance * risk, variance + chance**2 * of_risk
-    return fall, np.sqrt(variance)
+        left, of_left = risk_and_variance(after)
+        fall, variance = fall - chance * left, variance + chance**2 * of_left
+        quarters = np.split(np.arange(after.fit.n_draws), 4)
+        regrets = [risk.regret(after.fit.resampled(part)) for part in quarters]
+        regret += chance * risk.regret(after.fit)
+        of_regret += chance**2 * np.var(regrets, ddof=1) / 4
+    return (fall, np.sqrt(variance)), (regret, np.sqrt(of_regret))
 
 
 ROWS = {
@@ -84,9 +93,10 @@ ROWS = {
 def test_a_gain_is_the_expected_fall_in_stated_risk(model, kind, rows):
     run = base(model)
     top = leader(run, kind, ROWS[rows])
-    fall, error = really_told(run, top["purchase"])
-    print(model, kind, rows, f"{top['gain']:.3f} ± {top['mcse']:.3f}   {fall:.3f} ± {error:.3f}")
-    assert top["gain"] == pytest.approx(fall, abs=3 * np.hypot(top["mcse"], error))
+    found = really_told(run, top["purchase"])
+    print(model, kind, rows, top[["gain", "mcse"]].tolist(), np.round(found, 3).tolist())
+    for mean, error in found:
+        assert top["gain"] == pytest.approx(mean, abs=3 * np.hypot(top["mcse"], error) + 1e-3)
 
 
 def test_the_default_is_in_doubt_about_its_members_here():
@@ -97,5 +107,5 @@ def test_no_label_is_expected_to_raise_the_defaults_risk():
     run = base("default")
     ranking = run.rank()
     last = ranking[ranking["kind"] == "label"].tail(3)
-    falls = pd.DataFrame([really_told(run, purchase) for purchase in last["purchase"]])
+    falls = pd.DataFrame([really_told(run, purchase)[0] for purchase in last["purchase"]])
     assert (falls[0] > -3 * falls[1]).all()

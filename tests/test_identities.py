@@ -139,10 +139,7 @@ def test_risks_and_gains_are_those_of_a_dense_grid(model, outcome, name):
         likelihood = answers_given_labels(run, source, labels, EDGES.get(outcome))
         own, others = brute_force.fall_in_risk(loss, labels, chances, -1, likelihood, numeric)
         gain, mcse = gains.loc[(source, run.table.ids[-1]), ["gain", "mcse"]]
-        if len(run.fit.weighted_members) > 1:  # each member learns apart, and keeps its weight
-            assert 0.95 * own - 3 * mcse < gain < 1.05 * (own + others) + 3 * mcse
-        else:
-            assert gain == pytest.approx(own + others, abs=3 * mcse + 0.05 * (own + others))
+        assert gain == pytest.approx(own + others, abs=3 * mcse + 0.05 * (own + others))
 
     # A precise answer is worth as much as the label.
     precise, label = (gains.loc[source].sort_index() for source in ("precise", "y"))

@@ -105,15 +105,14 @@ def test_with_many_labels_assigning_rows_seldom_gives_the_same_posterior(monkeyp
     assert seldom.std(1).mean() == pytest.approx(always.std(1).mean(), rel=0.15)
 
 
-def test_the_seed_decides_the_folds_and_the_unlabelled_rows():
+def test_the_seed_decides_the_unlabelled_rows():
     def drawn(seed):
         table = joint(mixed(200), 30).table
         both = ba.Average(ba.MarginalLogistic(), ba.JointMixture())
         fit = ba.Study(table, both, random_seed=seed).fit.members["JointMixture"]
-        return fit.fitter.fitted_rows(fit.rows), fit.fitter.folds(fit.rows)[0][0]
+        return fit.fitter.fitted_rows(fit.rows).tolist()
 
-    for one, same, other in zip(drawn(1), drawn(1), drawn(2)):
-        assert one.tolist() == same.tolist() != other.tolist()
+    assert drawn(1) == drawn(1) != drawn(2)
 
 
 def test_a_loaded_study_has_the_same_chains(path):

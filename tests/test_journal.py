@@ -14,9 +14,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import bayesacq as ba
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.purchases import KINDS, cells_of
 from bayesacq.inference.distribution import Distribution
-from bayesacq.models.fit import Fitter
 from bayesacq.study.migration import UNSTATED
 from tests.journalling import assert_same, change_defaults
 from tests.tables import PRICES, answer, hide, known, study, table
@@ -184,7 +184,7 @@ def test_a_full_disk_or_a_failing_fit_loses_nothing(path, monkeypatch):
     assert run.pending == [purchase]
     assert_same(ba.Study.load(path), run)
     with monkeypatch.context() as patch:
-        patch.setattr(Fitter, "fit", fail)
+        patch.setattr(EncodedTable, "updated", fail)
         run.tell(purchase, answer(purchase, TRUTH))
         with pytest.raises(OSError, match="No space"):
             run.ask()

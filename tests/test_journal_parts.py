@@ -219,7 +219,8 @@ def test_all_code_is_asked_for_at_once(path):
 def test_a_part_that_is_passed_again_keeps_its_other_default_priors(path, monkeypatch, version):
     then = ba.MarginalLogistic(ridge=own_prior)
     study(classifier=then, path=path)
-    if version == 1:
+    if version == 1:  # which did not state the default of its day
+        then = ba.MarginalLogistic(intercept=Distribution("StudentT", nu=3, mu=0, sigma=0.65))
         rewrite(path, 1, classifier={"$": "MarginalLogistic", "ridge": {"$": "code", "name": "f"}})
     change_defaults(monkeypatch, ba.MarginalLogistic)
     now = ba.MarginalLogistic(ridge=own_prior, alignment=None)

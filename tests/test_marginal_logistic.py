@@ -26,7 +26,8 @@ def test_marginal_probability_matches_quadrature(link, function, error):
     fit = study(classifier=ba.MarginalLogistic(link=link), mixture=ba.Mixture(2)).fit
     rows = np.arange(len(fit.rows.x))
     gaps = fit.mixture.components.condition(fit.rows.x)
-    nodes, weights = np.polynomial.hermite_e.hermegauss(150)
+    nodes = np.linspace(-8, 8, 4001)  # fine enough for the steepest draw
+    weights = np.exp(-(nodes**2) / 2)
     for draw in range(0, 1024, 200):
         w, b = (fit.posterior.draws[name][draw] for name in ("weights", "intercept"))
         spread = np.linalg.norm(gaps.roots[gaps.pattern] @ w, axis=-1)
@@ -135,7 +136,9 @@ def test_arviz_just_works(tmp_path):
     sensitivity = [az.psense_summary(s.fit.idata).loc["ridge", "likelihood"] for s in (run, blind)]
     assert sensitivity[0] > 2 * sensitivity[1]
     ridge = idata.posterior["ridge"].values
-    np.testing.assert_allclose(idata.log_prior["ridge"], stats.gamma.logpdf(ridge, 2, scale=1 / 4))
+    np.testing.assert_allclose(
+        idata.log_prior["ridge"], stats.lognorm.logpdf(ridge, 3, 0, np.exp(0.5))
+    )
     az.plot_ppc_pava(idata)
     idata.to_netcdf(tmp_path / "fit.nc")
     np.testing.assert_array_equal(az.from_netcdf(tmp_path / "fit.nc").posterior["ridge"], ridge)

@@ -1,11 +1,15 @@
 """Why a study stops."""
 
 import re
+from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import bayesacq as ba
-from tests.tables import known, study, table
+from tests.tables import hide, known, study, table
 
 
 def useless_and_dear(**parts):
@@ -44,3 +48,59 @@ def test_a_budget_below_every_price_is_stated_without_an_exponent(budget):
     run = study(table(prices={"y": 2e-3}), budget=budget)
     assert run.ask() is None
     assert f"has {budget:.9f}".rstrip("0") + " left" in run.stop_reason
+
+
+@dataclass(frozen=True)
+class Noisy(ba.Criterion):
+    """Every gain is `gain`, seen through a normal error."""
+
+    gain: float
+    error: float
+    unit: ClassVar[str] = "money"
+
+    def score(self, fit, candidates, rng):
+        size = len(candidates)
+        return ba.Gains(rng.normal(self.gain, self.error, size), np.full(size, self.error))
+
+
+def one_label_for_sale(criterion, seed=0):
+    on = table(prices={"y": pd.Series({"r20": 1.0})})
+    return study(on, criterion=criterion, inference=ba.Laplace(128), random_seed=seed)
+
+
+@pytest.mark.parametrize(("gain", "buys"), [(1.6, True), (0.4, False)])
+def test_it_draws_until_the_sign_of_the_net_gain_is_clear(gain, buys):
+    """One draw alone would be on the wrong side one time in eight."""
+    runs = [one_label_for_sale(Noisy(gain, 0.5), seed) for seed in range(30)]
+    assert sum((run.ask() is not None) == buys for run in runs) >= 29
+    assert min(run.rank()["mcse"][0] for run in runs) < 0.3
+
+
+def test_it_is_undecided_if_more_draws_leave_a_doubt_that_matters():
+    runs = [one_label_for_sale(Noisy(1, 3), seed) for seed in range(6)]
+    undecided = [run for run in runs if run.ask() is None and "undecided" in run.stop_reason]
+    assert len(undecided) >= 3
+    assert all(run.rank()["mcse"][0] == pytest.approx(1) for run in undecided)
+
+
+@pytest.mark.parametrize(("gain", "buys"), [(1.001, True), (0.999, False)])
+def test_a_doubt_that_is_too_small_to_matter_needs_no_more_draws(gain, buys):
+    class Exactly(Noisy):
+        def score(self, fit, candidates, rng):
+            return ba.Gains(np.full(1, self.gain), np.full(1, self.error))
+
+    run = one_label_for_sale(Exactly(gain, 0.05))
+    assert (run.ask() is not None, run.rank()["mcse"][0]) == (buys, 0.05)
+    assert "undecided" not in (run.stop_reason or "")
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("prices", [{"y": 0.2}, {"a": 0.2, "b": 0.2}])
+def test_a_very_large_loss_spends_the_budget_though_no_decision_seems_in_doubt(prices, batch):
+    truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
+    on = table(hide(truth, 80), prices=prices, targets=truth.index[120:])
+    run = study(on, criterion=ba.RiskReduction(1e9), budget=1.6)
+    assert run.rank()["gain"].median() == 0
+    ba.simulate(run, truth, batch=batch)
+    assert run.spent == pytest.approx(1.6)
+    assert study(on, criterion=ba.RiskReduction(1), budget=1.6).ask() is None

@@ -306,3 +306,16 @@ def test_paying_over_the_quote_withdraws_what_no_longer_fits():
     one, _ = run.ask_batch(2)
     run.tell(one, "yes", paid=0.3)
     assert run.ask() is None
+
+
+@pytest.mark.parametrize("model", [None, ba.CoTraining(basis="linear")])
+def test_a_targets_view_moves_other_rows_only_if_the_model_learns_from_it(model, path):
+    truth, run = known(), study(classifier=model, path=path)
+    run.record("r20", {"y": truth.at["r20", "y"]})
+    before = run.predict()
+    row = run.table.ids[run.table.gaps(["a1"])[:, 0]][-1]
+    run.record(row, truth.loc[row, ["a1", "a2"]].to_dict())
+    moved = (run.predict() - before).abs().max(axis=1) > 1e-6
+    assert moved[row]
+    assert moved.drop(row).any() == (model is not None)
+    pd.testing.assert_frame_equal(ba.Study.load(path).predict(), run.predict())

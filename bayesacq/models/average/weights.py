@@ -40,8 +40,8 @@ class Weighing:
         first = self._members[0][1]
         rows, rng = first.reference_rows, np.random.default_rng(first.random_seed)
         with serial_blas():
-            if (hidden := hidden_like(rows, gaps, rng)) is not None:
-                return self._stacked(hidden)
+            if (hidden := hidden_like(rows, gaps, rng)) is not None or rows.known.all():
+                return self._stacked(rows.x[None] if hidden is None else hidden)
             terms = np.column_stack([evidence.terms(rows.x) for evidence in self._evidence])
         # Where no member is true, the plain posterior is sure of whichever is ahead by chance. So
         # it is averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023).
@@ -56,7 +56,8 @@ class Weighing:
     def _stacked(self, copies: np.ndarray) -> np.ndarray:
         """The blend that best foretells the labels from these features (Yao and others, 2018).
 
-        The evidence says nothing of rows that know far less than the labelled ones.
+        It serves where a posterior cannot: the evidence says nothing of rows that know far less
+        than the labelled ones, and with no label left to tell, only prediction is at stake.
         """
         logs = np.array([[each.terms(x, 1) for x in copies] for each in self._evidence])
         likelihood = softmax(logs.reshape(len(logs), -1), 0).T

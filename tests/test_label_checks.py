@@ -1,0 +1,75 @@
+"""The checks that hold each label against the prediction from before it arrived."""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+
+import bayesacq as ba
+from bayesacq.analysis.label_checks import against_labels
+from bayesacq.analysis.prequential import foretold
+from tests.tables import hide, known, study, table
+
+CREDULOUS = ba.MarginalLogistic(ridge=partial(pm.LogNormal, mu=-5, sigma=0.1))
+
+
+def statuses(run):
+    return {verdict.check: verdict.failed for verdict in against_labels(run)}
+
+
+def wide(strength, rows=260, seed=0):
+    """With noise in many more columns, which a credulous prior fits."""
+    truth, rng = known(rows, seed, strength=strength), np.random.default_rng(seed)
+    truth = truth.assign(**{f"c{at}": rng.normal(size=rows) for at in range(12)})
+    views = {"a": ["a1", "a2"], "b": ["b1", "b2"], "c": [f"c{at}" for at in range(12)]}
+    return truth, table(hide(truth, 100), views=views)
+
+
+def bought(strength, model):
+    truth, on = wide(strength)
+    run = study(on, classifier=model, inference=ba.Laplace(256))
+    ba.simulate(run, truth, steps=15)
+    return run
+
+
+def test_a_prior_that_is_sure_of_a_signal_fails_all_on_coin_flips():
+    assert statuses(bought(0, CREDULOUS)) == dict.fromkeys(
+        ["calibration", "signal", "promises"], True
+    )
+
+
+def test_the_default_on_coin_flips_is_calibrated_and_says_that_there_is_no_signal():
+    found = statuses(study(wide(0)[1], classifier=None))
+    assert (found["calibration"], found["signal"]) == (False, True)
+
+
+def test_a_real_signal_passes():
+    assert not any(statuses(bought(1.5, ba.MarginalLogistic())).values())
+
+
+def test_a_few_labels_cannot_show_that_there_is_no_signal():
+    assert statuses(study(table(hide(known(strength=0), 20))))["signal"] is None
+
+
+def test_labels_that_were_bought_for_being_doubtful_are_a_fair_test():
+    truth = known(600)
+    run = study(table(hide(truth, 12, 0)), criterion=ba.Uncertainty(), inference=ba.Laplace(256))
+    ba.simulate(run, truth, steps=80)
+    assert not statuses(run)["calibration"]
+
+
+def test_no_prediction_has_seen_its_label_or_anything_that_came_later():
+    truth = known()
+    run = study(table(hide(truth, 12, hidden=0.6)))
+    for row in truth.index[12:40]:
+        run.record(row, {"y": truth.at[row, "y"]})
+        run.record(row, truth.loc[row, ["a1", "a2"]].to_dict())
+    first, runs = table(hide(truth, 12, hidden=0.6)), list(foretold(run, np.random.default_rng(0)))
+    assert np.concatenate([each.rows for each in runs])[-28:].tolist() == list(range(12, 40))
+    for each in runs:
+        later = np.arange(each.rows[0] if each.has_arrived else 12, 80)
+        assert not each.fit.rows.labelled[[*each.rows, *later]].any()
+        np.testing.assert_array_equal(each.fit.table.gaps(["a1"])[later], first.gaps(["a1"])[later])
+        np.testing.assert_array_equal(
+            each.is_unknown[:, 0], first.gaps(["a1"])[each.rows, 0] & (each.rows >= 12)
+        )
