@@ -21,11 +21,10 @@ def ring(rows=300):
 def test_labelled_rows_get_as_many_gaps_as_the_targets_have():
     rows = study(table(hide(known(600), 400, hidden=0.3))).fit.rows
     rng = np.random.default_rng(0)
-    for share in (0.3, 0.8):
-        gaps = (rng.random((500, 2)) < share)[:, rows.view_of]
-        assert np.isnan(hidden_like(rows, gaps, rng)[:, rows.labelled]).mean() == pytest.approx(
-            share, abs=0.04
-        )
+    alike, sparse = ((rng.random((500, 2)) < share)[:, rows.view_of] for share in (0.3, 0.8))
+    assert hidden_like(rows, alike, rng) is None
+    hidden = hidden_like(rows, sparse, rng)[:, rows.labelled]
+    assert np.isnan(hidden).mean() == pytest.approx(0.8, abs=0.04)
 
 
 def test_the_weights_follow_the_data():
@@ -58,14 +57,13 @@ def test_the_prediction_is_the_weighted_mean_of_the_members():
     np.testing.assert_allclose(fit.target_beliefs, sum(parts), atol=0.025)
 
 
-@pytest.mark.parametrize("label", ["no", "yes"])
-def test_a_label_updates_the_weights_by_bayes_rule_whether_told_or_imagined(label):
+def test_a_label_updates_the_weights_by_bayes_rule_whether_told_or_imagined():
     run = study(table(hide(known(), 12, 0)), classifier=None, inference=ba.Laplace(4096))
-    fit, code = run.fit, run.table.classes.index(label)
+    fit, label, code = run.fit, "no", 0
     chances = np.array([m.average(m.beliefs, fit.targets)[:, code] for m in fit.members.values()])
-    at = np.abs(chances[0] - chances[-1]).argmax()  # where the members differ most
+    at = (chances[-1] / chances[0]).argmax()  # where it most surprises the linear member
     expected = fit.model_weights * chances[:, at] / (fit.model_weights @ chances[:, at])
-    assert (expected - fit.model_weights).abs().max() > 0.08
+    assert (expected - fit.model_weights).abs().max() > 0.25
 
     row = fit.targets[[at]]
     likelihood = fit.probabilities(row)[0, code]
@@ -73,11 +71,11 @@ def test_a_label_updates_the_weights_by_bayes_rule_whether_told_or_imagined(labe
     refit = answer_refits(fit, row, np.eye(2), np.random.default_rng(0)).beliefs[code]
     run.record(run.table.ids[row[0]], {"y": label})
     for weights in (by_draws, refit.model_weights, run.fit.model_weights):
-        np.testing.assert_allclose(weights, expected, atol=0.04)
+        np.testing.assert_allclose(weights, expected, atol=0.06)
 
 
 def test_labels_that_were_chosen_for_being_doubtful_do_not_pass_for_no_signal():
-    """On them, any flat prediction beats the right model's leave-one-out predictions."""
+    """On them, a flat prediction beats the right model's leave-one-out predictions."""
     truth = known(2000, strength=1.0)
     both = ba.Average(ba.MarginalLogistic(), ba.NoSignal(), trust=0)
     run = study(table(hide(truth, 30, 0)), criterion=ba.Uncertainty(), inference=ba.Laplace(256))

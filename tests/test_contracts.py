@@ -311,7 +311,8 @@ def test_belief(name):
         joint = experiment.statistics(loss, mean)
         if error is None and DRIFTS.search(name):  # as `Reweighting` mends it
             joint = loss.recentred(joint, joint.sum(1), now[..., None])
-        np.testing.assert_allclose(joint.sum((1, 3)), now, 0.05, 0.05)
+        rough = 0.02 * belief.rows.per_class  # one variance tempers a softmax
+        np.testing.assert_allclose(joint.sum((1, 3)), now, 0.05, 0.05 + rough)
 
     after = experiment.apply(belief.rows, experiment.sample(0, rng))
     assert after.labelled[rows].all()

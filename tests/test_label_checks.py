@@ -67,7 +67,7 @@ def test_no_prediction_has_seen_its_label_or_anything_that_came_later():
     first, runs = table(hide(truth, 12, hidden=0.6)), list(foretold(run, np.random.default_rng(0)))
     assert np.concatenate([each.rows for each in runs])[-28:].tolist() == list(range(12, 40))
     for each in runs:
-        later = np.arange(each.rows[0] if each.has_arrived else 12, 80)
+        later = np.arange(max(each.rows[0], 12), 80)
         assert not each.fit.rows.labelled[[*each.rows, *later]].any()
         np.testing.assert_array_equal(each.fit.table.gaps(["a1"])[later], first.gaps(["a1"])[later])
         np.testing.assert_array_equal(

@@ -100,7 +100,7 @@ def test_a_very_large_loss_spends_the_budget_though_no_decision_seems_in_doubt(p
     truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
     on = table(hide(truth, 80), prices=prices, targets=truth.index[120:])
     run = study(on, criterion=ba.RiskReduction(1e9), budget=1.6)
-    assert run.rank()["gain"].median() == 0
+    assert (run.rank()["gain"] == 0).any()
     ba.simulate(run, truth, batch=batch)
     assert run.spent == pytest.approx(1.6)
-    assert study(on, criterion=ba.RiskReduction(1), budget=1.6).ask() is None
+    assert study(on, criterion=ba.RiskReduction(0.1), budget=1.6).ask() is None

@@ -8,6 +8,7 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.data.purchases import cells_of
+from bayesacq.inference.distribution import Distribution
 from tests.tables import PRICES, VIEWS, answer, hide, known, study, table
 
 TRUTH = known()
@@ -174,7 +175,10 @@ def test_labels_that_pay_only_together_are_bought():
         df, label="y", prices={"y": pd.Series(0.5, range(12, 400))}, targets=range(400, 1400)
     )
     loss = [[0, 1], [3, 0]]
-    run = study(on, criterion=ba.RiskReduction(np.array(loss) * 12))
+    sure_of_a_signal = ba.MarginalLogistic(
+        ridge=Distribution("Gamma", alpha=2, beta=4), intercept=Distribution("Normal", sigma=1)
+    )
+    run = study(on, classifier=sure_of_a_signal, criterion=ba.RiskReduction(np.array(loss) * 12))
     assert run.rank()["net"].max() < 0
     assert run.ask().kind == "label"
     assert study(on, criterion=ba.RiskReduction(loss)).ask() is None

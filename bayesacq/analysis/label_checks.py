@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bayesacq.analysis.checks import SIGNIFICANCE
-from bayesacq.analysis.prequential import Foretold, Tally, brief_fit, foretold
+from bayesacq.analysis.prequential import Foretold, Tally, foretold
 from bayesacq.data.numerals import numeral
 from bayesacq.inference.checks import Verdict
 from bayesacq.losses.entropy import Entropy
@@ -108,11 +108,11 @@ def _promises(study: Study, runs: list[Foretold], rng: np.random.Generator) -> V
 
 
 def _savings(study: Study, runs: list[Foretold], rng: np.random.Generator) -> list[Tally]:
-    """Over decisions made without the columns that the study buys, by the first table's fit."""
+    """Over decisions without the columns that the study buys; for labels, by the earliest fit."""
     bought = {column for step in study.state.steps for column in step.pick.purchase.columns}
     hidden = np.array([column in bought for column in study.table.features])
-    first = any(run.has_arrived for run in runs) and brief_fit(study, study.state.table_at(0))
-    without = [run.predictive((run.has_arrived and first) or run.fit, hidden) for run in runs]
+    earlier = [runs[0] if study.table.label in bought else run for run in runs]
+    without = [run.predictive(then.fit, hidden) for run, then in zip(runs, earlier)]
 
     def saving(loss: Loss, weights: np.ndarray) -> Tally:
         pairs = zip(runs, without)

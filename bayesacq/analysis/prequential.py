@@ -55,7 +55,6 @@ class Foretold:
     rows: np.ndarray
     is_unknown: np.ndarray  # (row, column): the cells that arrived after the row's label
     balance: np.ndarray  # (row,): as `EncodedTable.balance`
-    has_arrived: bool  # or else the first table had the first of these labels
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -107,12 +106,12 @@ def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
     for start, end in pairwise(sorted(edge for edge in edges if edge >= FEWEST_LABELS)):
         before = study.state.table_at(max(arrived[order[start], -1] - 1, 0))
         later = dict.fromkeys((row, table.label) for row in table.ids[order[start:]])
-        if (fit := brief_fit(study, before.with_cells(later))) is not None:
+        if (fit := _brief_fit(study, before.with_cells(later))) is not None:
             at = order[start:end][:MAX_ROWS]
-            yield Foretold(fit, table, at, is_unknown[at], balance[at], start >= at_hand)
+            yield Foretold(fit, table, at, is_unknown[at], balance[at])
 
 
-def brief_fit(study: Study, table: Table) -> Belief | None:
+def _brief_fit(study: Study, table: Table) -> Belief | None:
     """The study's models on an earlier table; None if that has too few labels for them."""
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
         try:

@@ -36,6 +36,7 @@ class SampleSizes:
     own_draws: int  # enough for a purchase that changes only its own row's prediction
     refits: int  # for a deployment
     rivals: int = 3  # of a target's decision, that another row's news may make the best
+    is_final: bool = False  # whether a decision to buy rests on its `mcse`
 
     @classmethod
     def screening(cls, draws: int, candidates: int) -> "SampleSizes":
@@ -50,7 +51,15 @@ class SampleSizes:
         """On the draws that screening left untouched, so that it has no selection bias."""
         half, values = _half(draws), (8, _points(draws // 128))
         untouched = range(draws - half, draws)
-        return cls(untouched, groups=8, values=values, own_draws=half // 2, refits=24, rivals=12)
+        return cls(
+            untouched,
+            groups=8,
+            values=values,
+            own_draws=half // 2,
+            refits=24,
+            rivals=12,
+            is_final=True,
+        )
 
     def summed(self, rows: int) -> "SampleSizes":
         """For gains that are added up over so many rows, whose errors then cancel."""
@@ -170,44 +179,56 @@ class Reweighting:
         ]
 
     def _measure(self, experiment: Experiment, how: _Pass) -> np.ndarray:
-        sizes = how.sizes
-        regret = np.zeros((*experiment.x.shape[:2], sizes.groups))  # (row, value, group)
-        variance = np.zeros(len(regret))
-        if how.own:
-            regret += self._own_regret(experiment, sizes)
+        (count, _, _), groups, replicates = (
+            experiment.x.shape,
+            how.sizes.groups,
+            how.sizes.values[0],
+        )
+        by_group, variance = np.zeros((count, groups)), np.zeros(count)
+        by_replicate = np.zeros((count, 1 if experiment.exact.all() else replicates))
+        if how.own and (mine := self._is_target[experiment.positions]).any():
+            own = self._own_regret(experiment, mine, how.sizes, by_replicate.shape[1])
+            weights = self._risk.own_weights[experiment.positions[mine], None]
+            by_group[mine], by_replicate[mine] = (weights * part for part in own)
         if how.others and len(self._evaluation.positions):
-            by_group, by_set = self._others_regret(experiment)
-            regret += by_group.reshape(*regret.shape[:2], -1, sizes.groups).sum(2)
+            regret, by_set = self._others_regret(experiment)
+            by_group += regret.sum(1)
+            by_replicate += regret.reshape(*by_replicate.shape, -1).sum(2)
             variance += _variance_of_sum(by_set.sum(1))
-        variance += _variance_of_sum(regret.sum(1))
-        if not experiment.exact.all():
-            by_replicate = regret.reshape(len(regret), sizes.values[0], -1).sum(2)
-            variance += ~experiment.exact * _variance_of_sum(by_replicate)
-        return np.array([regret.sum((1, 2)), variance])
+        variance += _variance_of_sum(by_group) + ~experiment.exact * _variance_of_sum(by_replicate)
+        return np.array([by_group.sum(1), variance])
 
-    def _own_regret(self, experiment: Experiment, sizes: SampleSizes) -> np.ndarray:
-        """In the decision about the bought row itself, if it is a target."""
-        regret = np.zeros((*experiment.x.shape[:2], sizes.groups))
-        if not (mine := self._is_target[experiment.positions]).any():
-            return regret
-        fit, loss, rows, draws = self._fit, self._risk.loss, experiment.positions[mine], sizes.draws
-        in_group = np.eye(sizes.groups, dtype="f4").repeat(len(draws) // sizes.groups, 0)
-        in_group /= len(draws)
-        joint = experiment.statistics(loss, in_group)[mine]
-        now = self._risk.target_statistics[np.searchsorted(fit.targets, rows)]
+    def _own_regret(
+        self, experiment: Experiment, mine: np.ndarray, sizes: SampleSizes, replicates: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """In the decisions about the bought rows that are targets: by group, and by replicate."""
+        fit, loss, draws = self._fit, self._risk.loss, len(sizes.draws)
+        in_group = np.eye(sizes.groups, dtype="f4").repeat(draws // sizes.groups, 0) / draws
+        now = self._risk.target_statistics[fit.targets.searchsorted(experiment.positions[mine])]
 
-        # Near a decision's boundary, these draws' error in today's belief would pass for a gain.
-        # All draws know that belief better, so only their smaller error is left in the groups.
-        # So would any drift between today's belief and the mean of the later ones.
-        before = joint.sum(1)
-        error = (before - before.mean(-1, keepdims=True)) * np.sqrt(len(draws) / fit.n_draws)
-        joint = loss.recentred(joint, before, now[..., None] / sizes.groups + error)
-        own = loss.regret(now, joint)
+        def regret(now: np.ndarray, joint: np.ndarray) -> np.ndarray:
+            # Near a decision's boundary, any gap between today's belief and the mean of these later
+            # ones would pass for a gain. So they are moved to today's, which all draws know better,
+            # and only that smaller error is left in the groups.
+            before = joint.sum(1)
+            error = (before - before.mean(-1, keepdims=True)) * np.sqrt(draws / fit.n_draws)
+            wanted = now[..., None] / joint.shape[-1] + error
+            return loss.regret(now, loss.recentred(joint, before, wanted))
+
+        own = regret(now, joint := experiment.statistics(loss, in_group)[mine])
         if loss.numeric and experiment.error == 0:  # the label itself, not just its nearest node
             own *= (loss.avoidable_risk(now).clip(0) / (own.sum((1, 2)) + 1e-30))[:, None, None]
-        own = own.reshape(len(rows), regret.shape[1], -1, sizes.groups).sum(2)
-        regret[mine] = self._risk.own_weights[rows, None, None] * own
-        return regret
+        by_replicate, sampled = (
+            own.reshape(len(own), replicates, -1).sum(2),
+            ~experiment.exact[mine],
+        )
+        if sizes.is_final and sampled.any():
+            # That move also takes out much of the replicates' error, as their jackknife shows.
+            pooled = joint[sampled].sum(-1, keepdims=True) * replicates / (replicates - 1)
+            for at, part in enumerate(np.split(np.arange(joint.shape[1]), replicates)):
+                without = regret(now[sampled], np.delete(pooled, part, 1)).sum((1, 2))
+                by_replicate[sampled, at] = (1 / replicates - 1) * without
+        return own.sum(1), by_replicate
 
     def _others_regret(self, experiment: Experiment) -> tuple[np.ndarray, np.ndarray]:
         """In the decisions about all other rows, by group of draws and by set of rows."""

@@ -22,7 +22,7 @@ INFERENCE = Laplace(256)  # whatever the study's, so that its variants share the
 # and a vague prior is then not punished for being vague.
 HALVINGS, FEWEST_LABELS = 3, 4
 MAX_JUDGED = 1000  # labels, by which any difference between models that matters is clear
-TOGETHER = 8  # rows whose joint likelihood a few hundred draws can still average
+TOGETHER = 16  # rows whose joint likelihood a few hundred draws can still average
 LEAST_LIKELIHOOD = 1e-30  # of single precision
 
 

@@ -50,7 +50,7 @@ class Ranking:
         return Ranking(self.criterion, self.candidates[index], *arrays, self.tolerance)
 
     def with_gains(self, at: np.ndarray, gains: Gains) -> "Ranking":
-        gain, mcse = self.gain.copy(), self.mcse.copy()
+        gain, mcse = self.gain.astype(float), self.mcse.astype(float)
         gain[at], mcse[at] = gains
         return replace(self, gain=gain, mcse=mcse)
 

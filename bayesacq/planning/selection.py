@@ -152,7 +152,8 @@ class Selection:
         gain, mcse = mean(criterion.score, ranking.candidates)
         ranking = replace(ranking, gain=gain, mcse=mcse)
         rescore = partial(mean, criterion.rescore)
-        return without_luck(ranking, self.money, rescore, LEADERS // 2 + size)
+        # The fantasies are the same, and so is most of the error.
+        return replace(without_luck(ranking, self.money, rescore, LEADERS // 2 + size), mcse=mcse)
 
 
 def _shortlist(ranking: Ranking, size: int) -> Ranking:
