@@ -114,7 +114,7 @@ def test_a_price_within_the_noise_is_a_close_call_under_every_seed():
     runs = [study(table(hide(TRUTH, 20), prices={"a": 1}), random_seed=seed) for seed in range(6)]
     price = np.mean([run.rank()["gain"][0] for run in runs])
     for run in runs:
-        run.set_prices({"a": 0.95 * price})
+        run.set_prices({"a": price})
     assert {advise(run, run.state, 1).verdict for run in runs} == {Verdict.CLOSE_CALL}
     assert {run.ask() is None for run in runs} == {True, False}
 
@@ -135,9 +135,10 @@ def test_purchases_that_pay_only_together_are_valued_together(read):
 
 
 def test_it_lists_what_was_bought(read):
-    run = study(table(hide(TRUTH, 20), prices={"a": 5}), criterion=ba.RiskReduction(1000))
-    history = ba.simulate(run, TRUTH, steps=3)
-    run.tell(purchase := run.ask(), answer(purchase, TRUTH).iloc[:, :1], paid=7)
+    truth = known(400)  # so that four results are little beside the whole risk
+    run = study(table(hide(truth, 60), prices={"a": 5}), criterion=ba.RiskReduction(1000))
+    history = ba.simulate(run, truth, steps=3)
+    run.tell(purchase := run.ask(), answer(purchase, truth).iloc[:, :1], paid=7)
     text = read(run, currency="$")
     assert "4 purchases, for $22" in text
     assert all(f"a row {row} $5" in text for row in history["row"].dropna())
@@ -191,9 +192,8 @@ def test_a_populations_figures_follow_the_sum_that_they_belong_to(read):
 
 def test_rounding_does_not_lift_a_saving_above_what_is_at_stake(read):
     on = table(hide(TRUTH, 49, hidden=0), prices={"y": 1})
-    run = study(
-        on, criterion=ba.RiskReduction(176.2 / study(on, criterion=ba.RiskReduction(1)).risk)
-    )
+    run = study(on, criterion=ba.RiskReduction(1), inference=ba.Laplace(4096))
+    run = run.variant(criterion=ba.RiskReduction(176.2 / run.risk))
     assert sums(r"should save about (\d+)\..*? would lose about (\d+)", read(run)) == [176, 176]
 
 

@@ -115,7 +115,7 @@ def _brief_fit(study: Study, table: Table) -> Belief | None:
     """The study's models on an earlier table; None if that has too few labels for them."""
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
         try:
-            return Study(table, **vars(study.parts) | {"inference": INFERENCE}).fit
+            return Study(table, **vars(replace(study.parts, inference=INFERENCE))).fit
         except ValueError:
             return None
 

@@ -11,7 +11,7 @@ VAGUE_PRECISION = 1e-3
 ridge_prior = Distribution("LogNormal", mu=0.5, sigma=3)
 # Signal tends to follow the features' main axes, but need not.
 alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
-# Half of real tables lie beyond ±1.6.
+# Half of real tables lie beyond ±1.9, most of them for a rare class.
 intercept_prior = Distribution("StudentT", nu=3, mu=0, sigma=1.5)
 
 # CoTraining
