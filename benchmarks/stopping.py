@@ -12,6 +12,7 @@ from benchmarks.harness import ratios
 from benchmarks.honest_money import HELD_OUT, TUNING
 
 TABLES = (*TUNING[1:5], *HELD_OUT[1:5])
+FOR_SALE = {"labels": 0, "labels and views": 0.5}  # to the share of views that is hidden
 PRICES = (10, 1, 0.1)  # times the standard ones
 BATCH, KAPPA, MODELS = 10, 0.99, 3  # as those authors set the rules
 RULES = ("stabilising predictions", "classification change")
@@ -31,13 +32,13 @@ def rules_that_stop(decisions):
     return [rule for rule, stops in zip(RULES, (is_stable, agreement[-1:] == [1])) if stops]
 
 
-def run(bench, table, seed):
+def run(bench, table, sale, seed):
     """One path serves all prices, since a common factor on them leaves the order as it is.
 
     The study buys until it stops at the highest prices, goes on at the next, and so on.
     """
     known = bench.load(table)
-    study = ba.Study(known.replay(seed), random_seed=seed)
+    study = ba.Study(known.replay(seed, hidden=FOR_SALE[sale]), random_seed=seed)
     truth = (known.truth.loc[study.table.targets, known.label] == study.table.classes[1]).to_numpy()
     path, decisions, stops = [], [], {}
 
@@ -80,6 +81,7 @@ def totals(runs, prices):
     paths = [np.array(path) * [prices, 1] for path in runs["path"]]
     spends = np.linspace(0, max(path[-1, 0] for path in paths), 400)
     fixed = np.array([p[np.searchsorted(p[:, 0], spends + 1e-9) - 1].sum(1) for p in paths])
+    others_best = (fixed.sum(0) - fixed).argmin(1)
     at = {
         name: [path[stops[key]] for path, stops in zip(paths, runs["stops"])]
         for name, key in {"ours": str(prices), **dict(zip(RULES, RULES))}.items()
@@ -89,17 +91,28 @@ def totals(runs, prices):
         spent=np.array(at["ours"])[:, 0],
         **{name: np.sum(points, 1) for name, points in at.items()},
         **{"best fixed": fixed[:, fixed.mean(0).argmin()], "nothing": fixed[:, 0]},
+        **{"best on other seeds": fixed[np.arange(len(fixed)), others_best]},
         undecided=[each[PRICES.index(prices)] for each in runs["undecided"]],
     )
 
 
-def stopping(bench):
-    runs = bench.grid(run, table=bench.available(*TABLES), seed=bench.seed_range(10))
+def summary(runs):
     by_table = runs.groupby("table", sort=False)
     runs = pd.concat([totals(own, prices) for prices in PRICES for _, own in by_table])
     sets = np.where(runs["table"].isin(TUNING), "tuning", "held out")
     groups = runs["prices"], runs["table"], sets, "all"
     runs = pd.concat([runs.assign(over=group) for group in groups])
     means = runs.groupby("over", sort=False)[["spent", "ours", "nothing", "undecided"]].mean()
-    quotients = {f"ours ÷ {name}": ("ours", name) for name in ("best fixed", *RULES)}
-    return {"Money spent plus errors left": means.round(2).join(ratios(runs, "over", quotients))}
+    quotients = {
+        f"ours ÷ {name}": ("ours", name) for name in ("best fixed", "best on other seeds", *RULES)
+    }
+    return means.round(2).join(ratios(runs, "over", quotients))
+
+
+def stopping(bench):
+    tables, seeds = bench.available(*TABLES), bench.seed_range(10)
+    runs = bench.grid(run, table=tables, sale=list(FOR_SALE), seed=seeds)
+    return {
+        f"Money spent plus errors left, with {sale} for sale": summary(own)
+        for sale, own in runs.groupby("sale", sort=False)
+    }

@@ -10,6 +10,7 @@ from scipy import stats
 
 import bayesacq as ba
 from bayesacq.outcomes.count import SaturatingCount
+from tests.tables import hide, measured, table
 
 LINEAR = ba.MarginalLogistic()
 
@@ -310,3 +311,15 @@ def test_annotators_who_differ_by_many_errors_get_a_warning(outcome, recwarn):
 def test_units_that_are_no_numbers_are_refused(units):
     with pytest.raises(ValueError, match="An outcome's"):
         study_of(ordinary("continuous"), ba.Continuous(**units)).predict()
+
+
+@pytest.mark.parametrize("outcome", ["count", "positive"])
+def test_a_few_labels_under_a_log_link_state_no_wild_risk(outcome):
+    """Under the prior for classes, a few draws made it up to 100,000 times the variance."""
+    ratios = []
+    for seed in range(6):
+        truth = measured(outcome, seed=seed)
+        run = ba.Study(table(hide(truth, 6), outcome=outcome), random_seed=seed)
+        ratios.append(run.risk / len(run.table.targets) / truth["y"].var())
+    assert np.median(ratios) < 3
+    assert max(ratios) < 100

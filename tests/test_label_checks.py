@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
+import pytest
 
 import bayesacq as ba
 from bayesacq.analysis.label_checks import against_labels
 from bayesacq.analysis.prequential import foretold
-from tests.tables import hide, known, study, table
+from tests.tables import hide, known, numeric_table, study, table
 
 CREDULOUS = ba.MarginalLogistic(ridge=partial(pm.LogNormal, mu=-5, sigma=0.1))
 
@@ -73,3 +74,19 @@ def test_no_prediction_has_seen_its_label_or_anything_that_came_later():
         np.testing.assert_array_equal(
             each.is_unknown[:, 0], first.gaps(["a1"])[each.rows, 0] & (each.rows >= 12)
         )
+
+
+def test_a_signal_is_seen_in_features_that_came_after_their_labels():
+    truth = known(80, strength=3)
+    run = study(table(hide(truth, 80, hidden=1).fillna(truth[:4])))
+    run.enter({(row, c): truth.at[row, c] for row in truth.index[4:] for c in run.table.features})
+    assert statuses(run)["signal"] is False
+
+
+def test_no_earlier_fit_learns_from_a_slip():
+    df = numeric_table(labelled=18).frame
+    df.iloc[[0, 5, 9], -1] = 99999
+    with pytest.warns(UserWarning, match="99,?999"):
+        runs = list(foretold(study(table(df, outcome="continuous")), np.random.default_rng(0)))
+    assert len(runs) > 1
+    assert all(each.fit.table.frame["y"].max() < 100 for each in runs)

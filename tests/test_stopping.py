@@ -104,3 +104,13 @@ def test_a_very_large_loss_spends_the_budget_though_no_decision_seems_in_doubt(p
     ba.simulate(run, truth, batch=batch)
     assert run.spent == pytest.approx(1.6)
     assert study(on, criterion=ba.RiskReduction(0.1), budget=1.6).ask() is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_draws_do_not_stop_it_either(seed):
+    truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
+    on = table(hide(truth, 80), prices={"a": 0.2, "b": 0.2}, targets=truth.index[120:])
+    parts = {"inference": ba.Laplace(256), "random_seed": seed}
+    run = study(on, criterion=ba.RiskReduction(1e9), budget=1.6, **parts)
+    ba.simulate(run, truth)
+    assert run.spent == pytest.approx(1.6)

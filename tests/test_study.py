@@ -323,3 +323,15 @@ def test_a_targets_view_moves_other_rows_only_if_the_model_learns_from_it(model,
     assert moved[row]
     assert moved.drop(row).any() == (model is not None)
     pd.testing.assert_frame_equal(ba.Study.load(path).predict(), run.predict())
+
+
+class CountsCells(ba.MarginalLogistic):
+    def data(self, rows, model=None):
+        return super().data(rows, model) | {"cells": np.isfinite(rows.x).sum()}
+
+
+def test_a_model_that_reads_unlabelled_rows_is_fitted_again():
+    run = study(classifier=CountsCells())
+    before, row = run.fit.posterior, run.table.ids[run.table.gaps(["a1"])[:, 0]][-1]
+    run.record(row, {"a1": 0.3})
+    assert run.fit.posterior is not before

@@ -61,9 +61,10 @@ class Report:
 def diagnose(study: Study) -> Report:
     """Check the inference, the model, the ranking and the gaps. Each warning says what to do.
 
-    `calibration`, `signal` and `promises` hold each label against the prediction from before it
-    arrived. Of an average, it shows the weights, and checks the members that carry most. A table
-    with annotators has their stated errors checked against the true labels.
+    `calibration` and `promises` hold each label against the prediction from before it arrived.
+    `signal` warns if the features tell nothing. Of an average, it shows the weights, and checks the
+    members that carry most. A table with annotators has their stated errors checked against the
+    true labels.
 
     Examples
     --------

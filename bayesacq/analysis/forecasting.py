@@ -113,7 +113,7 @@ def forecast(
 def expected_spend(study: Study, futures: int) -> float:
     """What the study pays from now until it stops, on average; NaN unless its gains are money."""
     criterion = study.criterion.by_reweighting() or study.criterion
-    if criterion.unit != "money":
+    if criterion.unit != "money" or not futures:
         return np.nan
     rng = np.random.default_rng([study.parts.random_seed, futures])
     money = replace(study.state, pending=()).money

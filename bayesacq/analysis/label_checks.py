@@ -1,5 +1,6 @@
 """What `diagnose` asks of the labels, each held against the prediction from before it arrived."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,26 +8,28 @@ from scipy import stats
 
 from bayesacq.analysis.checks import SIGNIFICANCE
 from bayesacq.analysis.prequential import Foretold, Tally, foretold
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.numerals import numeral
 from bayesacq.inference.checks import Verdict
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.loss import Loss
+from bayesacq.models.evidence import INFERENCE, Evidence
+from bayesacq.models.model import Model
+from bayesacq.models.no_signal import NoSignal
 from bayesacq.study.study import Study
 
 MIN_LABELS, MIN_PROMISES = 10, 5
 # Jeffreys's least Bayes factor worth a mention. Fewer labels often miss it on a good table.
 LEAST_FACTOR, LABELS_FOR_SIGNAL = 3, 40
+SHOWN_FACTORS = 0.001, 1000
 
 
 def against_labels(study: Study) -> Iterator[Verdict]:
-    rng, labels = np.random.default_rng(study.parts.random_seed), int(study.fit.rows.known.sum())
+    rng, labels = np.random.default_rng(study.parts.random_seed), len(study.fit.rows.training)
     runs = list(foretold(study, rng)) if labels >= MIN_LABELS else []
-    if runs:
-        yield _calibration(study, runs, rng)
-        yield _signal(runs, labels)
-    else:
-        for check in ("calibration", "signal"):
-            yield Verdict(check, f"{labels} labels are too few to judge.", None)
+    too_few = f"{labels} labels are too few to judge."
+    yield _calibration(study, runs, rng) if runs else Verdict("calibration", too_few, None)
+    yield _signal(study, labels) if labels >= MIN_LABELS else Verdict("signal", too_few, None)
     yield _promises(study, runs, rng)
 
 
@@ -58,14 +61,25 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
     )
 
 
-def _signal(runs: list[Foretold], labels: int) -> Verdict:
-    """Were the labels foretold better with their rows' features than without any?"""
-    log_factor = sum(
-        run.log_score(run.predicted) - run.log_score(run.predictive(run.fit, hidden=True))
-        for run in runs
-    )
-    factor = "over a million" if log_factor > np.log(1e6) else numeral(np.exp(log_factor), 2)
-    text = f"The features make the labels {factor} times as likely as they are without them."
+def _signal(study: Study, labels: int) -> Verdict:
+    """The Bayes factor of the heaviest model that reads the features, against `NoSignal`."""
+    parts, weights = study.parts, study.fit.model_weights
+    whole, models = parts.as_classifier, parts.as_classifier.members
+    reading = [name for name in weights.index if name in models and models[name].reads_features]
+    rows = EncodedTable.of(study.table, parts.mixture, whole.linear_columns, whole.relies_on_link)
+
+    def log_evidence(model: Model) -> float:
+        fitter = model.fitter(study.table, rows, INFERENCE)
+        fitter.set_seed(parts.random_seed)
+        return Evidence.of(model, fitter).terms(rows.x).sum()
+
+    with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
+        own = models[weights[reading].idxmax()] if reading else whole
+        log_factor = log_evidence(own) - log_evidence(NoSignal())
+    factor = numeral(np.exp(np.clip(log_factor, *np.log(SHOWN_FACTORS))), 2)
+    beyond = "over " if log_factor > np.log(SHOWN_FACTORS[1]) else ""
+    beyond = "under " if log_factor < np.log(SHOWN_FACTORS[0]) else beyond
+    text = f"The features make the labels {beyond}{factor} times as likely as no signal does."
     if log_factor >= np.log(LEAST_FACTOR):
         return Verdict("signal", text, False)
     if labels < LABELS_FOR_SIGNAL:

@@ -85,10 +85,6 @@ class Foretold:
         )
         return Tally(made, np.array(drawn))
 
-    def log_score(self, predictive: Predictive) -> float:
-        said = self.fit.rows.outcome.evidence(self.table)[self.rows]
-        return float(self.balance @ np.log(predictive.likelihood(said).mean(1, dtype=float)))
-
     @cached_property
     def _drawn(self) -> np.ndarray:
         return self.predicted.sample(np.random.default_rng(self.rows))
@@ -102,10 +98,11 @@ def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
     is_unknown = arrived[:, :-1] > arrived[:, -1:]
     then = np.where(is_unknown[:, rows.encoder.column_of], np.nan, rows.x)
     balance, at_hand = replace(rows, x=then).balance, int((arrived[order, -1] == 0).sum())
+    slips = np.flatnonzero(rows.outcome.slips(rows.label_likelihood))  # fewer labels may hide one
     edges = {at_hand, len(order), *(int(share * len(order)) for share in SHARES)}
     for start, end in pairwise(sorted(edge for edge in edges if edge >= FEWEST_LABELS)):
         before = study.state.table_at(max(arrived[order[start], -1] - 1, 0))
-        later = dict.fromkeys((row, table.label) for row in table.ids[order[start:]])
+        later = dict.fromkeys((row, table.label) for row in table.ids[[*order[start:], *slips]])
         if (fit := _brief_fit(study, before.with_cells(later))) is not None:
             at = order[start:end][:MAX_ROWS]
             yield Foretold(fit, table, at, is_unknown[at], balance[at])

@@ -43,14 +43,15 @@ class VariantComparison:
     stopping: pd.DataFrame | None = None  # an older pickle has none
 
     def _sections(self) -> dict[str, pd.DataFrame]:
-        stopping = self.stopping is not None and self.stopping[["stops", "spend"]].round(2)
-        return (
-            {} if stopping is False else {"Would it stop, or what would it spend": stopping}
-        ) | {
+        sections = {
             "Top picks": self.top.map(repr),
             "Rank agreement": self.agreement.round(2),
             "Share lost by following the row, if the column is right": self.regret.round(2),
         }
+        if self.stopping is not None:
+            stops = self.stopping[["stops", "spend"]].round(2)
+            sections["Whether it would stop, and what it would spend"] = stops
+        return sections
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -69,7 +70,8 @@ def compare_variants(
     """Rank the study's table as it is, under the name "current", and under each variant.
 
     A variant is the parts to swap: `compare_variants(study, {"nuts": {"inference": NUTS()}})`,
-    or `{"sceptic": {"priors": {"ridge": prior}}}`. A spend is the mean of so many `futures`.
+    or `{"sceptic": {"priors": {"ridge": prior}}}`. A spend is the mean of so many `futures`,
+    which take most of the time; 0 leaves it out.
 
     Examples
     --------
@@ -78,7 +80,7 @@ def compare_variants(
     ['current', 'curved']
     """
     check_count("top", top, 1)
-    check_effort("futures", futures, 1, MAX_REPEATS)
+    check_effort("futures", futures, 0, MAX_REPEATS)
     if OWN_NAME in variants:
         raise ValueError(f"{OWN_NAME!r} names the study itself. Give the variant another name.")
     # The study too is copied, since to ask leaves a purchase pending.

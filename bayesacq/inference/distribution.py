@@ -1,6 +1,7 @@
 """A prior as a value."""
 
-from copy import deepcopy
+from collections.abc import Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -39,10 +40,28 @@ class Distribution:
         return f"{self.family}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"
 
 
+@dataclass(frozen=True)
+class ByOutcome:
+    """A default prior that differs for numbers. Called as it is, it is the one for classes."""
+
+    classes: Distribution
+    numbers: Distribution
+
+    def __call__(self, name: str, **kwargs: Any) -> Any:
+        return self.classes(name, **kwargs)
+
+
 def keep_priors(part: Any, *names: str) -> None:
     """Check these fields of a frozen dataclass, and give it its `own_copy` of each."""
     check_priors(part, *names)
     vars(part).update({name: own_copy(getattr(part, name)) for name in names})
+
+
+def replace_priors[T](part: T, priors: Mapping[str, Any]) -> T:
+    """A copy with these fields replaced. A subclass's constructor may take other arguments."""
+    vars(other := copy(part)).update(priors)
+    keep_priors(other, *priors)
+    return other
 
 
 def own_copy(prior: Any) -> Any:

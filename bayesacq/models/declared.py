@@ -13,6 +13,7 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.density import Density
+from bayesacq.inference.distribution import ByOutcome, replace_priors
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.fit import DeclaredFitter, Fit, Predictor
 from bayesacq.models.joint.declaration import Choices
@@ -90,7 +91,9 @@ class DeclaredModel(Model):
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
         if coords := self.coords(table):
             rows = replace(rows, coords=coords | rows.coords)
-        return DeclaredFitter(table, rows, self, inference)
+        priors = {name: getattr(self, name) for name in self.prior_names if rows.outcome.numeric}
+        own = {name: prior.numbers for name, prior in priors.items() if type(prior) is ByOutcome}
+        return DeclaredFitter(table, rows, replace_priors(self, own), inference)
 
 
 def check_label_scale(table: Table) -> None:

@@ -368,7 +368,10 @@ class Fit(Belief):
     def carried_to(self, table: Table, rows: EncodedTable) -> Self | None:
         if self.predictor.coupling is not None:
             return None
-        return replace(self, table=table, rows=self._with_own_mixture(rows))
+        rows = self._with_own_mixture(rows)
+        then, now = map(self.fitter.classifier.data, (self.rows, rows))
+        is_same = all(np.array_equal(then[name], now[name]) for name in then)
+        return replace(self, table=table, rows=rows) if is_same else None
 
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
         return self.fitter.fit_rows(self.table, rows, rng)

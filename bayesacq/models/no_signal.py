@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from bayesacq.arguments import Prior
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.inference.distribution import Distribution
@@ -13,6 +14,7 @@ from bayesacq.models.declared import check_label_scale
 from bayesacq.models.fit import Fit, Predictor
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.models.model import Fitter, Model
+from bayesacq.models.priors import intercept_prior
 
 PINNED = Distribution("LogNormal", mu=14, sigma=0.1)  # logits with a deviation of a thousandth
 
@@ -23,6 +25,11 @@ class NoSignal(Model):
 
     In an `Average`, its weight is the probability that the features are of no use.
 
+    Parameters
+    ----------
+    intercept : callable
+        As for `MarginalLogistic`.
+
     Examples
     --------
     >>> both = ba.Study(table, ba.Average(ba.MarginalLogistic(), ba.NoSignal()))
@@ -30,13 +37,22 @@ class NoSignal(Model):
     True
     """
 
+    intercept: Prior = intercept_prior
+
     reads_features: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        vars(self)["intercept"] = MarginalLogistic(intercept=self.intercept).intercept  # checked
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return ("intercept",)
 
     def check(self, table: Table) -> None:
         check_label_scale(table)
 
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> Fitter:
-        return _Intercept(ridge=PINNED, alignment=None).fitter(table, rows, inference)
+        return _Intercept(PINNED, None, intercept=self.intercept).fitter(table, rows, inference)
 
 
 class _Intercept(MarginalLogistic):

@@ -1,6 +1,6 @@
 """The default priors. docs/methods.md says how they were chosen."""
 
-from bayesacq.inference.distribution import Distribution
+from bayesacq.inference.distribution import ByOutcome, Distribution
 
 # With the ridge turned off, separable classes would still need weights to be finite.
 VAGUE_PRECISION = 1e-3
@@ -8,7 +8,11 @@ VAGUE_PRECISION = 1e-3
 # MarginalLogistic
 # Logits with a deviation under 0.3 one time in four, which is next to no signal, and over 8, which
 # is nearly separable, one time in seventeen.
-ridge_prior = Distribution("LogNormal", mu=0.5, sigma=3)
+# A number's unit is set by its labels' own spread, which a signal can hardly pass. Under a log link
+# the same tail would give a few draws with huge means.
+ridge_prior = ByOutcome(
+    Distribution("LogNormal", mu=0.5, sigma=3), Distribution("LogNormal", mu=0.6, sigma=1.6)
+)
 # Signal tends to follow the features' main axes, but need not.
 alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
 # Half of real tables lie beyond ±1.9, most of them for a rare class.
@@ -27,6 +31,8 @@ shape_strength_prior = Distribution("LogNormal", mu=2.5, sigma=1)
 residual_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
 
 # GaussianProcess
-amplitude_prior = Distribution("LogNormal", mu=1.2, sigma=1.5)  # real tables lie from 1 to 60
-length_scale_prior = Distribution("LogNormal", mu=0.3, sigma=0.4)  # and mostly from 0.7 to 2.5
+amplitude_prior = ByOutcome(  # real tables lie from 1 to 60, and most numbers from 2 to 5
+    Distribution("LogNormal", mu=1.2, sigma=1.5), Distribution("LogNormal", mu=0.6, sigma=0.8)
+)
+length_scale_prior = Distribution("LogNormal", mu=0.3, sigma=0.4)  # real ones lie from 0.45 to 2.8
 relevance_prior = Distribution("LogNormal", mu=0, sigma=1)

@@ -9,7 +9,7 @@ from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.reading import read_loss
 
-# Of the avoidable risk, what all the doubt is priced at. So no more than that can be spent in vain.
+# Of the avoidable risk, what all the doubt is priced at. So about that much can be spent in vain.
 SHARE = 0.01
 
 
@@ -32,5 +32,5 @@ class ShareOfDoubt(ByReweighting):
         rate = SHARE * risk.avoidable_risk() / (doubt.avoidable_risk() or 1)
         return cls(doubt.scaled(rate))
 
-    def target_risk(self, fit: Belief) -> TargetRisk:
+    def decision_risk(self, fit: Belief) -> TargetRisk:
         return replace(self.doubt, fit=fit)

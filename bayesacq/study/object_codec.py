@@ -16,13 +16,13 @@ from typing import Any
 
 import bayesacq
 from bayesacq.arguments import plain
-from bayesacq.inference.distribution import PYMC_FAMILIES, Distribution
+from bayesacq.inference.distribution import PYMC_FAMILIES, ByOutcome, Distribution
 from bayesacq.planning.selection import Pick
 from bayesacq.study import codec
 from bayesacq.study.codec import Stored
 from bayesacq.study.migration import UNSTATED
 
-_UNEXPORTED = {"Pick": Pick, "Distribution": Distribution}
+_UNEXPORTED = {"Pick": Pick, "Distribution": Distribution, "ByOutcome": ByOutcome}
 _NOT_STORED = {"executor"}  # it belongs to one process, and changes no result
 
 
