@@ -13,7 +13,7 @@ TUNING = (
 HELD_OUT = ("german", "pima", "wine", "mammographic", "tictactoe", "saheart")
 MAX_TARGETS, MIN_TARGETS = 400, 70
 AXES = {"labels": (20, 100, 400), "hidden": (0, 0.4, 0.8)}
-MEMBERS = ["MarginalLogistic", "JointMixture", "GaussianProcess"]
+MEMBERS = ["MarginalLogistic", "JointMixture", "GaussianProcess", "NoSignal"]
 
 
 def split(known, labels, seed):

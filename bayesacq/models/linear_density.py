@@ -17,9 +17,7 @@ from bayesacq.parallel import blocks
 
 BLOCK = 4_000_000  # numbers in the largest array of one block of points
 MIN_COLUMNS = 128  # of a matrix product, below which it is slow
-# A second search starts at this log ridge, if an axis has so small a share of the mean variance,
-# and the features are few enough for it to be quick.
-SLIGHT_RIDGE, FAINT, MAX_WIDTH = -6, 0.01, 200
+SLIGHT_RIDGE = -6  # the log at which a second search starts
 
 
 class LinearPriors(NamedTuple):
@@ -77,8 +75,6 @@ class LinearDensity(ClosedFormDensity):
         self._slope_sums = self._slopes.sum(1)
         self._offset = np.log(spectrum.sum() * (1 if priors.ridge else VAGUE_PRECISION))
         self._own, self.scale_power = priors.own, -2 if priors.ridge else 0
-        is_narrow, has_faint_axes = len(axes) <= MAX_WIDTH, spectrum.min() < FAINT * spectrum.mean()
-        self._may_hide_signal = bool(priors.ridge and is_narrow and has_faint_axes)
         self.hyper_count = len(self._hyper) + len(priors.own)
         self.start = np.concatenate(
             [
@@ -91,8 +87,8 @@ class LinearDensity(ClosedFormDensity):
 
     @property
     def starts(self) -> list[np.ndarray]:
-        """A signal on the faintest axes, as between a spectrum's bands, has its own peak."""
-        if not self._may_hide_signal:
+        """Large weights that cancel, as a spectrum's do, have a peak with far less noise."""
+        if not (len(self._own) and self.scale_power):
             return [self.start]
         large_weights = self.start.copy()
         large_weights[: len(self._hyper)] = [SLIGHT_RIDGE, 0][: len(self._hyper)]
