@@ -14,6 +14,7 @@ from bayesacq.criteria import target_risk
 from bayesacq.criteria.label_runs import label_run
 from bayesacq.data.candidates import as_candidates
 from bayesacq.features.outliers import inlier_probability
+from bayesacq.inference.distribution import Distribution
 from tests.tables import PRICES, gains, hide, known, study, table
 
 LOPSIDED = pd.DataFrame([[0, 30, 8], [10, 0, 12], [5, 20, 0]], *[["no", "yes", "maybe"]] * 2)
@@ -92,7 +93,10 @@ def test_reweighting_agrees_with_retraining():
 def test_a_deployment_to_labelled_rows_is_not_the_sum_of_its_rows():
     df = hide(known(rows=200), labelled=100, hidden=0)
     df.loc[df.index[:100], ["b1", "b2"]] = np.nan
-    ranking = study(table(df, setup_prices={"b": 3}), kinds=("view", "deployment")).rank()
+    # Under the default prior, a view that no labelled row has makes every gain very noisy.
+    model = ba.MarginalLogistic(ridge=Distribution("Gamma", alpha=2, beta=4))
+    on = table(df, setup_prices={"b": 3})
+    ranking = study(on, classifier=model, kinds=("view", "deployment")).rank()
     whole, parts = (ranking.query("kind == @kind") for kind in ("deployment", "view"))
     assert whole["price"].item() == pytest.approx(3 + 100 * 0.05)
     assert 1.5 * parts["gain"].max() < whole["gain"].item() < 0.7 * parts["gain"].sum()
