@@ -18,8 +18,8 @@ from bayesacq.inference.laplace import Laplace
 from bayesacq.models.model import Fitter, Model
 
 INFERENCE = Laplace(256)  # whatever the study's, so that its variants share the evidence
-# The first eighth of the labels only trains. More fits changed no prediction that was measured,
-# and a vague prior is then not punished for being vague.
+# The first eighth of the labels only trains. That saves fits, and a vague prior is then not
+# punished for being vague.
 HALVINGS, FEWEST_LABELS = 3, 4
 MAX_JUDGED = 1000  # labels, by which any difference between models that matters is clear
 TOGETHER = 16  # rows whose joint likelihood a few hundred draws can still average

@@ -26,7 +26,7 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly
 SPARSE = 0.75  # a new row that knows no more than this share of what any target knows
 NEGLIGIBLE_FOR_CASES = 0.1  # of the heaviest weight: each member adds its time to a policy's search
 LEAST_SHARE = 0.25  # of the draws, that a member is fitted with: cases may give it more weight
-MAX_NOISY_SHARE = 0.5  # of the pooled draws; their noise then adds up to a fifth to a label's gain
+MAX_NOISY_SHARE = 0.5  # of the pooled draws; above it, their noise would inflate a label's gain
 
 
 class AverageFitter(Fitter):
