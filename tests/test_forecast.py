@@ -84,6 +84,15 @@ def test_a_forecast_does_not_warn_of_settings_that_it_made_itself(recwarn):
     assert all("too noisy" in str(warning.message) for warning in recwarn)
 
 
+def test_a_study_without_draws_is_forecast_as_one_with_them():
+    labels = {"kinds": ["label"], "budget": 2, "random_seed": 0}
+    refits = study(table(SMALL), criterion=ba.Refit(100), inference=ba.MAP(), **labels)
+    draws = refits.variant(criterion=ba.RiskReduction(100), inference=ba.Laplace(256))
+    one, other = (ba.forecast(each, futures=2).curve for each in (refits, draws))
+    assert one["paid"].iloc[-1] > 0
+    assert np.allclose(one["saving"] / refits.risk, other["saving"] / draws.risk)
+
+
 def test_free_purchases_are_counted():
     forecast = ba.forecast(study(table(SMALL, prices={"a": 0})), 1, 3)
     assert forecast.curve["saving"].iloc[0] > 0 == forecast.best_budget

@@ -16,7 +16,7 @@ from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates, list_candidates
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
-from bayesacq.inference.laplace import Laplace
+from bayesacq.inference.laplace import BRIEF
 from bayesacq.parallel import map_tasks, serial_blas
 from bayesacq.planning.futures import Future, Stage
 from bayesacq.planning.ranking import Ranking, rank, resolved
@@ -25,8 +25,6 @@ from bayesacq.progress import progress, tracked
 from bayesacq.study.state import ROUNDING_ALLOWANCE
 from bayesacq.study.study import Study
 from bayesacq.study.unused import withheld
-
-INFERENCE = Laplace(256)
 
 
 class _Played(NamedTuple):
@@ -133,9 +131,10 @@ def _start(
 ) -> tuple[Belief, Ranking]:
     """The fit that futures are drawn from, and the study's ranking, by which each begins."""
     with withheld():  # these settings are not the user's
-        fit = study.variant(inference=INFERENCE, criterion=criterion).fit
-    ranking = rank(criterion, study.fit, *for_sale(study), money, rng)
-    return fit, resolved(ranking, fit, money, rng)
+        fit = study.variant(inference=BRIEF, criterion=criterion).fit
+    ranked_by = study.fit if criterion is study.criterion else fit  # `Refit` may have no draws
+    ranking = rank(criterion, ranked_by, *for_sale(study), money, rng)
+    return fit, resolved(ranking, ranked_by, money, rng)
 
 
 def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:

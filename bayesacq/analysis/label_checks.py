@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from bayesacq.analysis.checks import SIGNIFICANCE
+from bayesacq.analysis.checks import SIGNIFICANCE, heavy_members
 from bayesacq.analysis.prequential import Foretold, Tally, foretold
-from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.numerals import numeral
 from bayesacq.inference.checks import Verdict
+from bayesacq.inference.laplace import BRIEF
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.loss import Loss
-from bayesacq.models.evidence import INFERENCE, Evidence
+from bayesacq.models.evidence import Evidence
 from bayesacq.models.model import Model
 from bayesacq.models.no_signal import NoSignal
 from bayesacq.study.study import Study
@@ -63,19 +63,15 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
 
 def _signal(study: Study, labels: int) -> Verdict:
     """The Bayes factor of the heaviest model that reads the features, against `NoSignal`."""
-    parts, weights = study.parts, study.fit.model_weights
-    whole, models = parts.as_classifier, parts.as_classifier.members
-    reading = [name for name in weights.index if name in models and models[name].reads_features]
-    rows = EncodedTable.of(study.table, parts.mixture, whole.linear_columns, whole.relies_on_link)
+    parts, whole = study.parts, study.parts.as_classifier
+    heaviest = study.fit.model_weights[list(heavy_members(study))].idxmax()
 
     def log_evidence(model: Model) -> float:
-        fitter = model.fitter(study.table, rows, INFERENCE)
-        fitter.set_seed(parts.random_seed)
-        return Evidence.of(model, fitter).terms(rows.x).sum()
+        fitter = parts.fitter(study.table, model, BRIEF)
+        return Evidence.of(model, fitter).terms(fitter.reference_rows.x).sum()
 
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
-        own = models[weights[reading].idxmax()] if reading else whole
-        log_factor = log_evidence(own) - log_evidence(NoSignal())
+        log_factor = log_evidence(whole.members.get(heaviest, whole)) - log_evidence(NoSignal())
     factor = numeral(np.exp(np.clip(log_factor, *np.log(SHOWN_FACTORS))), 2)
     beyond = "over " if log_factor > np.log(SHOWN_FACTORS[1]) else ""
     beyond = "under " if log_factor < np.log(SHOWN_FACTORS[0]) else beyond

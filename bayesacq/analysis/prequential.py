@@ -15,8 +15,9 @@ import numpy as np
 
 from bayesacq.beliefs.belief import Belief, Cases
 from bayesacq.data.table import Table
+from bayesacq.inference.laplace import BRIEF
 from bayesacq.losses.loss import Loss
-from bayesacq.models.evidence import FEWEST_LABELS, INFERENCE
+from bayesacq.models.evidence import FEWEST_LABELS
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.study.study import Study
 
@@ -112,7 +113,7 @@ def _brief_fit(study: Study, table: Table) -> Belief | None:
     """The study's models on an earlier table; None if that has too few labels for them."""
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
         try:
-            return Study(table, **vars(replace(study.parts, inference=INFERENCE))).fit
+            return Study(table, **vars(replace(study.parts, inference=BRIEF))).fit
         except ValueError:
             return None
 

@@ -101,6 +101,9 @@ class Laplace:
         )
 
 
+BRIEF = Laplace(256)  # where there are many fits, and their errors average out
+
+
 @dataclass(frozen=True)
 class MAP:
     """The mode alone, with precisions learned by evidence.

@@ -40,6 +40,8 @@ def find_gaussian(
     if start is not None:
         return _climb(density, start.point, start, relearn)
     found = [_climb(density, point, None, relearn) for point in density.starts]
+    if len(found) == 1:
+        return found[0]
     return max(found, key=lambda each: _log_evidence(density, each.point, each.root))
 
 

@@ -14,10 +14,9 @@ from scipy.special import logsumexp
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.inference.laplace import Laplace
+from bayesacq.inference.laplace import BRIEF
 from bayesacq.models.model import Fitter, Model
 
-INFERENCE = Laplace(256)  # whatever the study's, so that its variants share the evidence
 # The first eighth of the labels only trains. That saves fits, and a vague prior is then not
 # punished for being vague.
 HALVINGS, FEWEST_LABELS = 3, 4
@@ -40,13 +39,13 @@ class Evidence:
 
     @classmethod
     def of(cls, model: Model, fitter: Fitter) -> Self:
-        """For the reference table of this fitter of `model`."""
+        """For the reference table of this fitter of `model`, whatever its inference."""
         table, rows, seed = fitter.reference_table, fitter.reference_rows, fitter.random_seed
         rng = np.random.default_rng([seed, *b"evidence"])
         order = rng.permutation(len(rows.x))  # of all rows, so that more labels leave it in place
         order = order[np.isin(order, rows.training)]
         size = len(order)
-        fits = {size: fitter.using(INFERENCE).fit_rows(table, rows, rng)}
+        fits = {size: fitter.using(BRIEF).fit_rows(table, rows, rng)}
         while (
             len(fits) <= HALVINGS and len(order) - size < MAX_JUDGED and size >= 2 * FEWEST_LABELS
         ):
@@ -55,7 +54,7 @@ class Evidence:
             unsaid = rows.outcome.unsaid(rows.label_likelihood[left_out])
             fewer = rows.given(left_out, rows.x[left_out], unsaid)
             with warnings.catch_warnings(action="ignore"):  # of a table that the user never had
-                own = model.fitter(table, fewer, INFERENCE)
+                own = model.fitter(table, fewer, BRIEF)
                 own.set_seed(seed)
                 fits[size] = own.fit_rows(table, fewer, rng)
         return cls(order, fits)
@@ -67,10 +66,11 @@ class Evidence:
     def terms(self, x: np.ndarray, together: int = TOGETHER) -> np.ndarray:
         """A term of the log evidence for each so many labels, with the table's features `x`."""
         rows, terms = self.fit.rows, [np.empty(0)]
+        # Unbalanced, a model would gain by taking being measured for a sign of the label.
+        balance = rows.balance
         for more, fewer in pairwise(self.fits):
             at = self.order[fewer:more][:MAX_JUDGED]
-            # Unbalanced, a model would gain by taking being measured for a sign of the label.
-            counts, said = rows.balance[at, None], rows.label_likelihood[at]
+            counts, said = balance[at, None], rows.label_likelihood[at]
             before, after = (
                 counts * _log_likelihood(self.fits[size], at, x[at], said) for size in (fewer, more)
             )

@@ -73,10 +73,9 @@ class Future:
         return refit(after, rng) if informs else belief.with_rows(after)
 
     def play(self, ranking: Ranking, money: float, rng: np.random.Generator) -> Iterator[Stage]:
-        """Buys by the study's own rule, until that stops or the money is spent."""
+        """From a resolved ranking, buys by the study's rule until it stops or the money is gone."""
         belief, size, is_short = self.risk.fit, float(FIRST_ROUND), False
         while len(ranking.price):
-            ranking = resolved(ranking, belief, money, rng)
             selection = Selection(ranking, belief, money, 0, rng)
             bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
             if not len(bought) and not len(bought := selection.look_further(ranking, ceil(size))):
@@ -89,9 +88,8 @@ class Future:
             savings = self.saving(belief), self.risk.regret(belief), self.avoidable_risk(belief)
             yield Stage(selection.picks, *savings, is_short)
             if len((ranking := left[left.price <= money]).price):
-                ranking = rank(
-                    left.criterion, belief, ranking.candidates, ranking.price, money, rng
-                )
+                anew = rank(left.criterion, belief, ranking.candidates, ranking.price, money, rng)
+                ranking = resolved(anew, belief, money, rng)
 
     def avoidable_risk(self, after: Belief) -> float:
         """What is left under `after`. Rows to come learn nothing of their own cells from it."""

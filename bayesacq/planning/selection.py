@@ -16,7 +16,7 @@ from bayesacq.data.numerals import Money, estimate, numeral, remainder
 from bayesacq.data.purchases import Purchase
 from bayesacq.planning.bundles import Bundle, best_bundle
 from bayesacq.planning.doubt import SHARE, ShareOfDoubt
-from bayesacq.planning.ranking import LEADERS, SHARE_OF_RISK, Ranking, rank, without_luck
+from bayesacq.planning.ranking import LEADERS, Ranking, rank, without_luck
 from bayesacq.planning.redundancy import Redundancy
 from bayesacq.progress import progress
 
@@ -106,11 +106,11 @@ class Selection:
 
     def _too_cheap(self, ranking: Ranking, count: int) -> np.ndarray:
         """What a budget is spent on if the loss dwarfs the prices: what leaves the least doubt."""
-        most = min(SHARE / SHARE_OF_RISK * ranking.tolerance, self.money)
-        cheap = np.flatnonzero(ranking.price <= most)
+        risk = ranking.criterion.decision_risk(self.fit)
+        cheap = np.flatnonzero(ranking.price <= min(SHARE * risk.avoidable_risk(), self.money))
         if np.isinf(self.money) or not len(cheap) or not ranking.criterion.by_reweighting():
             return cheap[:0]
-        criterion, own = ShareOfDoubt.of(ranking.criterion.decision_risk(self.fit)), ranking[cheap]
+        criterion, own = ShareOfDoubt.of(risk), ranking[cheap]
         by_doubt = rank(criterion, self.fit, own.candidates, own.price, self.money, self.rng)
         trial = Selection(by_doubt, self.fit, self.money, 0, self.rng)
         trial.round(by_doubt, count, Fantasy.of(self.fit))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesacq.arguments import check_count, check_type, require
+from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
@@ -14,7 +15,7 @@ from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.custom import as_model
 from bayesacq.models.default import default_model
-from bayesacq.models.model import Model
+from bayesacq.models.model import Fitter, Model
 
 CHECKED = frozenset({"classifier", "criterion"})
 
@@ -85,6 +86,14 @@ class Parts:
                 )
             require(name, (*model.prior_names, *columns), "In `priors`,", "a prior or a feature")
         return model.with_priors(priors, {c: prior for c, prior in priors.items() if c in columns})
+
+    def fitter(self, table: Table, model: Model, inference: Inference) -> Fitter:
+        """Of the classifier or of one to compare with it: the encoding is the classifier's."""
+        own = self.as_classifier
+        rows = EncodedTable.of(table, self.mixture, own.linear_columns, own.relies_on_link)
+        fitter = model.fitter(table, rows, inference)
+        fitter.set_seed(self.random_seed)
+        return fitter
 
     def check(self, table: Table, names: Collection[str]) -> None:
         """Raise a `ValueError` if one of these parts cannot work with the table and the others."""

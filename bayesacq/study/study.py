@@ -14,7 +14,6 @@ import pandas as pd
 
 from bayesacq.arguments import check_count, check_type, read_amount
 from bayesacq.beliefs.belief import Belief
-from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskReduction
 from bayesacq.data.candidates import Candidates, as_candidates, list_candidates
@@ -239,12 +238,7 @@ class Study:
     def _fitted(self) -> Belief:
         state, parts = self._state, self._parts
         if self._fitter is None or self._fitter.reference_table is not state.reference_table:
-            model = parts.as_classifier
-            rows = EncodedTable.of(
-                state.reference_table, parts.mixture, model.linear_columns, model.relies_on_link
-            )
-            self._fitter = model.fitter(state.reference_table, rows, parts.inference)
-            self._fitter.set_seed(parts.random_seed)
+            self._fitter = parts.fitter(state.reference_table, parts.as_classifier, parts.inference)
         if self._fit is None:
             with progress("Fitting"):
                 self._fit = self._fit_with(self._fitter)

@@ -47,9 +47,7 @@ class ProcessPredictor:
         self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
     ) -> np.ndarray:
         moments, weights = predictor_moments(x, rows), self.weights[..., draws]
-        # A pickle of an earlier release has one for each basis.
-        by_basis = len(self.variances) == len(self.bases)
-        variances = self.variances[self.basis_of[draws] if by_basis else draws].astype("f4")
+        variances = self.variances[draws].astype("f4")
         used, basis_of = np.unique(self.basis_of[draws], return_inverse=True)
 
         def project(basis: int, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -69,3 +67,8 @@ class ProcessPredictor:
         one = np.ones((len(x), 1), "f4")
         eta = LinearOutput(mean[:, None], variance[:, None], one, pattern=np.arange(len(x)))
         return rows.outcome.parameters(eta, own)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(stored)
+        if len(self.variances) != len(self.basis_of):  # earlier releases had one for each basis
+            vars(self)["variances"] = self.variances[self.basis_of]

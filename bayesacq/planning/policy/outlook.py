@@ -91,19 +91,15 @@ class Outlook:
         parts = [self._means(cases[block]) for block in blocks(len(cases), BLOCK)]
         return Means(*map(np.vstack, zip(*parts)))
 
-    def order(
-        self, states: States, means: Means, wanted: np.ndarray, root: np.ndarray, points: int
-    ) -> Level:
+    def order(self, states: States, wanted: np.ndarray, root: np.ndarray, points: int) -> Level:
         """Each of the `wanted` items (state, item), with its outcomes."""
         state, item = np.nonzero(wanted)
         price, before = states.quotes()[state, item], states[state]
         gaps, ordered = before.open & states.menu.gaps[item], before.paying(item, price)
-        branches = self.branch(ordered, gaps, means.of(state), root[state], points)
+        branches = self.branch(ordered, gaps, root[state], points)
         return Level(state, item, price, root[state], branches)
 
-    def branch(
-        self, ordered: States, gaps: np.ndarray, before: Means, root: np.ndarray, points: int
-    ) -> Branches:
+    def branch(self, ordered: States, gaps: np.ndarray, root: np.ndarray, points: int) -> Branches:
         """The outcomes of filling `gaps` (order, column), which the `ordered` have paid for.
 
         Unless there are finitely many, `points` evenly spread values stand for them. Equal
@@ -120,14 +116,14 @@ class Outlook:
         children, chance = outcomes[first], chances[order, value]
         after = self.means(children.cases)
 
-        def saving(loss: Loss, now: np.ndarray, then: np.ndarray) -> np.ndarray:
+        def saving(loss: Loss, then: np.ndarray) -> np.ndarray:
             joint = chance[:, None] * then[child]
             # The mean of the later beliefs, or any drift from today's would pass for a saving.
-            np.add.at(now := np.zeros(now.shape), order, joint)
+            np.add.at(now := np.zeros((len(gaps), joint.shape[1])), order, joint)
             now /= loss.chance(now)
             return np.bincount(order, chance * loss.excess(now, order, then, child), len(gaps))
 
-        saved, information = map(saving, (self.loss, self.guide), before, after)
+        saved, information = map(saving, (self.loss, self.guide), after)
         exact = bool(np.all(values.exact))
         return Branches(
             saved, information, order, child, chance, children, after, order[first], exact

@@ -30,12 +30,12 @@ class Pointers:
     def partners(self) -> np.ndarray:
         """Whether one item points to another: (item, item)."""
         outlook, items, blank = self.outlook, len(self.gaps), self._blank()
-        means, every = outlook.means(blank.cases), np.ones((1, items), bool)
-        first = outlook.order(blank, means, every, np.zeros(1, int), POINTS).branches
+        every = np.ones((1, items), bool)
+        first = outlook.order(blank, every, np.zeros(1, int), POINTS).branches
         alone, children = first.information, first.children
         tried = np.clip(WORK * items // len(children) ** 2, 2, items)
         wanted = np.isfinite(children.quotes()) & (alone >= np.sort(alone)[-tried])
-        second = outlook.order(children, first.means, wanted, np.zeros(len(children), int), POINTS)
+        second = outlook.order(children, wanted, np.zeros(len(children), int), POINTS)
         extra = np.zeros(wanted.shape)
         extra[second.state, second.item] = second.branches.information - alone[second.item]
         pointing = np.zeros((items, items))

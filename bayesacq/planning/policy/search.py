@@ -204,7 +204,7 @@ class Search:
             if not wanted.any() or (levels and not self.look_ahead):
                 return _Tree(levels, broad, whole)
             points = LATER_POINTS if levels else FIRST_POINTS
-            level = self.outlook.order(states, means, wanted, root, points)
+            level = self.outlook.order(states, wanted, root, points)
             saving = states.weights[level.state] * level.branches.saving
             branches = level.branches._replace(saving=saving)
             levels.append(level._replace(branches=branches))
@@ -235,7 +235,7 @@ class Search:
                 at = np.flatnonzero(spent < self._at_stake(states, means))
                 orders.append((at, (states.open & ~ordered.open)[at], spent[at]))
         owner, gaps, bar = map(np.concatenate, zip(*orders))
-        fine = self.outlook.branch(states[owner], gaps, means.of(owner), owner, FINE_POINTS).saving
+        fine = self.outlook.branch(states[owner], gaps, owner, FINE_POINTS).saving
         fine, net = fine * states.weights[owner], net.copy()
         net[state, item] += fine[: len(state)] - saving[state, item]
         bundled = owner[len(state) :]
