@@ -11,9 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 LIBRARIES = ("numba", "numpy", "pandas", "pymc", "pytensor", "scikit-learn", "scipy")
 PEERS = {"skactiveml": "scikit-activeml", "mvlearn": "mvlearn"}  # by the name that is imported
-# These parts of the package only present results, so they count only for code that calls them.
-PRESENTATION = re.compile(r"bayesacq\.(cli|analysis\.(reporting|plots|lettering))\b")
-CALLS_PRESENTATION = re.compile(rf"{PRESENTATION.pattern}|\bba\.(report|plot_)")
+# Nothing else in the package imports these, so each module counts only for code that reaches it.
+TOP_LAYERS = re.compile(r"bayesacq\.(?:cli|analysis)[\w.]*")
 # Reached through `bench.load`, which no import shows.
 LOADER = ("benchmarks.tables", "load")
 EVERY_NAME = "*"
@@ -34,19 +33,35 @@ class Code:
             ".".join(path.relative_to(root).with_suffix("").parts): path.read_text("utf-8")
             for path in sorted(paths)
         }
+        exports = (root / "bayesacq" / "__init__.pyi").read_text("utf-8")
+        self._homes = {
+            b: f"bayesacq{a}" for a, b in re.findall(r"from (\S+) import (\w+)", exports)
+        }
 
     def fingerprint(self, function):
         """Of `module.function`, what it uses in the benchmarks, the package and the libraries."""
         own = "\n".join(self._reached(tuple(function.rsplit(".", 1)), LOADER))
-        presents = CALLS_PRESENTATION.search(own)
+        called = self._top_layers_called(own)
         package = [
             (module, _digest_of_source(source))
             for module, source in self.sources.items()
-            if module.startswith("bayesacq.") and (presents or not PRESENTATION.match(module))
+            if module.startswith("bayesacq.") and (module in called or not TOP_LAYERS.match(module))
             if function != RUNS_ANOTHER_PACKAGE
         ]
         libraries = [*LIBRARIES, *(name for module, name in PEERS.items() if module in own)]
         return digest(own, package, [_version(name) for name in libraries])
+
+    def _top_layers_called(self, code):
+        """The modules that this code names, in full or by `ba.name`, and those that they do."""
+        waiting, found = [code], set()
+        while waiting:
+            text = waiting.pop()
+            homes = (self._homes.get(name, "") for name in re.findall(r"\bba\.(\w+)", text))
+            named = tuple(TOP_LAYERS.findall(" ".join([text, *homes])))
+            new = {module for module in self.sources if module.startswith(named)} - found
+            found |= new
+            waiting += [ast.unparse(_without_docstrings(self.sources[module])) for module in new]
+        return found
 
     def _reached(self, *start):
         """The statements that define these (module, name) pairs, and those that they use."""

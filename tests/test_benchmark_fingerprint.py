@@ -7,6 +7,9 @@ from benchmarks import fingerprint
 FILES = {
     "bayesacq/model.py": '"""A model."""\ndef fit():\n    """Fits."""\n    return 1  # one\n',
     "bayesacq/cli/rank.py": "WIDTH = 80\n",
+    "bayesacq/__init__.pyi": "from .analysis.checks import diagnose as diagnose\n",
+    "bayesacq/analysis/checks.py": "from bayesacq.analysis.tails import LEVEL\n",
+    "bayesacq/analysis/tails.py": "LEVEL = 0.01\n",
     "benchmarks/tables.py": "def load():\n    return 'rows'\n",
     "benchmarks/shared.py": "BUDGET = 5\nUNUSED = 6\nLATE = 7\ndef play():\n    return BUDGET\n",
     "benchmarks/script.py": "SIZE = 9\n",
@@ -22,6 +25,8 @@ def run(bench):
     return summary, LATE, script
 def command(bench):
     return "from bayesacq.cli import main"
+def checked(bench):
+    return ba.diagnose(bench)
 def summary(bench):
     return "table"
 """,
@@ -45,6 +50,8 @@ def fingerprint_with(root, function, old="", new=""):
         ("run", "= 10", "= 11", True),
         ("run", "'rows'", "'others'", True),
         ("command", "WIDTH = 80", "WIDTH = 90", True),
+        ("checked", "0.01", "0.05", True),
+        ("run", "0.01", "0.05", False),
         ("run", "WIDTH = 80", "WIDTH = 90", False),
         ("run", "# one", "\n# two", False),
         ("run", "Fits.", "Fits well.", False),
