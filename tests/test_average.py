@@ -1,5 +1,7 @@
 """The default: what its weights learn, and that nobody takes one member for the whole."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +27,28 @@ def test_labelled_rows_get_as_many_gaps_as_the_targets_have():
     assert hidden_like(rows, alike, rng) is None
     hidden = hidden_like(rows, sparse, rng)[:, rows.labelled]
     assert np.isnan(hidden).mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_few_labels_do_not_differ_from_the_targets_by_chance():
+    rows = study(table(hide(known(60), 16, hidden=0))).fit.rows
+    x = rows.x.copy()
+    x[:3] = np.nan  # of 16, which happens to one view in a hundred if half of all is hidden
+    rng = np.random.default_rng(0)
+    gaps = (rng.random((500, 2)) < 0.5)[:, rows.view_of]
+    assert hidden_like(replace(rows, x=x), gaps, rng) is None
+    assert hidden_like(rows, gaps | True, rng) is not None
+
+
+def test_targets_that_lack_the_test_do_not_hide_which_member_is_right():
+    """Without it, all members predict alike."""
+    truth = ring(240)
+    df = hide(truth, 200, 0)
+    df.iloc[200:] = np.nan
+    run = study(table(df), classifier=None)
+    assert run.fit.model_weights[["MarginalLogistic", "NoSignal"]].sum() < 0.1
+    tested = run.decide(truth.drop(columns="y")[200:])
+    assert (tested["decision"] == truth["y"][200:]).mean() > 0.9
+    assert tested["risk"].mean() < 0.1 * 10
 
 
 def test_the_weights_follow_the_data():

@@ -106,6 +106,25 @@ def test_a_very_large_loss_spends_the_budget_though_no_decision_seems_in_doubt(p
     assert study(on, criterion=ba.RiskReduction(0.1), budget=1.6).ask() is None
 
 
+def nothing_in_doubt(**settings):
+    truth = known(260, strength=3)
+    truth.loc[truth.index[250:], ["a1", "a2", "b1", "b2"]] = 1.5
+    return table(hide(truth, 200, 0), targets=truth.index[250:], **settings)
+
+
+def test_a_batch_that_is_too_cheap_to_rule_out_pays_its_set_up_once():
+    on = nothing_in_doubt(prices={"y": 1}, setup_prices={"y": 5})
+    run = study(on, criterion=ba.RiskReduction(1e12), kinds=["label"], budget=20)
+    assert [purchase.price for purchase in run.ask_batch(3)] == [6, 1, 1]
+
+
+def test_what_is_free_is_taken_without_a_budget_too():
+    truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
+    on = table(hide(truth, 80), prices={"a": 0, "b": 0}, targets=truth.index[150:])
+    with_none, without = (ba.simulate(study(on, budget=b), truth, batch=20) for b in (0, None))
+    assert len(without) == len(with_none) > 10
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_few_draws_do_not_stop_it_either(seed):
     truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))

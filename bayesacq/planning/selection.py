@@ -107,14 +107,23 @@ class Selection:
     def _too_cheap(self, ranking: Ranking, count: int) -> np.ndarray:
         """What a budget is spent on if the loss dwarfs the prices: what leaves the least doubt."""
         risk = ranking.criterion.decision_risk(self.fit)
-        cheap = np.flatnonzero(ranking.price <= min(SHARE * risk.avoidable_risk(), self.money))
-        if np.isinf(self.money) or not len(cheap) or not ranking.criterion.by_reweighting():
+        # With no budget to spend, only what is free.
+        most = 0 if np.isinf(self.money) else min(SHARE * risk.avoidable_risk(), self.money)
+        if (
+            not len(cheap := np.flatnonzero(ranking.price <= most))
+            or not ranking.criterion.by_reweighting()
+        ):
             return cheap[:0]
         criterion, own = ShareOfDoubt.of(risk), ranking[cheap]
         by_doubt = rank(criterion, self.fit, own.candidates, own.price, self.money, self.rng)
         trial = Selection(by_doubt, self.fit, self.money, 0, self.rng)
         trial.round(by_doubt, count, Fantasy.of(self.fit))
-        return np.array([ranking.find(self.fit.table, pick.purchase) for pick in trial.picks], int)
+        members = []
+        for pick in trial.picks:
+            members.append(at := ranking.find(self.fit.table, pick.purchase))
+            assert at is not None
+            ranking = ranking.after(ranking.candidates, at)  # the next pick's price has no fee
+        return np.array(members, int)
 
     def _best(self, ranking: Ranking, allowed: np.ndarray) -> int | None:
         order = ranking.order()

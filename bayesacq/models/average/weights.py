@@ -15,7 +15,10 @@ from bayesacq.progress import tracked
 
 NEGLIGIBLE = 0.01  # a weight that is not worth a fit; its evidence is still followed
 BOOTSTRAPS, EM_STEPS = 2000, 200
-MORE_GAPS = 0.25  # a smaller excess in a view's share of gaps can be the chance of 16 rows
+# A view's excess in its share of gaps counts from this size on, and from so many standard errors.
+MORE_GAPS, CHANCE_ERRORS = 0.25, 3
+# Of a blend's score, the part for the rows as they are, since gaps are there to be bought.
+AS_THEY_ARE = 0.25
 COPIES, COPIED_ROWS = 4, 1500  # of the labelled rows, each with other cells hidden
 
 
@@ -39,31 +42,45 @@ class Weighing:
         """Log weights, for predicting rows whose gaps are like `gaps` (row, feature)."""
         first = self._members[0][1]
         rows, rng = first.reference_rows, np.random.default_rng(first.random_seed)
+        reading = np.flatnonzero([model.reads_features for model, _ in self._members])
         with serial_blas():
-            if (hidden := hidden_like(rows, gaps, rng)) is not None or rows.known.all():
-                return self._stacked(rows.x[None] if hidden is None else hidden)
-            terms = np.column_stack([evidence.terms(rows.x) for evidence in self._evidence])
-        # Where no member is true, the plain posterior is sure of whichever is ahead by chance. So
-        # it is averaged over Bayesian bootstraps of the labels (Huggins and Miller, 2023).
-        counts = len(terms) * rng.dirichlet(np.ones(len(terms)), BOOTSTRAPS)
-        return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
+            log_weights, hidden = self._bagged(rows.x, rng), hidden_like(rows, gaps, rng)
+            # Whether there is a signal is the posterior's to say: gaps only hide that.
+            if len(reading) > 1 and (hidden is not None or rows.known.all()):
+                blend = self._stacked(reading, rows.x, hidden)
+                log_weights[reading] = logsumexp(log_weights[reading]) + blend
+        return log_weights
 
     def since(self, rows: EncodedTable) -> np.ndarray:
         """What these later rows add to the log weights."""
         with serial_blas():
             return np.array([log_evidence_since(each.fit, rows) for each in self._evidence])
 
-    def _stacked(self, copies: np.ndarray) -> np.ndarray:
-        """The blend that best foretells the labels from these features (Yao and others, 2018).
+    def _bagged(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The posterior, averaged over Bayesian bootstraps of labels (Huggins and Miller, 2023).
+
+        Where no member is true, the plain one is sure of whichever is ahead by chance.
+        """
+        terms = np.column_stack([evidence.terms(x) for evidence in self._evidence])
+        counts = len(terms) * rng.dirichlet(np.ones(len(terms)), BOOTSTRAPS)
+        return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
+
+    def _stacked(self, among: np.ndarray, x: np.ndarray, hidden: np.ndarray | None) -> np.ndarray:
+        """The blend that best foretells the labels from `x` and its `hidden` copies (Yao, 2018).
 
         It serves where a posterior cannot: the evidence says nothing of rows that know far less
         than the labelled ones, and with no label left to tell, only prediction is at stake.
         """
-        logs = np.array([[each.terms(x, 1) for x in copies] for each in self._evidence])
-        likelihood = softmax(logs.reshape(len(logs), -1), 0).T
-        prior = weights = softmax(self._log_prior)
+        copies, shares = [x], [1.0]
+        if hidden is not None:
+            copies += list(hidden)
+            shares = [AS_THEY_ARE, *[(1 - AS_THEY_ARE) / len(hidden)] * len(hidden)]
+        logs = [[self._evidence[at].terms(copy, 1) for at in among] for copy in copies]
+        likelihood = softmax(logs, 1)  # (copy, member, label)
+        prior = weights = softmax(self._log_prior[among])
         for _ in range(EM_STEPS):
-            weights = weights * (1 / (likelihood @ weights) @ likelihood) / len(copies) + prior
+            relative = (likelihood / (weights @ likelihood)[:, None]).sum(-1)
+            weights = weights * (shares @ relative) + prior
             weights /= weights.sum()
         return np.log(weights)
 
@@ -86,7 +103,8 @@ def hidden_like(
     """
     at = np.flatnonzero(rows.labelled)
     theirs, own = gaps.mean(0), np.isnan(rows.x[at]).mean(0)
-    if not (excess := (theirs - own) * (theirs - own > MORE_GAPS)).any():
+    least = np.maximum(MORE_GAPS, CHANCE_ERRORS * np.sqrt(theirs * (1 - theirs) / len(at)))
+    if not (excess := (theirs - own) * (theirs - own > least)).any():
         return None
     x = np.tile(rows.x, (np.clip(COPIED_ROWS // len(at), 1, COPIES), 1, 1))
     chance = rng.random((len(x), len(at), rows.view_of.max() + 1))[..., rows.view_of]
