@@ -10,13 +10,16 @@ import numpy as np
 
 type Prior = Callable[..., Any]  # (name, **kwargs) -> variable
 
+MOST_LISTED = 12
+
 
 def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
     """Refuse a name that is not among `known`, with the nearest one."""
     known = list(dict.fromkeys(known))
     if name not in known:
         near = get_close_matches(str(name).lower(), [str(k) for k in known], n=1)
-        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {known[:12]}."
+        more = f" and {len(known) - MOST_LISTED} more" if len(known) > MOST_LISTED else ""
+        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {known[:MOST_LISTED]}{more}."
         raise ValueError(f"{subject} {name!r} is not {kind}. {hint}")
 
 

@@ -9,6 +9,7 @@ from scipy.special import entr
 
 import bayesacq as ba
 from bayesacq.analysis.checks import members
+from bayesacq.analysis.label_checks import against_labels
 from bayesacq.beliefs.fantasy import answer_refits
 from bayesacq.features.bases.kernel import expected_kernel
 from bayesacq.models.average.weights import hidden_like
@@ -49,6 +50,7 @@ def test_targets_that_lack_the_test_do_not_hide_which_member_is_right():
     tested = run.decide(truth.drop(columns="y")[200:])
     assert (tested["decision"] == truth["y"][200:]).mean() > 0.9
     assert tested["risk"].mean() < 0.1 * 10
+    assert not any(verdict.failed for verdict in against_labels(run) if verdict.check == "signal")
 
 
 def test_the_weights_follow_the_data():

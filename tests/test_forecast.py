@@ -8,7 +8,8 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.analysis.budget_curve import BudgetCurve, Path, count_columns, savings_by_future
-from bayesacq.analysis.forecasting import for_sale
+from bayesacq.analysis.forecasting import _start
+from bayesacq.analysis.on_offer import for_sale, ranking_of
 from bayesacq.planning.futures import Future
 from tests.tables import hide, known, measured, study, table
 
@@ -91,6 +92,13 @@ def test_a_study_without_draws_is_forecast_as_one_with_them():
     one, other = (ba.forecast(each, futures=2).curve for each in (refits, draws))
     assert one["paid"].iloc[-1] > 0
     assert np.allclose(one["saving"] / refits.risk, other["saving"] / draws.risk)
+
+
+def test_every_future_starts_with_what_the_study_asks_for():
+    run = study(table(SMALL), budget=0.05)
+    bought = ba.forecast(run, futures=2).curve.iloc[-1]
+    assert bought[f"bought {run.ask().item}"] == 1
+    assert np.array_equal(_start(run, run.criterion, 0.05, None)[1].gain, ranking_of(run).gain)
 
 
 def test_free_purchases_are_counted():

@@ -8,7 +8,7 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.analysis.label_checks import against_labels
-from bayesacq.analysis.prequential import foretold
+from bayesacq.analysis.prequential import Tally, foretold
 from tests.tables import hide, known, numeric_table, study, table
 
 CREDULOUS = ba.MarginalLogistic(ridge=partial(pm.LogNormal, mu=-5, sigma=0.1))
@@ -42,6 +42,12 @@ def test_a_prior_that_is_sure_of_a_signal_fails_all_on_coin_flips():
 def test_the_default_on_coin_flips_is_calibrated_and_says_that_there_is_no_signal():
     found = statuses(study(wide(0)[1], classifier=None))
     assert (found["calibration"], found["signal"]) == (False, True)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_a_loss_far_above_its_replicates_is_found_in_any_unit(unit):
+    tally = Tally(100 * unit, np.linspace(0, 2, 999) * unit)
+    assert (tally.tail(1), tally.tail(-1)) == (0.001, 1)
 
 
 def test_a_real_signal_passes():

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import bayesacq as ba
+from bayesacq.planning import bundles
+from bayesacq.planning.bundles import Bundle
 from tests.tables import hide, known, study, table
 
 
@@ -81,6 +83,7 @@ def test_it_is_undecided_if_more_draws_leave_a_doubt_that_matters():
     undecided = [run for run in runs if run.ask() is None and "undecided" in run.stop_reason]
     assert len(undecided) >= 3
     assert all(run.rank()["mcse"][0] == pytest.approx(1) for run in undecided)
+    assert ba.compare_variants(undecided[0], {}).stopping[["stops", "spend"]].isna().all(axis=None)
 
 
 @pytest.mark.parametrize(("gain", "buys"), [(1.001, True), (0.999, False)])
@@ -106,16 +109,23 @@ def test_a_very_large_loss_spends_the_budget_though_no_decision_seems_in_doubt(p
     assert study(on, criterion=ba.RiskReduction(0.1), budget=1.6).ask() is None
 
 
-def nothing_in_doubt(**settings):
-    truth = known(260, strength=3)
-    truth.loc[truth.index[250:], ["a1", "a2", "b1", "b2"]] = 1.5
-    return table(hide(truth, 200, 0), targets=truth.index[250:], **settings)
-
-
 def test_a_batch_that_is_too_cheap_to_rule_out_pays_its_set_up_once():
-    on = nothing_in_doubt(prices={"y": 1}, setup_prices={"y": 5})
-    run = study(on, criterion=ba.RiskReduction(1e12), kinds=["label"], budget=20)
+    x = (rng := np.random.default_rng(0)).normal(size=260)
+    df = pd.DataFrame({"x": x, "y": 1.0 * (3 * x > rng.logistic(size=260))})
+    df.loc[250:, "x"], df.loc[200:, "y"] = 2, np.nan
+    prices = {"y": pd.Series(1, range(200, 250))}
+    on = ba.Table(df, label="y", prices=prices, setup_prices={"y": 5}, targets=range(250, 260))
+    run = study(on, criterion=ba.RiskReduction(1e9), budget=20)
+    assert not run.rank()["gain"].any()
     assert [purchase.price for purchase in run.ask_batch(3)] == [6, 1, 1]
+
+
+def test_noise_in_a_bundle_that_pays_is_no_reason_to_stop(monkeypatch):
+    run = study(criterion=ba.RiskReduction(1e-3))
+    for gain, buys in (0.9, False), (1.1, True):
+        found = [Bundle(np.arange(2), price=1, gain=gain, mcse=0.3)]
+        monkeypatch.setattr(bundles, "_within_rows", lambda *_, found=found: found)
+        assert (run.variant().ask() is not None) == buys
 
 
 def test_what_is_free_is_taken_without_a_budget_too():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from math import isclose
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,16 @@ from bayesacq.analysis.budget_curve import BudgetCurve, running_totals
 from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
 from bayesacq.analysis.forecast_result import Forecast, Origin
+from bayesacq.analysis.on_offer import for_sale, ranking_of
 from bayesacq.arguments import read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.target_risk import TargetRisk
-from bayesacq.data.candidates import Candidates, list_candidates
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.inference.laplace import BRIEF
 from bayesacq.parallel import map_tasks, serial_blas
 from bayesacq.planning.futures import Future, Stage
-from bayesacq.planning.ranking import Ranking, rank, resolved
+from bayesacq.planning.ranking import Ranking, resolved, without_luck
 from bayesacq.planning.selection import beyond_budget
 from bayesacq.progress import progress, tracked
 from bayesacq.study.state import ROUNDING_ALLOWANCE
@@ -131,17 +132,13 @@ def _start(
 ) -> tuple[Belief, Ranking]:
     """The fit that futures are drawn from, and the study's ranking, by which each begins."""
     with withheld():  # these settings are not the user's
-        fit = study.variant(inference=BRIEF, criterion=criterion).fit
-    ranked_by = study.fit if criterion is study.criterion else fit  # `Refit` may have no draws
-    ranking = rank(criterion, ranked_by, *for_sale(study), money, rng)
-    return fit, resolved(ranking, ranked_by, money, rng)
-
-
-def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:
-    """With their prices. What is pending is among them, unless it is paid for."""
-    state = study.state
-    excluded = state.declined | state.owed
-    return list_candidates(study.table, study.parts.kinds, excluded, state.fees, state.closed)
+        brief = study.variant(inference=BRIEF, criterion=criterion)
+    ranked = study if criterion is study.criterion else brief  # `Refit` may have no draws
+    ranking = ranking_of(ranked)
+    if not isclose(money, replace(study.state, pending=()).money):  # others may be the leaders
+        ranking = without_luck(ranking, money, lambda at: criterion.rescore(ranked.fit, at, rng))
+        ranking = resolved(ranking, ranked.fit, money, rng)
+    return brief.fit, ranking
 
 
 def _spread_draws(risk: TargetRisk, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -47,6 +47,8 @@ def to_arviz(study: Study, top: int = 20) -> Any:
     >>> tree["posterior"]["p"].dims, tree["acquisition"]["own"].size
     (('chain', 'draw', 'row'), 3)
     """
+    if not isinstance(study, Study):
+        raise ValueError(f"`to_arviz` takes a Study, not a {type(study).__name__}.")
     check_count("top", top, 0)
     fit, leaders = study.fit, study.rank().head(top)
     candidates = as_candidates(study.table, list(leaders["purchase"]))

@@ -24,6 +24,7 @@ from bayesacq.study.study import Study
 SHARES = (1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the labels, at which the study is fitted again
 MAX_ROWS = 400  # that one fit is judged on
 REPLICATES = 4000
+TIE = 1e-6  # of the largest sum: a smaller difference is rounding
 
 
 class Tally(NamedTuple):
@@ -43,7 +44,7 @@ class Tally(NamedTuple):
 
     def tail(self, side: int) -> float:
         """The chance of a sum at least as high (side 1) or as low (−1)."""
-        beyond = (side * (self.replicates - self.made) > 0) | np.isclose(self.replicates, self.made)
+        beyond = side * (self.replicates - self.made) >= -TIE * np.abs(self.replicates).max()
         return (beyond.sum() + 1) / (len(beyond) + 1)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.analysis.forecasting import expected_spend
+from bayesacq.analysis.on_offer import ranking_of
 from bayesacq.arguments import check_count
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.study.study import Study
@@ -34,6 +35,7 @@ class VariantComparison:
     stopping : DataFrame
         By variant: whether it `stops` now, its `next` purchase or else its `reason`, and what it
         would `spend` from now until it stops, as a rough forecast. That needs gains in money.
+        Both are missing for a variant that is undecided.
     """
 
     gains: pd.DataFrame
@@ -96,16 +98,24 @@ def compare_variants(
     merit[baselines] = gains[baselines]  # their order ignores prices
     leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})
     regret = 1 - merit.loc[leaders.iloc[0].tolist()] / merit.max()
+    stopping = pd.DataFrame([_stopping(each, futures) for each in studies.values()], list(studies))
     return VariantComparison(
         gains,
         leaders.set_axis(leaders.index + 1),
         merit.corr("spearman"),
         regret.set_axis(list(studies)),
-        pd.DataFrame([_stopping(each, futures) for each in studies.values()], list(studies)),
+        stopping.astype({"stops": "boolean"}),
     )
 
 
 def _stopping(study: Study, futures: int) -> dict[str, Any]:
     purchase, reason = study.ask(), study.stop_reason
-    spend = expected_spend(study, futures) if purchase else 0.0
-    return {"stops": purchase is None, "spend": spend, "next": purchase, "reason": reason}
+    stops: bool | None = False
+    spend = np.nan
+    if purchase:  # a bundle that only just pays may be started in no future
+        spend = np.maximum(expected_spend(study, futures), purchase.price)
+    elif len(ranking_of(study).undecided(study.state.money)):
+        stops = None
+    else:
+        stops, spend = True, 0.0
+    return {"stops": stops, "spend": spend, "next": purchase, "reason": reason}

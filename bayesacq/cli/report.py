@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bayesacq.analysis.forecasting import for_sale
+    from bayesacq.analysis.on_offer import for_sale
     from bayesacq.analysis.reporting.page import TOP, check_report_path, write_report
     from bayesacq.analysis.reporting.wording import Wording, nameable
     from bayesacq.data.numerals import remainder

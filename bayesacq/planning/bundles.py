@@ -10,7 +10,7 @@ from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.label_runs import label_run
 from bayesacq.data.candidates import Candidates, Offer
-from bayesacq.planning.ranking import Ranking, rank
+from bayesacq.planning.ranking import CLEAR_ERRORS, Ranking, rank
 
 LONGEST_RUN = 64
 REPEATS = 12
@@ -25,23 +25,25 @@ class Bundle:
     gain: float
     mcse: float
 
-    @property
-    def margin(self) -> float:
-        # Two errors, not one: it is the best of many, and it commits more money.
-        return self.gain - 2 * self.mcse - self.price
+    def margin(self, errors: float) -> float:
+        return self.gain - errors * self.mcse - self.price
 
 
 def best_bundle(
-    ranking: Ranking, fit: Belief, money: float, rng: np.random.Generator
+    ranking: Ranking,
+    fit: Belief,
+    money: float,
+    rng: np.random.Generator,
+    errors: float = CLEAR_ERRORS,
 ) -> Bundle | None:
-    """The affordable bundle that pays best, if any does."""
+    """The affordable bundle that pays best, if any does so by this many Monte Carlo errors."""
     if (criterion := ranking.criterion.by_reweighting()) is None:
         return None
     # The cheaper search first: one bundle that pays is reason enough to go on.
     for search in (_within_rows, _runs_of_labels):
         found = search(ranking, criterion, fit, money, rng)
-        if paying := [b for b in found if b.margin > 0 and b.price <= money]:
-            return max(paying, key=lambda bundle: bundle.margin)
+        if paying := [b for b in found if b.margin(errors) > 0 and b.price <= money]:
+            return max(paying, key=lambda bundle: bundle.margin(errors))
     return None
 
 

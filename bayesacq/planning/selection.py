@@ -97,7 +97,9 @@ class Selection:
         """Where no gain in money pays alone: picks the start of a bundle that does, if any."""
         if ranking.criterion.unit != "money":
             return ranking.candidates[np.empty(0, int)]
-        self.started = best_bundle(ranking, self.fit, self.money, self.rng)
+        # By the estimate alone, or noise would become a stop. Little is at stake: the rest of a
+        # bundle is judged again once its start is answered.
+        self.started = best_bundle(ranking, self.fit, self.money, self.rng, errors=0)
         members = self.started.members[:count] if self.started else self._too_cheap(ranking, count)
         for member in members:
             self._take(ranking, member)

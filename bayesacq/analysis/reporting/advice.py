@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesacq.analysis.forecasting import for_sale
+from bayesacq.analysis.on_offer import ranking_of
 from bayesacq.beliefs.belief import Belief
-from bayesacq.criteria.criterion import Gains
 from bayesacq.data.candidates import as_candidates, as_purchases
 from bayesacq.planning.bundles import Bundle, best_bundle
 from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
@@ -77,7 +76,7 @@ class Advice:
 
 def advise(study: Study, state: State, top: int) -> Advice:
     """`state` has the budget and the pending purchases, which the `study` itself may lack."""
-    ranking = _ranking(study)
+    ranking = ranking_of(study)
     if not len(ranking.price):
         return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)
     # As `Study` draws them, so that the page lists what `ask_batch` would give.
@@ -113,16 +112,6 @@ def places(deals: list[Deal]) -> list[range]:
     return [range(start, end) for start, end in zip([0, *ends], [*ends, len(deals)])]
 
 
-def _ranking(study: Study) -> Ranking:
-    """`study.rank()`, as arrays."""
-    candidates, price = for_sale(study)
-    ranked = study.rank()
-    position = {purchase: at for at, purchase in enumerate(ranked["purchase"])}
-    ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
-    gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
-    return Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
-
-
 @dataclass(frozen=True, eq=False)
 class _Search:
     ranking: Ranking
@@ -133,9 +122,9 @@ class _Search:
         """What the study would buy, if that clearly pays; otherwise the best that may."""
         selection = self._selected(self.ranking, money, pending, count)
         within = self.ranking[self.ranking.price <= money]
-        if selection.started:
-            return [self._deal(within, selection.started)]
         deals = [Deal.single(pick) for pick in selection.picks]
+        if selection.started:
+            deals = [self._deal(within, selection.started)]
         if pending or not len(within.price) or any(deal.pays for deal in deals):
             return deals
         if deals and (bundle := best_bundle(within, self.fit, money, self.rng)):

@@ -1,0 +1,25 @@
+"""What a study has for sale and how it ranks that, as arrays."""
+
+import numpy as np
+
+from bayesacq.criteria.criterion import Gains
+from bayesacq.data.candidates import Candidates, as_purchases, list_candidates
+from bayesacq.planning.ranking import Ranking
+from bayesacq.study.study import Study
+
+
+def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:
+    """With their prices. What is pending is among them, unless it is paid for."""
+    state = study.state
+    excluded = state.declined | state.owed
+    return list_candidates(study.table, study.parts.kinds, excluded, state.fees, state.closed)
+
+
+def ranking_of(study: Study) -> Ranking:
+    """`study.rank()`, in the order of `for_sale`."""
+    candidates, price = for_sale(study)
+    ranked = study.rank()
+    position = {purchase: at for at, purchase in enumerate(ranked["purchase"])}
+    ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
+    gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
+    return Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
