@@ -39,6 +39,8 @@ CASES = {
         for name in ("ordinal", "continuous", "positive", "count")
     },
     "counts that are none or many": (none_or_many, {}),
+    "a heavy tail": (table, {"ridge": partial(pm.InverseGamma, alpha=0.3, beta=0.01)}),
+    "a light tail": (table, {"ridge": partial(pm.InverseGamma, alpha=3, beta=2)}),
     "other priors": (
         table,
         {

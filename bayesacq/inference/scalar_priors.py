@@ -103,9 +103,26 @@ class _Gamma(ScalarPrior):
         return np.log(self.alpha * self.scale)
 
 
+@dataclass(frozen=True, eq=False)
+class _InverseGamma(ScalarPrior):
+    alpha: np.ndarray
+    beta: np.ndarray
+
+    positive = True
+
+    def __call__(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_density, slope = _Gamma(self.alpha, 1 / self.beta)(-value)
+        return log_density, -slope
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.log(self.beta / np.where(self.alpha > 1, self.alpha - 1, self.alpha + 1))
+
+
 _FAMILIES: dict[Any, Any] = {
     pm.Normal: _Normal,
     pm.LogNormal: _LogNormal,
     pm.StudentT: _StudentT,
     pm.Gamma: _Gamma,
+    pm.InverseGamma: _InverseGamma,
 }

@@ -19,7 +19,8 @@ alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
 intercept_prior = Distribution("StudentT", nu=3, mu=0, sigma=1.5)
 
 # CoTraining
-view_ridge_prior = Distribution("Gamma", alpha=1, beta=50)  # weak: agreement shrinks logits too
+# Mostly weak, since agreement shrinks logits too. One time in seven a view has next to no signal.
+view_ridge_prior = Distribution("InverseGamma", alpha=0.3, beta=0.01)
 # With 70 features a view, logits that differ by about a half.
 agreement_prior = Distribution("Gamma", alpha=3, beta=3000)
 graph_prior = Distribution("Gamma", alpha=1, beta=1000)  # slight, unless the labels ask for more
