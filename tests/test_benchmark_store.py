@@ -84,6 +84,7 @@ def original(tmp_path_factory):
         "benchmarks/tables.py": TABLES,
         "benchmarks/toy.py": TOY,
         "bayesacq/__init__.py": "FACTOR = 10",
+        "bayesacq/__init__.pyi": "",
         "data/real/table.csv": "2",
         "docs/benchmarks.md": "Above\n\n<!-- benchmark: toy -->\n<!-- end -->\n\nBelow\n",
         "README.md": "<!-- headline: toy -->\n<!-- end -->\n",
