@@ -17,8 +17,6 @@ NEGLIGIBLE = 0.01  # a weight that is not worth a fit; its evidence is still fol
 BOOTSTRAPS, EM_STEPS = 2000, 200
 # A view's excess in its share of gaps counts from this size on, and from so many standard errors.
 MORE_GAPS, CHANCE_ERRORS = 0.25, 3
-# Of a blend's score, the part for the rows as they are, since gaps are there to be bought.
-AS_THEY_ARE = 0.25
 COPIES, COPIED_ROWS = 4, 1500  # of the labelled rows, each with other cells hidden
 
 
@@ -38,8 +36,8 @@ class Weighing:
         # A label that is foretold for certain, and not at even odds, is a factor of two.
         self._log_prior = trust * np.log(2) * np.eye(len(models))[0]
 
-    def at_reference(self, gaps: np.ndarray) -> np.ndarray:
-        """Log weights, for predicting rows whose gaps are like `gaps` (row, feature)."""
+    def at_reference(self, gaps: np.ndarray, filled: float = 0) -> np.ndarray:
+        """Log weights, for rows whose gaps are like `gaps` (row, feature), or in part `filled`."""
         first = self._members[0][1]
         rows, rng = first.reference_rows, np.random.default_rng(first.random_seed)
         reading = np.flatnonzero([model.reads_features for model, _ in self._members])
@@ -47,7 +45,7 @@ class Weighing:
             log_weights, hidden = self._bagged(rows.x, rng), hidden_like(rows, gaps, rng)
             # Whether there is a signal is the posterior's to say: gaps only hide that.
             if len(reading) > 1 and (hidden is not None or rows.known.all()):
-                blend = self._stacked(reading, rows.x, hidden)
+                blend = self._stacked(reading, rows.x, hidden, filled)
                 log_weights[reading] = logsumexp(log_weights[reading]) + blend
         return log_weights
 
@@ -65,7 +63,9 @@ class Weighing:
         counts = len(terms) * rng.dirichlet(np.ones(len(terms)), BOOTSTRAPS)
         return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
 
-    def _stacked(self, among: np.ndarray, x: np.ndarray, hidden: np.ndarray | None) -> np.ndarray:
+    def _stacked(
+        self, among: np.ndarray, x: np.ndarray, hidden: np.ndarray | None, filled: float
+    ) -> np.ndarray:
         """The blend that best foretells the labels from `x` and its `hidden` copies (Yao, 2018).
 
         It serves where a posterior cannot: the evidence says nothing of rows that know far less
@@ -74,7 +74,7 @@ class Weighing:
         copies, shares = [x], [1.0]
         if hidden is not None:
             copies += list(hidden)
-            shares = [AS_THEY_ARE, *[(1 - AS_THEY_ARE) / len(hidden)] * len(hidden)]
+            shares = [filled, *[(1 - filled) / len(hidden)] * len(hidden)]
         logs = [[self._evidence[at].terms(copy, 1) for at in among] for copy in copies]
         likelihood = softmax(logs, 1)  # (copy, member, label)
         prior = weights = softmax(self._log_prior[among])
