@@ -334,3 +334,9 @@ def test_a_cluster_without_a_label_stays_in_doubt_and_a_batch_visits_each():
     p = run.predict()[1].groupby(cluster).mean()
     assert p[5:].min() > max(0.15, 2 * p[1:5].max())
     assert {cluster[purchase.rows[0]] for purchase in run.ask_batch(16)} >= {5, 6, 7}
+
+
+@pytest.mark.parametrize(("strength", "is_silenced"), [(0, True), (1.5, False)])
+def test_the_ridge_silences_views_without_signal(strength, is_silenced):
+    fit = co_study(on=table(hide(known(200, strength=strength), 100, 0))).fit
+    assert ((np.median(fit.posterior.draws["ridge"], 0) > 1) == is_silenced).all()
