@@ -50,6 +50,13 @@ def test_a_loss_far_above_its_replicates_is_found_in_any_unit(unit):
     assert (tally.tail(1), tally.tail(-1)) == (0.001, 1)
 
 
+def test_no_signal_is_not_compared_with_itself_once_it_has_all_the_weight():
+    run = study(wide(0)[1], classifier=ba.Average(CREDULOUS, ba.NoSignal()))
+    assert run.fit.model_weights["NoSignal"] == 1
+    [signal] = (verdict for verdict in against_labels(run) if verdict.check == "signal")
+    assert "under 0.001 times" in str(signal)
+
+
 def test_a_real_signal_passes():
     assert not any(statuses(bought(1.5, ba.MarginalLogistic())).values())
 

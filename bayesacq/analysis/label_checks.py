@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from bayesacq.analysis.checks import SIGNIFICANCE, heavy_members
+from bayesacq.analysis.checks import SIGNIFICANCE
 from bayesacq.analysis.prequential import Foretold, Tally, foretold
 from bayesacq.data.numerals import numeral
 from bayesacq.inference.checks import Verdict
@@ -64,14 +64,17 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
 def _signal(study: Study, labels: int) -> Verdict:
     """The Bayes factor of the heaviest model that reads the features, against `NoSignal`."""
     parts, whole = study.parts, study.parts.as_classifier
-    heaviest = study.fit.model_weights[list(heavy_members(study))].idxmax()
+    weights, models = study.fit.model_weights, whole.members
+    # Also those without weight, or `NoSignal` would be left to be compared with itself.
+    reading = [name for name in weights.index if name in models and models[name].reads_features]
+    own = models[weights[reading].idxmax()] if reading else whole
 
     def log_evidence(model: Model) -> float:
         fitter = parts.fitter(study.table, model, BRIEF)
         return Evidence.of(model, fitter).terms(fitter.reference_rows.x).sum()
 
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
-        log_factor = log_evidence(whole.members.get(heaviest, whole)) - log_evidence(NoSignal())
+        log_factor = log_evidence(own) - log_evidence(NoSignal())
     factor = numeral(np.exp(np.clip(log_factor, *np.log(SHOWN_FACTORS))), 2)
     beyond = "over " if log_factor > np.log(SHOWN_FACTORS[1]) else ""
     beyond = "under " if log_factor < np.log(SHOWN_FACTORS[0]) else beyond
