@@ -57,6 +57,20 @@ def test_no_signal_is_not_compared_with_itself_once_it_has_all_the_weight():
     assert "under 0.001 times" in str(signal)
 
 
+def test_a_model_that_reads_no_features_has_no_signal_to_judge():
+    assert statuses(study(wide(3)[1], classifier=ba.NoSignal()))["signal"] is None
+
+
+def test_the_fall_after_one_batch_is_too_little_to_fail_the_promises(monkeypatch):
+    truth, on = wide(3)
+    run = study(on, inference=ba.Laplace(256), kinds=["view"])
+    ba.simulate(run, truth, batch=8, steps=8)
+    risen = run.promises.assign(removed=-run.promises["promised"].mean())
+    monkeypatch.setattr(ba.Study, "promises", risen)
+    assert len(risen) == 8
+    assert not statuses(run)["promises"]
+
+
 def test_a_real_signal_passes():
     assert not any(statuses(bought(1.5, ba.MarginalLogistic())).values())
 

@@ -159,6 +159,20 @@ def test_a_clear_change_in_risk_is_stated_under_todays_loss(read):
     assert change == pytest.approx([before - run.risk], rel=0.1)
 
 
+@pytest.mark.parametrize(("price", "budget"), [(1, 10), (0, None)])
+def test_what_is_too_cheap_to_rule_out_is_listed_as_the_study_buys_it(read, price, budget):
+    truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
+    prices = {"y": pd.Series(price, truth.index[80:120])}
+    on = table(hide(truth, 80), prices=prices, targets=truth.index[120:])
+    run = study(on, criterion=ba.RiskReduction(1e9), budget=budget)
+    advice = advise(run, run.state, 2)
+    assert advice.verdict is Verdict.TOO_CHEAP
+    text = read(run, ba.forecast(run, 2, 2, progressbar=False))
+    assert "too cheap to rule out" in text
+    assert not re.search("Stop|spending nothing|close call", text)
+    assert [deal.picks[0].purchase for deal in advice.deals] == list(run.ask_batch(2))
+
+
 def test_promises_of_another_criterion_are_not_given_as_money(read):
     run = study(ON, criterion=ba.Uncertainty())
     ba.simulate(run, TRUTH, steps=1)

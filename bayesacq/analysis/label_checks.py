@@ -63,11 +63,10 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
 
 def _signal(study: Study, labels: int) -> Verdict:
     """The Bayes factor of the heaviest model that reads the features, against `NoSignal`."""
-    parts, whole = study.parts, study.parts.as_classifier
-    weights, models = study.fit.model_weights, whole.members
-    # Also those without weight, or `NoSignal` would be left to be compared with itself.
-    reading = [name for name in weights.index if name in models and models[name].reads_features]
-    own = models[weights[reading].idxmax()] if reading else whole
+    parts, models = study.parts, study.parts.as_classifier.members
+    if not (reading := [name for name, model in models.items() if model.reads_features]):
+        return Verdict("signal", "The model does not read the features.", None)
+    own = models[study.fit.model_weights.reindex(reading, fill_value=0).idxmax()]
 
     def log_evidence(model: Model) -> float:
         fitter = parts.fitter(study.table, model, BRIEF)
@@ -78,7 +77,8 @@ def _signal(study: Study, labels: int) -> Verdict:
     factor = numeral(np.exp(np.clip(log_factor, *np.log(SHOWN_FACTORS))), 2)
     beyond = "over " if log_factor > np.log(SHOWN_FACTORS[1]) else ""
     beyond = "under " if log_factor < np.log(SHOWN_FACTORS[0]) else beyond
-    text = f"The features make the labels {beyond}{factor} times as likely as no signal does."
+    likely = "about" if factor == "1" else f"{beyond}{factor} times"
+    text = f"The features make the labels {likely} as likely as no signal does."
     if log_factor >= np.log(LEAST_FACTOR):
         return Verdict("signal", text, False)
     if labels < LABELS_FOR_SIGNAL:
@@ -99,22 +99,30 @@ def _promises(study: Study, runs: list[Foretold], rng: np.random.Generator) -> V
     """
     if study.criterion.unit != "money":
         return Verdict("promises", "This criterion promises no money.", None)
-    if len(steps := study.promises.to_numpy()) < MIN_PROMISES:
+    if len(steps := study.promises) < MIN_PROMISES:
         return Verdict("promises", "Fewer than five purchases have promised money so far.", None)
-    promised, removed = steps.sum(0)
-    error = np.sqrt(len(steps)) * (steps[:, 0] - steps[:, 1]).std(ddof=1)
+    # A batch was asked for at one risk, and its fall is one observation.
+    batches = steps.groupby(study.history["risk_before"]).sum()
+    promised, removed = batches.sum()
     text = f"Purchases promised {promised:,.4g}; the stated risk fell by {removed:,.4g}"
-    text += f" ± {error:,.2g}."
-    if promised - removed > max(stats.t.isf(SIGNIFICANCE, len(steps) - 1) * error, promised / 2):
-        advice = "Check the prior, the mixture and the annotators' errors."
-        return Verdict("promises", text, True, f"Answers tell less than expected. {advice}")
+    if (count := len(batches)) >= MIN_PROMISES:
+        error = np.sqrt(count) * (batches["promised"] - batches["removed"]).std()
+        text += f" ± {error:,.2g}"
+        if promised - removed > max(stats.t.isf(SIGNIFICANCE, count - 1) * error, promised / 2):
+            return Verdict(
+                "promises",
+                f"{text}.",
+                True,
+                "Answers tell less than expected. Check the prior, the mixture and the annotators' "
+                "errors.",
+            )
     tallies = _savings(study, runs, rng)
     if not any(tally.replicates.any() for tally in tallies):
-        return Verdict("promises", f"{text} No label has yet put that to the test.", None)
+        return Verdict("promises", f"{text}. No label has yet put that to the test.", None)
     p_value = min(min(tally.tail(-1) for tally in tallies) * len(tallies), 1)
     return Verdict(
         "promises",
-        f"{text} By the labels, such purchases save {_beside(tallies)}; p = {p_value:.2g}.",
+        f"{text}. By the labels, such purchases save {_beside(tallies)}; p = {p_value:.2g}.",
         p_value < SIGNIFICANCE and any(tally.made < tally.expected / 2 for tally in tallies),
         "The model overrates what it buys. Compare with a prior that expects less signal.",
     )

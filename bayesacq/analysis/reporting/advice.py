@@ -28,6 +28,7 @@ SEARCHES, DISCOUNT = 4, 0.7
 class Verdict(Enum):
     BUY = auto()
     CLOSE_CALL = auto()
+    TOO_CHEAP = auto()  # to rule out
     WAIT = auto()  # for what is on order
     BUDGET_RAN_OUT = auto()
     NOTHING_PAYS = auto()
@@ -42,6 +43,7 @@ class Deal(NamedTuple):
     gain: float
     mcse: float
     is_close: bool = False  # whatever its figures, as it was found only at another try
+    is_too_cheap: bool = False  # to rule out, though no saving shows
 
     @classmethod
     def single(cls, pick: Pick) -> "Deal":
@@ -93,6 +95,8 @@ def advise(study: Study, state: State, top: int) -> Advice:
         return Advice(Verdict.WAIT, [], top, wanted)
     if wanted and wanted.pays:
         return Advice(Verdict.BUDGET_RAN_OUT, deals, top, wanted)
+    if deals and deals[0].is_too_cheap:
+        return Advice(Verdict.TOO_CHEAP, deals, top)
     if not deals and not wanted and (bundle := search.close_bundle()):
         deals, wanted = ([bundle], None) if bundle.price <= state.money else ([], bundle)
     if deals or wanted:
@@ -127,6 +131,8 @@ class _Search:
             deals = [self._deal(within, selection.started)]
         if pending or not len(within.price) or any(deal.pays for deal in deals):
             return deals
+        if deals and not selection.started and not within.worthwhile.any():
+            return [deal._replace(is_too_cheap=True) for deal in deals]
         if deals and (bundle := best_bundle(within, self.fit, money, self.rng)):
             return [self._deal(within, bundle)]
         best = deals[0] if deals else self.leader(within)

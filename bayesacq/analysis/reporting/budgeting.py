@@ -77,8 +77,9 @@ def savings(
                 "For the same money, the forecast finds a smaller saving than the list above "
                 "does. Both come from simulations, so take the gap as a sign of how rough they are."
             )
-        yield best_budget(forecast, state, words)
-    elif advice.verdict in (Verdict.BUY, Verdict.CLOSE_CALL):
+        if advice.verdict is not Verdict.TOO_CHEAP:  # futures cannot see what that is bought for
+            yield best_budget(forecast, state, words)
+    elif advice.verdict in (Verdict.BUY, Verdict.CLOSE_CALL, Verdict.TOO_CHEAP):
         budget = money.exact(forecast.curve.index[-1])
         yield paragraph(f"With {budget} at hand, the forecast finds nothing that clearly pays.")
     else:
@@ -161,7 +162,7 @@ def _ceilings(ceilings: pd.Series, words: Wording) -> Html:
 
 
 def stopping(advice: Advice) -> Iterator[Html]:
-    if advice.verdict in (Verdict.NOTHING_PAYS, Verdict.NOTHING_FOR_SALE):
+    if advice.verdict in (Verdict.NOTHING_PAYS, Verdict.NOTHING_FOR_SALE, Verdict.TOO_CHEAP):
         return
     yield element("h2", "When to stop")
     yield paragraph(

@@ -27,7 +27,7 @@ def purchases(advice: Advice, stakes: Stakes, state: State, words: Wording) -> I
     yield element("h2", "What to buy")
     if advice.verdict is Verdict.BUY and state.pending:
         yield paragraph("These come on top of what is on order, and their savings allow for it.")
-    elif advice.verdict is not Verdict.BUY and advice.deals:
+    elif advice.verdict not in (Verdict.BUY, Verdict.TOO_CHEAP) and advice.deals:
         yield paragraph("Nothing within the budget is clearly worth its price. This comes nearest.")
     if advice.deals:
         yield from _listing(advice.deals, advice.top, stakes, words)
@@ -67,14 +67,14 @@ def _singles(deals: list[Deal], stakes: Stakes, words: Wording) -> Iterator[Html
             f"{order} is rough: neighbours are too close in value for money to tell apart."
             * (len(runs) < len(deals)),
             "A close call saves about what it costs: buy it or leave it."
-            * (not all(deal.pays for deal in deals)),
+            * (not all(deal.pays or deal.is_too_cheap for deal in deals)),
             "Where rows are nearly as good as each other, a new report may name other ones.",
         )
 
 
 def _remarks(deal: Deal, words: Wording) -> Iterator[str]:
     if not deal.pays:
-        yield "close call"
+        yield "too cheap to rule out" if deal.is_too_cheap else "close call"
     if fee := deal.picks[0].purchase.fee:
         yield f"includes {words.money.exact(fee)} that is paid only once"
 

@@ -16,6 +16,7 @@ from bayesacq.study.state import State
 HEADLINES = {
     Verdict.BUY: "Buy what is listed below.",
     Verdict.CLOSE_CALL: "It is a close call.",
+    Verdict.TOO_CHEAP: "Buy what is listed below: it is too cheap to rule out.",
     Verdict.WAIT: "Wait for what is on order.",
     Verdict.BUDGET_RAN_OUT: "The budget ran out before the worthwhile purchases did.",
     Verdict.NOTHING_PAYS: "Stop: nothing is worth its price.",
@@ -70,6 +71,12 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
                 f"{_valued(best, stakes, words)}, give or take {margin}. "
                 "That leaves it unclear whether it pays, and nothing else does clearly "
                 "better. Buying it and stopping are both reasonable."
+            )
+        case Verdict.TOO_CHEAP:
+            cost = f"costs only {money.exact(price)}" if price else "is free"
+            yield (
+                f"No saving shows in the simulations. But the list {cost}, so even a change of "
+                "decision that is too rare to show there would repay it."
             )
         case Verdict.WAIT:
             yield "Nothing else can be recommended until those results are in."
