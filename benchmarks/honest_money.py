@@ -16,6 +16,8 @@ TUNING = ("breast cancer", "australian", "heart", "yeast1", "bupa", "haberman")
 HELD_OUT = ("wisconsin", "ionosphere", "mammographic", "pima", "german", "saheart")
 THIRDS = ("weakest third", "middle third", "strongest third")
 
+FORECASTS = ("lowest third", "middle third", "highest third")
+
 
 def strength(bench, table):
     """Of the complete table, by another library's model."""
@@ -72,8 +74,14 @@ def forecasts(bench):
     runs["in the 80% interval"] = runs["saved"].between(runs["low"], runs["high"])
     means, quotients = ["forecast", "saved", "in the 80% interval"], ("forecast", "saved")
     frame = summary(in_groups(bench, runs), means, {"forecast ÷ saved": quotients}, 2)
+    by_forecast = runs.sort_values("forecast")
+    by_forecast["table"] = np.array(FORECASTS)[3 * np.arange(len(runs)) // len(runs)]
+    honesty = {"forecast ÷ saved": quotients, "promised ÷ saved": ("promised", "saved")}
     return {
         "Errors": frame,
+        "By what was forecast": summary(
+            by_forecast, ["forecast", "promised", "saved"], honesty
+        ).rename_axis("runs"),
         "headline": f"Over {runs['table'].nunique()} real tables, it forecasts "
         f"{frame.at['all', 'forecast ÷ saved']} times the saving that is then made.",
     }
