@@ -53,6 +53,13 @@ def test_targets_that_lack_the_test_do_not_hide_which_member_is_right():
     assert not any(verdict.failed for verdict in against_labels(run) if verdict.check == "signal")
 
 
+@pytest.mark.parametrize(("labels", "members"), [(20, 2), (1200, 1)])
+def test_cases_get_one_member_once_a_blend_surely_adds_nothing(labels, members):
+    twins = ba.Average(ba.MarginalLogistic(), ba.GaussianProcess(), trust=0)
+    fit = study(table(hide(known(labels + 10), labels, 0)), classifier=twins).fit
+    assert np.count_nonzero(fit.for_cases().model_weights) == members
+
+
 def test_the_weights_follow_the_data():
     def weight(truth, labels):
         return study(table(hide(truth, labels, 0)), classifier=None).fit.model_weights.iloc[0]

@@ -81,7 +81,9 @@ class Forecast:
         return f"<p>{escape(self.headline())}</p>{self._brief().to_html()}"
 
     def _brief(self) -> pd.DataFrame:
-        return at_round_budgets(self).iloc[:, :6].map(estimate).rename(index=PLAIN.exact)
+        sums = at_round_budgets(self).iloc[:, :6]
+        is_rounding = sums.abs().lt(1e-9 * sums.abs().max(axis=1), axis=0)
+        return sums.mask(is_rounding, 0).map(estimate).rename(index=PLAIN.exact)
 
 
 def buys_anything(forecast: Forecast) -> bool:
@@ -159,6 +161,8 @@ def budget_advice(forecast: Forecast, money: Money) -> str:
     low, high = (money.exact(min(_rounded_up(amount), budget)) for amount in (least, most))
     if not reach:
         advice = "What is free needs no budget."
+    elif not forecast.curve["saving"].any():
+        advice = "No future shows a saving: the study buys what is too cheap to rule out."
     elif not most:
         advice = "No budget does better than spending nothing."
     elif not least:

@@ -3,16 +3,13 @@
 import numpy as np
 
 from bayesacq.criteria.criterion import Gains
-from bayesacq.data.candidates import Candidates, as_purchases, list_candidates
+from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.planning.ranking import Ranking
 from bayesacq.study.study import Study
 
 
 def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:
-    """With their prices. What is pending is among them, unless it is paid for."""
-    state = study.state
-    excluded = state.declined | state.owed
-    return list_candidates(study.table, study.parts.kinds, excluded, state.fees, state.closed)
+    return study.state.for_sale(study.parts.kinds)
 
 
 def ranking_of(study: Study) -> Ranking:

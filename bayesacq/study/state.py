@@ -1,12 +1,13 @@
 """Everything that a study knows at one moment. `ledger.py` makes the next one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesacq.compat.names import former_members
+from bayesacq.data.candidates import Candidates, list_candidates
 from bayesacq.data.fees import Fees
 from bayesacq.data.purchases import Purchase, cells_of, prices_in_turn
 from bayesacq.data.table import Cell, Table
@@ -69,6 +70,10 @@ class State:
         if not self.table.fees and self.table.views.keys() >= self.table.setup_prices.keys():
             return None
         return Fees.of(self.table, self.owed, {step.pick.purchase.item for step in self.steps})
+
+    def for_sale(self, kinds: Collection[str]) -> tuple[Candidates, np.ndarray]:
+        """With their prices. What is pending is among them, unless it is paid for."""
+        return list_candidates(self.table, kinds, self.declined | self.owed, self.fees, self.closed)
 
     def table_at(self, version: int) -> Table:
         """Today's table, without the cells that arrived after that version."""

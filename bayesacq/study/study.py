@@ -16,7 +16,7 @@ from bayesacq.arguments import check_count, check_type, read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskReduction
-from bayesacq.data.candidates import Candidates, as_candidates, list_candidates
+from bayesacq.data.candidates import Candidates, as_candidates
 from bayesacq.data.purchases import Purchase, cells_of, check_purchase, row_name
 from bayesacq.data.table import Cell, Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
@@ -504,9 +504,7 @@ class Study:
 
     @cached_property
     def _for_sale(self) -> tuple[Candidates, np.ndarray]:
-        state = self._state
-        closed = state.declined | state.owed
-        return list_candidates(state.table, self._parts.kinds, closed, state.fees, state.closed)
+        return self._state.for_sale(self._parts.kinds)
 
     @cached_property
     def _ranking(self) -> Ranking:

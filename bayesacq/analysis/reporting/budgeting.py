@@ -77,8 +77,7 @@ def savings(
                 "For the same money, the forecast finds a smaller saving than the list above "
                 "does. Both come from simulations, so take the gap as a sign of how rough they are."
             )
-        if advice.verdict is not Verdict.TOO_CHEAP:  # futures cannot see what that is bought for
-            yield best_budget(forecast, state, words)
+        yield best_budget(forecast, state, words)
     elif advice.verdict in (Verdict.BUY, Verdict.CLOSE_CALL, Verdict.TOO_CHEAP):
         budget = money.exact(forecast.curve.index[-1])
         yield paragraph(f"With {budget} at hand, the forecast finds nothing that clearly pays.")

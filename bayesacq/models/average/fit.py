@@ -24,7 +24,6 @@ from bayesacq.outcomes.outcome import Predictive
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly
 SPARSE = 0.75  # a new row that knows no more than this share of what any target knows
-FILLED = 0.25  # of the targets' gaps, taken to be bought: without them members may predict alike
 NEGLIGIBLE_FOR_CASES = 0.1  # of the heaviest weight: each member adds its time to a policy's search
 LEAST_SHARE = 0.25  # of the draws, that a member is fitted with: cases may give it more weight
 MAX_NOISY_SHARE = 0.5  # of the pooled draws; above it, their noise would inflate a label's gain
@@ -72,9 +71,11 @@ class AverageFitter(Fitter):
     @cached_property
     def weights_for_cases(self) -> np.ndarray:
         """The member that best predicts whole rows may be poor where few cells are known."""
-        rng = np.random.default_rng(self.random_seed)
+        if not self._weighing:
+            return posterior_weights(self._log_weights)
+        rng = np.random.default_rng([self.random_seed, *b"cases"])
         gaps = gaps_of_cases(self.reference_rows, self.for_sale, rng)
-        return posterior_weights(self._weigh(gaps), NEGLIGIBLE_FOR_CASES)
+        return posterior_weights(self._weighing.for_cases(gaps), NEGLIGIBLE_FOR_CASES)
 
     @cached_property
     def for_sale(self) -> np.ndarray:
@@ -87,11 +88,8 @@ class AverageFitter(Fitter):
 
     @cached_property
     def _log_weights(self) -> np.ndarray:
-        return self._weigh(self.target_gaps, FILLED)
-
-    def _weigh(self, gaps: np.ndarray, filled: float = 0) -> np.ndarray:
         only_first = np.where(np.arange(len(self.fitters)), -np.inf, 0)
-        return self._weighing.at_reference(gaps, filled) if self._weighing else only_first
+        return self._weighing.for_targets(self.target_gaps) if self._weighing else only_first
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,12 @@
 """The posterior probability of each member: its prior's, times its evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
+from scipy.stats import sem
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.models.evidence import Evidence, log_evidence_since
@@ -18,6 +19,9 @@ BOOTSTRAPS, EM_STEPS = 2000, 200
 # A view's excess in its share of gaps counts from this size on, and from so many standard errors.
 MORE_GAPS, CHANCE_ERRORS = 0.25, 3
 COPIES, COPIED_ROWS = 4, 1500  # of the labelled rows, each with other cells hidden
+FILLED = 0.25  # of the targets' gaps, taken to be bought: without them members may predict alike
+LEAST_GAIN = 0.01  # in nats a label: a blend that surely adds less to its best member is noise
+UNSEEN = 2  # nats that it may add on a kind of row too rare to be among the labels
 
 
 def posterior_weights(log_weights: np.ndarray, negligible: float = NEGLIGIBLE) -> np.ndarray:
@@ -33,56 +37,86 @@ class Weighing:
         self, models: Mapping[str, Model], fitters: Mapping[str, Fitter], trust: float
     ) -> None:
         self._members = [(models[name], fitter) for name, fitter in fitters.items()]
+        self._reading = np.flatnonzero([model.reads_features for model, _ in self._members])
         # A label that is foretold for certain, and not at even odds, is a factor of two.
         self._log_prior = trust * np.log(2) * np.eye(len(models))[0]
 
-    def at_reference(self, gaps: np.ndarray, filled: float = 0) -> np.ndarray:
-        """Log weights, for rows whose gaps are like `gaps` (row, feature), or in part `filled`."""
-        first = self._members[0][1]
-        rows, rng = first.reference_rows, np.random.default_rng(first.random_seed)
-        reading = np.flatnonzero([model.reads_features for model, _ in self._members])
-        with serial_blas():
-            log_weights, hidden = self._bagged(rows.x, rng), hidden_like(rows, gaps, rng)
-            # Whether there is a signal is the posterior's to say: gaps only hide that.
-            if len(reading) > 1 and (hidden is not None or rows.known.all()):
-                blend = self._stacked(reading, rows.x, hidden, filled)
-                log_weights[reading] = logsumexp(log_weights[reading]) + blend
-        return log_weights
+    def for_targets(self, gaps: np.ndarray) -> np.ndarray:
+        """Log weights, for rows whose gaps are like `gaps` (row, feature), and may be bought."""
+        if (hidden := self._hidden_like(gaps)) is None:
+            return self._for_rows_alike
+        shares = np.append(FILLED, np.full(len(hidden), (1 - FILLED) / len(hidden)))
+        return self._blended(self._stacked(self._likelihood([self._rows.x, *hidden]), shares))
+
+    def for_cases(self, gaps: np.ndarray) -> np.ndarray:
+        """Log weights, for rows whose gaps are like `gaps` while a policy plays them."""
+        if (hidden := self._hidden_like(gaps)) is None:
+            return self._for_rows_alike
+        likelihood = self._likelihood(hidden)
+        blend = self._stacked(likelihood, np.full(len(hidden), 1 / len(hidden)))
+        # A member that is harmless while little is known may be far off once the tests are in.
+        gains = np.log(blend @ likelihood / likelihood[:, blend.argmax()]).mean(0)
+        if len(gains) > 1 and gains.mean() + 2 * sem(gains) + UNSEEN / len(gains) < LEAST_GAIN:
+            blend = np.eye(len(blend))[blend.argmax()]
+        return self._blended(blend)
 
     def since(self, rows: EncodedTable) -> np.ndarray:
         """What these later rows add to the log weights."""
         with serial_blas():
             return np.array([log_evidence_since(each.fit, rows) for each in self._evidence])
 
-    def _bagged(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The posterior, averaged over Bayesian bootstraps of labels (Huggins and Miller, 2023).
+    def _hidden_like(self, gaps: np.ndarray) -> np.ndarray | None:
+        return hidden_like(self._rows, gaps, self._rng()) if len(self._reading) > 1 else None
 
-        Where no member is true, the plain one is sure of whichever is ahead by chance.
-        """
-        terms = np.column_stack([evidence.terms(x) for evidence in self._evidence])
-        counts = len(terms) * rng.dirichlet(np.ones(len(terms)), BOOTSTRAPS)
-        return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
+    def _likelihood(self, copies: Iterable[np.ndarray]) -> np.ndarray:
+        """Relative, of the labels given each copy of the features: (copy, member, label)."""
+        with serial_blas():
+            logs = [[self._evidence[at].terms(x, 1) for at in self._reading] for x in copies]
+        return softmax(logs, 1)
 
-    def _stacked(
-        self, among: np.ndarray, x: np.ndarray, hidden: np.ndarray | None, filled: float
-    ) -> np.ndarray:
-        """The blend that best foretells the labels from `x` and its `hidden` copies (Yao, 2018).
+    def _stacked(self, likelihood: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The blend that best foretells the labels, with these `shares` of the copies (Yao, 2018).
 
         It serves where a posterior cannot: the evidence says nothing of rows that know far less
         than the labelled ones, and with no label left to tell, only prediction is at stake.
         """
-        copies, shares = [x], [1.0]
-        if hidden is not None:
-            copies += list(hidden)
-            shares = [filled, *[(1 - filled) / len(hidden)] * len(hidden)]
-        logs = [[self._evidence[at].terms(copy, 1) for at in among] for copy in copies]
-        likelihood = softmax(logs, 1)  # (copy, member, label)
-        prior = weights = softmax(self._log_prior[among])
+        prior = weights = softmax(self._log_prior[self._reading])
         for _ in range(EM_STEPS):
             relative = (likelihood / (weights @ likelihood)[:, None]).sum(-1)
             weights = weights * (shares @ relative) + prior
             weights /= weights.sum()
-        return np.log(weights)
+        return weights
+
+    def _blended(self, blend: np.ndarray) -> np.ndarray:
+        """Whether there is a signal stays the posterior's to say: gaps only hide that."""
+        log_weights = self._bagged.copy()
+        with np.errstate(divide="ignore"):
+            log_weights[self._reading] = logsumexp(log_weights[self._reading]) + np.log(blend)
+        return log_weights
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._members[0][1].random_seed)
+
+    @property
+    def _rows(self) -> EncodedTable:
+        return self._members[0][1].reference_rows
+
+    @property
+    def _for_rows_alike(self) -> np.ndarray:
+        if len(self._reading) < 2 or not self._rows.known.all():
+            return self._bagged
+        return self._blended(self._stacked(self._likelihood([self._rows.x]), np.ones(1)))
+
+    @cached_property
+    def _bagged(self) -> np.ndarray:
+        """The posterior, averaged over Bayesian bootstraps of labels (Huggins and Miller, 2023).
+
+        Where no member is true, the plain one is sure of whichever is ahead by chance.
+        """
+        with serial_blas():
+            terms = np.column_stack([evidence.terms(self._rows.x) for evidence in self._evidence])
+        counts = len(terms) * self._rng().dirichlet(np.ones(len(terms)), BOOTSTRAPS)
+        return logsumexp(log_softmax(self._log_prior + counts @ terms, 1), 0)
 
     @cached_property
     def _evidence(self) -> list[Evidence]:
