@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import ratios
+from benchmarks.harness import interval, ratios
 from benchmarks.honest_money import HELD_OUT, TUNING
 
 TABLES = (*TUNING[1:5], *HELD_OUT[1:5])
@@ -17,6 +17,7 @@ PRICES = (10, 1, 0.1)  # times the standard ones
 BATCH, KAPPA, MODELS = 10, 0.99, 3  # as those authors set the rules
 RULES = ("stabilising predictions", "classification change")
 FURTHER = 1.25  # times the last own stop's spend, which hindsight gets to see at least
+SHARES = (0.5, 0.75, 1.25, 1.5, 2)  # of the own stop's spend, to see whether it is early or late
 
 
 def kappa(one, other):
@@ -76,11 +77,16 @@ def run(bench, table, sale, seed):
     }
 
 
+def total_at(path, spend):
+    """Price plus loss, after what the spend covers."""
+    return path[np.searchsorted(path[:, 0], spend + 1e-9) - 1].sum(-1)
+
+
 def totals(runs, prices):
     """Price plus loss for one table's runs. The best fixed stop is one spend for all its seeds."""
     paths = [np.array(path) * [prices, 1] for path in runs["path"]]
     spends = np.linspace(0, max(path[-1, 0] for path in paths), 400)
-    fixed = np.array([p[np.searchsorted(p[:, 0], spends + 1e-9) - 1].sum(1) for p in paths])
+    fixed = np.array([total_at(path, spends) for path in paths])
     others_best = (fixed.sum(0) - fixed).argmin(1)
     at = {
         name: [path[stops[key]] for path, stops in zip(paths, runs["stops"])]
@@ -109,10 +115,23 @@ def summary(runs):
     return means.round(2).join(ratios(runs, "over", quotients))
 
 
+def sooner_or_later(runs):
+    """What a stop at another share of the same run's spend adds to its price plus loss."""
+    added = []
+    for prices in PRICES:
+        for run in runs.itertuples():
+            path = np.array(run.path) * [prices, 1]
+            own = path[run.stops[str(prices)]]
+            more = {f"{s:.0%}": total_at(path, s * own[0]) - own.sum() for s in SHARES}
+            added += [{"over": over, "seed": run.seed, **more} for over in (f"× {prices}", "all")]
+    seeds = pd.DataFrame(added).groupby(["over", "seed"]).mean()
+    return seeds.groupby("over").agg(interval)
+
+
 def stopping(bench):
     tables, seeds = bench.available(*TABLES), bench.seed_range(10)
     runs = bench.grid(run, table=tables, sale=list(FOR_SALE), seed=seeds)
     return {
         f"Money spent plus errors left, with {sale} for sale": summary(own)
         for sale, own in runs.groupby("sale", sort=False)
-    }
+    } | {"What another share of our spend would add": sooner_or_later(runs)}
