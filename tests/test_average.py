@@ -60,6 +60,15 @@ def test_cases_get_one_member_once_a_blend_surely_adds_nothing(labels, members):
     assert np.count_nonzero(fit.for_cases().model_weights) == members
 
 
+def test_cases_keep_the_member_that_is_right_only_once_several_tests_are_in():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(rng.normal(size=(800, 8))).add_prefix("x")
+    df["y"] = 2 * df["x3"] + 2 * df["x0"] * df["x1"] * df["x2"] > rng.logistic(size=800)
+    on = ba.Table(df, label="y", prices=dict.fromkeys(df.columns[:8], 1))
+    both = ba.Average(ba.MarginalLogistic(), ba.GaussianProcess())
+    assert study(on, classifier=both).fit.for_cases().model_weights["GaussianProcess"] > 0.1
+
+
 def test_the_weights_follow_the_data():
     def weight(truth, labels):
         return study(table(hide(truth, labels, 0)), classifier=None).fit.model_weights.iloc[0]

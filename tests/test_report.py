@@ -17,6 +17,7 @@ from bayesacq.analysis import diagnostics
 from bayesacq.analysis.reporting.advice import Deal, Verdict, advise, places
 from bayesacq.cli import main
 from bayesacq.inference.checks import Verdict as Finding
+from bayesacq.planning import bundles
 from tests.tables import answer, hide, known, measured, study, table
 from tests.test_study import rare_table
 
@@ -171,6 +172,13 @@ def test_what_is_too_cheap_to_rule_out_is_listed_as_the_study_buys_it(read, pric
     assert "too cheap to rule out" in text
     assert not re.search("Stop|spending nothing|close call", text)
     assert [deal.picks[0].purchase for deal in advice.deals] == list(run.ask_batch(2))
+
+
+def test_a_free_bundle_is_no_close_call_however_noisy(read, monkeypatch):
+    run = study(table(hide(TRUTH, 20), prices={"y": 0}), criterion=ba.RiskReduction(1e-12))
+    monkeypatch.setattr(bundles, "_within_rows", lambda *_: [bundles.Bundle(np.arange(2), 0, 1, 5)])
+    assert advise(run, run.state, 2).verdict is Verdict.TOO_CHEAP
+    assert "valued together" in read(run)
 
 
 def test_promises_of_another_criterion_are_not_given_as_money(read):

@@ -43,7 +43,7 @@ class Deal(NamedTuple):
     gain: float
     mcse: float
     is_close: bool = False  # whatever its figures, as it was found only at another try
-    is_too_cheap: bool = False  # to rule out, though no saving shows
+    is_too_cheap: bool = False  # to rule out, though no clear saving shows
 
     @classmethod
     def single(cls, pick: Pick) -> "Deal":
@@ -131,7 +131,8 @@ class _Search:
             deals = [self._deal(within, selection.started)]
         if pending or not len(within.price) or any(deal.pays for deal in deals):
             return deals
-        if deals and not selection.started and not within.worthwhile.any():
+        shows_a_saving = selection.started or within.worthwhile.any()
+        if deals and (not shows_a_saving or sum(d.price for d in deals) <= within.tolerance):
             return [deal._replace(is_too_cheap=True) for deal in deals]
         if deals and (bundle := best_bundle(within, self.fit, money, self.rng)):
             return [self._deal(within, bundle)]

@@ -75,8 +75,8 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
         case Verdict.TOO_CHEAP:
             cost = f"costs only {money.exact(price)}" if price else "is free"
             yield (
-                f"No saving shows in the simulations. But the list {cost}, so even a change of "
-                "decision that is too rare to show there would repay it."
+                f"No clear saving shows in the simulations. But the list {cost}, so even a change "
+                "of decision that is too rare to show there would repay it."
             )
         case Verdict.WAIT:
             yield "Nothing else can be recommended until those results are in."

@@ -52,11 +52,10 @@ class Weighing:
         """Log weights, for rows whose gaps are like `gaps` while a policy plays them."""
         if (hidden := self._hidden_like(gaps)) is None:
             return self._for_rows_alike
-        likelihood = self._likelihood(hidden)
-        blend = self._stacked(likelihood, np.full(len(hidden), 1 / len(hidden)))
+        likelihood = self._likelihood([self._rows.x, *hidden])
+        blend = self._stacked(likelihood[1:], np.full(len(hidden), 1 / len(hidden)))
         # A member that is harmless while little is known may be far off once the tests are in.
-        gains = np.log(blend @ likelihood / likelihood[:, blend.argmax()]).mean(0)
-        if len(gains) > 1 and gains.mean() + 2 * sem(gains) + UNSEEN / len(gains) < LEAST_GAIN:
+        if adds_nothing(blend, likelihood):
             blend = np.eye(len(blend))[blend.argmax()]
         return self._blended(blend)
 
@@ -125,6 +124,15 @@ class Weighing:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_evidence"}
+
+
+def adds_nothing(blend: np.ndarray, likelihood: np.ndarray) -> bool:
+    """To its heaviest member: surely so with gaps, and by its estimate on the first, whole copy."""
+    gains = np.log(blend @ likelihood / likelihood[:, blend.argmax()])
+    if (count := gains.shape[1]) < 2:
+        return False
+    whole, hidden = gains[0], gains[1:].mean(0)
+    return bool(max(whole.mean(), hidden.mean() + 2 * sem(hidden) + UNSEEN / count) < LEAST_GAIN)
 
 
 def hidden_like(
