@@ -12,7 +12,7 @@ from bayesacq.analysis.checks import members
 from bayesacq.analysis.label_checks import against_labels
 from bayesacq.beliefs.fantasy import answer_refits
 from bayesacq.features.bases.kernel import expected_kernel
-from bayesacq.models.average.weights import hidden_like
+from bayesacq.models.average.weights import adds_nothing, hidden_like
 from tests.tables import gains, hide, known, measured, study, table
 
 
@@ -60,13 +60,11 @@ def test_cases_get_one_member_once_a_blend_surely_adds_nothing(labels, members):
     assert np.count_nonzero(fit.for_cases().model_weights) == members
 
 
-def test_cases_keep_the_member_that_is_right_only_once_several_tests_are_in():
-    rng = np.random.default_rng(0)
-    df = pd.DataFrame(rng.normal(size=(800, 8))).add_prefix("x")
-    df["y"] = 2 * df["x3"] + 2 * df["x0"] * df["x1"] * df["x2"] > rng.logistic(size=800)
-    on = ba.Table(df, label="y", prices=dict.fromkeys(df.columns[:8], 1))
-    both = ba.Average(ba.MarginalLogistic(), ba.GaussianProcess())
-    assert study(on, classifier=both).fit.for_cases().model_weights["GaussianProcess"] > 0.1
+def test_cases_keep_a_member_that_is_better_only_once_the_tests_are_in():
+    blend, likelihood = np.array([0.6, 0.4]), np.full((2, 2, 1000), 0.5)
+    assert adds_nothing(blend, likelihood)
+    likelihood[0] = [[0.47], [0.53]]
+    assert not adds_nothing(blend, likelihood)
 
 
 def test_the_weights_follow_the_data():
