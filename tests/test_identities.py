@@ -211,6 +211,18 @@ def test_every_loss_sees_the_predicted_distribution(model, outcome):
         assert decided(loss)["risk"].iloc[0] == pytest.approx(1e4 * chance, rel=0.06)
 
 
+@pytest.mark.parametrize(("model", "outcome"), [p for p in NUMBERS if "counts" not in p[1]])
+@pytest.mark.parametrize(("level", "tolerance"), [(1e-3, 0.01), (1e-4, 0.03)])
+def test_the_chance_of_a_far_tail_is_that_of_a_dense_grid(model, outcome, level, tolerance):
+    fit, (labels, chances) = base(model, outcome).fit, dense(model, outcome)
+    predictive = fit.predict(fit.cases(fit.targets))
+    for target, exact in enumerate(chances.mean(-1)):
+        limit = EDGES[outcome][exact.cumsum().searchsorted(1 - level) + 1]
+        nodes = predictive[[target]].split_at([limit]).nodes()
+        found = nodes.chances.mean(-1)[nodes.values > limit].sum()
+        assert found == pytest.approx(exact[labels > limit].sum(), rel=tolerance)
+
+
 @cache
 def with_no_target_in_doubt(model, outcome):
     run, labels = base(model, outcome).variant(kinds=["label", "view"]), truth_of(outcome)["y"]

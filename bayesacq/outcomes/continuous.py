@@ -27,7 +27,8 @@ from bayesacq.outcomes.outcome import LabelLikelihood, OwnParameter
 SHARES = np.array([0.95, 0.05])
 # The panels' edges, in deviations to either side: of the bulk, and of the widest draw's outliers.
 BULK_EDGES = np.array([-4.3, -2.7, -1.3, 0, 1.3, 2.7, 4.3])
-TAIL_EDGES = np.array([-6.5, -3.4, -1.5, 1.5, 3.4, 6.5])
+# Most draws' outliers are narrower than that, and fall too steeply for one wide panel.
+TAIL_EDGES = np.array([-6.5, -3.8, -2.4, -1.5, 1.5, 2.4, 3.8, 6.5])
 
 noise_prior = Distribution("LogNormal", mu=-0.7, sigma=0.8)
 tails_prior = Distribution("LogNormal", mu=-0.3, sigma=0.7)
