@@ -28,6 +28,7 @@ class Path(NamedTuple):
     surplus: np.ndarray  # by which the gains that were promised clearly passed their prices
     paid: np.ndarray
     bought: np.ndarray  # (good, …)
+    budget: np.ndarray  # the least with which the study gets this far
 
 
 class BudgetCurve:
@@ -35,7 +36,7 @@ class BudgetCurve:
 
     def __init__(self, paths: list[Path], budget: float, avoidable: float, ceiling: float) -> None:
         self._grid = _budgets(paths, budget)
-        made, saved, left, surplus, self._paid, self._bought = _at_budgets(paths, self._grid)
+        made, saved, left, surplus, self._paid, self._bought, _ = _at_budgets(paths, self._grid)
         self._surplus = surplus.mean(0)
         self._savings = savings_by_future(saved, left, avoidable)
         self._saving = self._savings.mean(0).clip(max=ceiling)
@@ -80,6 +81,24 @@ class BudgetCurve:
         return float(self._student.cdf(net / spread) if spread else net > 0)
 
 
+def by_budget(stages: list[Stage], goods: Sequence[Good], avoidable_risk: float) -> Path:
+    """Each budget follows the stages until the first branch that is for it."""
+    parts, least, spent = [], 0.0, 0.0
+
+    def add(played: list[Stage], below: float) -> None:
+        path = running_totals(played, goods, avoidable_risk)
+        path = path._replace(budget=path.paid.clip(least))
+        parts.append([totals[..., path.paid <= below] for totals in path])
+
+    for at, stage in enumerate(stages):
+        if stage.instead:
+            add(stages[:at] + stage.instead.stages, most := spent + stage.instead.money)
+            least = most
+        spent += sum(pick.purchase.price for pick in stage.picks)
+    add(stages, np.inf)
+    return Path(*(np.concatenate(totals, -1) for totals in zip(*parts)))
+
+
 def running_totals(stages: list[Stage], goods: Sequence[Good], avoidable_risk: float) -> Path:
     """A round's saving is shared among its purchases by the gains that they promised."""
     before = np.array([0, 0, avoidable_risk])
@@ -94,7 +113,7 @@ def running_totals(stages: list[Stage], goods: Sequence[Good], avoidable_risk: f
             steps.append(np.array([*share * (savings - before), surplus, price, *counts]))
         before = savings
     totals = np.cumsum(steps, 0).T
-    return Path(totals[0], totals[1], totals[2], totals[3], totals[4], totals[5:])
+    return Path(totals[0], totals[1], totals[2], totals[3], totals[4], totals[5:], totals[4])
 
 
 def _budgets(paths: list[Path], budget: float) -> np.ndarray:
@@ -109,7 +128,7 @@ def _budgets(paths: list[Path], budget: float) -> np.ndarray:
 
 def _at_budgets(paths: list[Path], grid: np.ndarray) -> Path:
     """Where each future stands when it may spend no more: a first axis of futures is added."""
-    reached = [path.paid.searchsorted(grid * ROUNDING_ALLOWANCE, "right") - 1 for path in paths]
+    reached = [path.budget.searchsorted(grid * ROUNDING_ALLOWANCE, "right") - 1 for path in paths]
     rows = [[totals[..., at] for totals in path] for path, at in zip(paths, reached)]
     return Path(*map(np.array, zip(*rows)))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesacq.analysis.budget_curve import BudgetCurve, running_totals
+from bayesacq.analysis.budget_curve import BudgetCurve, by_budget
 from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
 from bayesacq.analysis.forecast_result import Forecast, Origin
@@ -94,7 +94,7 @@ def forecast(
         # Savings are shares of this. The study's own fit has more draws than the futures'.
         avoidable = max(criterion.decision_risk(study.fit).avoidable_risk(), 0)
     goods = list(dict.fromkeys((offer.kind, offer.item) for offer, _ in candidates.by_offer()))
-    paths = [running_totals(p.stages, goods, risk.avoidable_risk()) for p in played]
+    paths = [by_budget(p.stages, goods, risk.avoidable_risk()) for p in played]
     most, most_mcse = ceilings.estimated([one.ceilings for one in played], avoidable)
     curve = BudgetCurve(paths, budget, avoidable, most[EVERYTHING])
     return Forecast(
@@ -161,4 +161,4 @@ def _play(
     with serial_blas():
         future = Future.drawn(risk, draw, rng)
         splits = ceilings.tried_in(future, number, rng)
-        return _Played(list(future.play(ranking, budget, rng)), splits)
+        return _Played(list(future.play(ranking, budget, rng, branching=True)), splits)

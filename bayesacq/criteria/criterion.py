@@ -74,6 +74,11 @@ class Criterion(ABC):
     # Whether to spend as much on labels as on features, where their gains do not compare.
     splits_money: ClassVar[bool] = False
 
+    @property
+    def plans(self) -> bool:
+        """Whether purchases follow a plan for the whole budget, rather than their gains alone."""
+        return False
+
     @abstractmethod
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains: ...
 

@@ -67,7 +67,7 @@ class RiskCriterion(Criterion):
         return TargetRisk(fit, loss, self.population, weights)
 
     def by_reweighting(self) -> Criterion:
-        return RiskReduction(self.loss, self.population, row_weights=self.row_weights)
+        return RiskReduction(self.loss, self.population, row_weights=self.row_weights, plan=False)
 
     def check(
         self, table: Table, classifier: Model, inference: Inference, kinds: tuple[str, ...]
@@ -96,6 +96,9 @@ class RiskReduction(RiskCriterion, ByReweighting):
         purchase teaches the model is scaled to it; what it reveals of its own row counts once.
     row_weights : Series, optional
         A factor on the loss, by row id. A row that it does not name has 1.
+    plan : bool
+        Whether to plan for the whole budget: labels are valued with the views that will follow
+        them, and the targets' views wait. Without, each step takes the best gain per price.
 
     Examples
     --------
@@ -106,6 +109,17 @@ class RiskReduction(RiskCriterion, ByReweighting):
     >>> list(decisions.columns)
     ['decision', 'risk']
     """
+
+    plan: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.plan, bool | np.bool_):
+            raise ValueError(f"`plan` must be True or False, not {self.plan!r}.")
+
+    @property
+    def plans(self) -> bool:
+        return bool(self.plan)
 
     def by_reweighting(self) -> Criterion:
         return self

@@ -15,6 +15,7 @@ from bayesacq.beliefs.fantasy import SIZES, Fantasy
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks
+from bayesacq.planning.plan import make_plan
 from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import Pick, Selection
 
@@ -31,6 +32,14 @@ class Stage(NamedTuple):
     expected_saving: float  # as the study would then believe: the same mean, and far less noise
     left: float  # the avoidable risk that the study would then state
     is_short: bool  # whether something that seemed worth its price can no longer be afforded
+    instead: "Branch | None" = None
+
+
+class Branch(NamedTuple):
+    """What a study with too little money for a planned round would buy in its place."""
+
+    money: float  # the most that is too little
+    stages: list[Stage]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +81,38 @@ class Future:
         refit = belief.moved if roughly else belief.refitted
         return refit(after, rng) if informs else belief.with_rows(after)
 
-    def play(self, ranking: Ranking, money: float, rng: np.random.Generator) -> Iterator[Stage]:
-        """From a resolved ranking, buys by the study's rule until it stops or the money is gone."""
-        belief, size, is_short = self.risk.fit, float(FIRST_ROUND), False
+    def play(
+        self, ranking: Ranking, money: float, rng: np.random.Generator, branching: bool = False
+    ) -> Iterator[Stage]:
+        """From a resolved ranking, buys by the study's rule until it stops or the money is gone.
+
+        `branching` also plays what smaller budgets would do, where their plans part from this one.
+        """
+        return self._rounds(self.risk.fit, ranking, money, FIRST_ROUND, rng, branching)
+
+    def _rounds(
+        self,
+        belief: Belief,
+        ranking: Ranking,
+        money: float,
+        size: float,
+        rng: np.random.Generator,
+        branching: bool = False,
+    ) -> Iterator[Stage]:
+        is_short, parted = False, money  # budgets that are smaller by more than this have branched
         while len(ranking.price):
-            selection = Selection(ranking, belief, money, 0, rng)
-            bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
+            selection, instead = Selection(ranking, belief, money, 0, rng), None
+            plan = make_plan(ranking, belief, money, rng)
+            if plan.outlook and len(members := plan.members[: ceil(size)]):
+                bought = selection.follow(members, ranking.candidates[:0])
+                less = (
+                    plan.outlook.too_little_for(ceil(len(members) / 2), money) if branching else 0
+                )
+                if less and money - less < parted:
+                    stages = self._rounds(belief, ranking[plan.waits], less, size, rng)
+                    instead, parted = Branch(less, list(stages)), money - less
+            else:
+                bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
             if not len(bought) and not len(bought := selection.look_further(ranking, ceil(size))):
                 return
             belief, money, size = self.answered(belief, bought, rng), selection.money, size * GROWTH
@@ -86,7 +121,7 @@ class Future:
             is_short |= bool((too_dear & left.worthwhile).any())
             is_short |= bool(selection.started and too_dear.any() and too_dear.all())
             savings = self.saving(belief), self.risk.regret(belief), self.avoidable_risk(belief)
-            yield Stage(selection.picks, *savings, is_short)
+            yield Stage(selection.picks, *savings, is_short, instead)
             if len((ranking := left[left.price <= money]).price):
                 anew = rank(left.criterion, belief, ranking.candidates, ranking.price, money, rng)
                 ranking = resolved(anew, belief, money, rng)

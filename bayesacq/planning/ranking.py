@@ -60,12 +60,17 @@ class Ranking:
         price = self.price + (candidates.fee - self.candidates.fee)
         return replace(self, candidates=candidates, price=price)
 
-    def without(self, bought: Candidates) -> "Ranking":
-        """What is still for sale once these are bought, and at what price."""
+    def given(self, bought: Candidates) -> tuple["Ranking", np.ndarray]:
+        """With the prices once these are bought; and which candidates would pay for them again."""
         ranking, overlaps = self, np.zeros(len(self.price), bool)
         for at in range(len(bought)):
             overlaps |= self.candidates.overlapping(bought, at)
             ranking = ranking.after(bought, at)
+        return ranking, overlaps
+
+    def without(self, bought: Candidates) -> "Ranking":
+        """What is still for sale once these are bought, and at what price."""
+        ranking, overlaps = self.given(bought)
         return ranking[~overlaps]
 
     def running_price(self, members: np.ndarray) -> np.ndarray:
@@ -125,8 +130,8 @@ class Ranking:
         listed = as_purchases(table, self.candidates[near], self.price[near])
         return int(near[listed.index(purchase)]) if purchase in listed else None
 
-    def to_frame(self, table: Table) -> pd.DataFrame:
-        ranked = self[self.order()]
+    def to_frame(self, table: Table, order: np.ndarray) -> pd.DataFrame:
+        ranked = self[order]
         purchases = as_purchases(table, ranked.candidates, ranked.price)
         columns = {
             "kind": np.array([p.kind for p in purchases], dtype=object),

@@ -11,11 +11,12 @@ import numpy as np
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import Fantasy
 from bayesacq.criteria.criterion import TOO_NOISY, Gains
-from bayesacq.data.candidates import Candidates, as_purchases
+from bayesacq.data.candidates import Candidates, as_candidates, as_purchases
 from bayesacq.data.numerals import Money, estimate, numeral, remainder
 from bayesacq.data.purchases import Purchase
 from bayesacq.planning.bundles import Bundle, best_bundle
 from bayesacq.planning.doubt import SHARE, ShareOfDoubt
+from bayesacq.planning.plan import Plan, make_plan
 from bayesacq.planning.ranking import LEADERS, Ranking, rank, without_luck
 from bayesacq.planning.redundancy import Redundancy
 from bayesacq.progress import progress
@@ -48,16 +49,22 @@ class Selection:
     picks: list[Pick] = field(default_factory=list)
     started: Bundle | None = None  # the bundle that the picks begin, if none pays alone
 
-    def run(self, count: int, pending: Candidates) -> list[Pick]:
-        ranking, unanswered = self.ranking, pending
-        in_rounds = max(count, len(pending)) > MAX_ONE_BY_ONE and ranking.criterion.unit is not None
+    def run(self, count: int, pending: list[Purchase], plan: Plan | None = None) -> list[Pick]:
+        """First what the `plan` and those after it hold, and then by gain per price."""
+        while plan and len(plan.members):
+            self.follow(plan.members[: count - len(self.picks)], self._asked(pending))
+            if len(self.picks) == count:
+                return self.picks
+            plan = make_plan(self.ranking, self.fit, self.money, self.rng, self._asked(pending))
+        ranking, unanswered, wanted = self.ranking, self._asked(pending), count - len(self.picks)
+        in_rounds = max(wanted, len(unanswered)) > MAX_ONE_BY_ONE and bool(ranking.criterion.unit)
         shares = iter(ROUND_SHARES if in_rounds else ())
         fantasies = [Fantasy.of(self.fit)] * (ROUND_FANTASIES if in_rounds else FANTASIES)
         with progress("Choosing", count) as show:
             while len(self.picks) < count:
                 left, ranking = count - len(self.picks), ranking.without(unanswered)
                 ranking = ranking[ranking.price <= self.money]
-                size = min(ceil(count * next(shares, 1)), left) if in_rounds else 1
+                size = min(ceil(wanted * next(shares, 1)), left) if in_rounds else 1
                 if len(unanswered) and len(ranking.price) and ranking.criterion.unit is not None:
                     fantasies = self._after(fantasies, unanswered, in_rounds)
                     ranking = _shortlist(ranking, 64 + (2 if in_rounds else 6) * left)
@@ -68,6 +75,24 @@ class Selection:
                     break
                 show(len(self.picks))
         return self.picks
+
+    def follow(self, members: np.ndarray, earlier: Candidates) -> Candidates:
+        """Picks these in turn. Each promises the gain that is left after those before it."""
+        ranking, is_ordered = self.ranking.given(earlier)
+        before = np.flatnonzero(is_ordered & ranking.candidates.of_kind("label"))
+        before = before[np.unique(ranking.candidates.row[before], return_index=True)[1]]
+        ranking = ranking[np.append(before, members)]
+        candidates, gain, redundancy = ranking.candidates, ranking.gain, None
+        if len(gain) > 1:
+            redundancy = Redundancy(ranking.criterion.target_risk(self.fit), candidates, self.rng)
+        for at in range(len(gain)):
+            if at >= len(before):
+                self._take(ranking, at)
+                ranking = ranking.after(candidates, at)
+            if redundancy:
+                redundancy.take(at)
+                ranking = replace(ranking, gain=redundancy.discounted(gain))
+        return candidates[len(before) :]
 
     def round(self, ranking: Ranking, size: int, fantasy: Fantasy) -> Candidates:
         """Picks up to `size` by these gains: one a row, and labels that do not repeat others."""
@@ -126,6 +151,9 @@ class Selection:
             assert at is not None
             ranking = ranking.after(ranking.candidates, at)  # the next pick's price has no fee
         return np.array(members, int)
+
+    def _asked(self, pending: list[Purchase]) -> Candidates:
+        return as_candidates(self.fit.table, [*pending, *(pick.purchase for pick in self.picks)])
 
     def _best(self, ranking: Ranking, allowed: np.ndarray) -> int | None:
         order = ranking.order()

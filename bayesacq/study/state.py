@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesacq.beliefs.belief import Belief
 from bayesacq.compat.names import former_members
-from bayesacq.data.candidates import Candidates, list_candidates
+from bayesacq.data.candidates import Candidates, as_candidates, list_candidates
 from bayesacq.data.fees import Fees
 from bayesacq.data.purchases import Purchase, cells_of, prices_in_turn
 from bayesacq.data.table import Cell, Table
+from bayesacq.planning.plan import Plan, make_plan
+from bayesacq.planning.ranking import Ranking
 from bayesacq.planning.selection import Pick
 
 # Keeps a sum such as 100 × 0.05 within a budget of 5.
@@ -74,6 +77,15 @@ class State:
     def for_sale(self, kinds: Collection[str]) -> tuple[Candidates, np.ndarray]:
         """With their prices. What is pending is among them, unless it is paid for."""
         return list_candidates(self.table, kinds, self.declined | self.owed, self.fees, self.closed)
+
+    def plan(self, ranking: Ranking, fit: Belief, random_seed: int) -> Plan:
+        """For the free money, after what is pending.
+
+        Its luck changes only when the model does, or over many steps it would undo a plan.
+        """
+        rng = np.random.default_rng([random_seed, self.taught, *b"plan"])
+        pending = as_candidates(self.table, [pick.purchase for pick in self.pending])
+        return make_plan(ranking, fit, self.money, rng, pending)
 
     def table_at(self, version: int) -> Table:
         """Today's table, without the cells that arrived after that version."""

@@ -16,13 +16,14 @@ from bayesacq.arguments import check_count, check_type, read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskReduction
-from bayesacq.data.candidates import Candidates, as_candidates
+from bayesacq.data.candidates import Candidates
 from bayesacq.data.purchases import Purchase, cells_of, check_purchase, row_name
 from bayesacq.data.table import Cell, Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.model import Fitter, Model
+from bayesacq.planning.plan import Plan
 from bayesacq.planning.policy.policy import Policy
 from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
@@ -261,8 +262,15 @@ class Study:
         return self.criterion.decision_risk(self.fit).risk()
 
     def rank(self) -> pd.DataFrame:
-        """Everything for sale, best first, by gain per price."""
-        return self._ranking.to_frame(self.table)
+        """Everything for sale, best first: what is planned, and then by gain per price.
+
+        `gain` is what a purchase would save if it were the last. Under a criterion that plans,
+        `worth` is what a label, or a view of a labelled row, would save once the budget has bought
+        the targets' views too, and `why` says what puts a purchase before or behind the others.
+        """
+        if self.criterion.plans:
+            return self._plan.to_frame(self._ranking, self.table)
+        return self._ranking.to_frame(self.table, self._ranking.order())
 
     def ask(self) -> Purchase | None:
         """The best affordable purchase, or None with `stop_reason` set.
@@ -453,7 +461,8 @@ class Study:
         if stored.get("_fit_layout") != FIT_LAYOUT:
             self._fitter = self._fit = self._taught = None
             self._fit_layout = FIT_LAYOUT
-            vars(self).pop("_ranking", None)
+            for name in ("_ranking", "_plan"):
+                vars(self).pop(name, None)
 
     def _check(self, names: Collection[str]) -> None:
         """Against the table that the models take their units from."""
@@ -473,8 +482,8 @@ class Study:
         if state.taught != self._state.taught:
             after["_taught"] = None
         if event["event"] != "ask":
-            after.pop("_ranking", None)
-            after.pop("_for_sale", None)
+            for name in ("_for_sale", "_ranking", "_plan"):
+                after.pop(name, None)
         if journal is None:
             self.__dict__ = after  # one step, which no interrupt can split
             return
@@ -516,6 +525,14 @@ class Study:
             ranking = rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
             return resolved(ranking, self.fit, money, self._rng("resolve"))
 
+    @cached_property
+    def _plan(self) -> Plan:
+        if not len(self._ranking.price):
+            return Plan.empty(0)
+        return replace(self._state, pending=()).plan(
+            self._ranking, self.fit, self._parts.random_seed
+        )
+
     def _select(self, count: int) -> list[Pick]:
         state = self._state
         paid = [(s.pick.purchase, s.paid) for s in state.steps] + [
@@ -523,7 +540,9 @@ class Study:
         ]
         lead = sum(price if p.kind == "label" else -price for p, price in paid)
         selection = Selection(self._ranking, self.fit, state.money, lead, self._rng("select"))
-        picks = selection.run(count, as_candidates(self.table, self.pending))
+        seed = self._parts.random_seed
+        plan = state.plan(self._ranking, self.fit, seed) if state.pending else self._plan
+        picks = selection.run(count, self.pending, plan)
         return [replace(pick, risk=self.risk) for pick in picks]
 
 

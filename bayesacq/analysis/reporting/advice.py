@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesacq.analysis.on_offer import ranking_of
 from bayesacq.beliefs.belief import Belief
-from bayesacq.data.candidates import as_candidates, as_purchases
+from bayesacq.data.candidates import Candidates, as_candidates, as_purchases
 from bayesacq.planning.bundles import Bundle, best_bundle
+from bayesacq.planning.plan import Plan
 from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
 from bayesacq.planning.selection import Pick, Selection, beyond_budget
 from bayesacq.study.state import State
@@ -84,7 +85,8 @@ def advise(study: Study, state: State, top: int) -> Advice:
     # As `Study` draws them, so that the page lists what `ask_batch` would give.
     rng = np.random.default_rng([study.parts.random_seed, state.version, *b"select"])
     search = _Search(ranking, study.fit, rng)
-    deals = search.affordable(state.money, list(state.pending), top)
+    plan = state.plan(ranking, study.fit, study.parts.random_seed)
+    deals = search.affordable(state.money, list(state.pending), top, plan)
     if any(deal.pays for deal in deals):
         money = state.money - sum(deal.price for deal in deals)
         earlier = [*state.pending, *(pick for deal in deals for pick in deal.picks)]
@@ -122,13 +124,18 @@ class _Search:
     fit: Belief
     rng: np.random.Generator
 
-    def affordable(self, money: float, pending: list[Pick], count: int) -> list[Deal]:
+    def affordable(self, money: float, pending: list[Pick], count: int, plan: Plan) -> list[Deal]:
         """What the study would buy, if that clearly pays; otherwise the best that may."""
-        selection = self._selected(self.ranking, money, pending, count)
+        selection = self._selected(self.ranking, money, pending, count, plan)
         within = self.ranking[self.ranking.price <= money]
         deals = [Deal.single(pick) for pick in selection.picks]
         if selection.started:
             deals = [self._deal(within, selection.started)]
+        if len(plan.members) and not any(deal.pays for deal in deals):
+            ranking = self.ranking.given(self._as_candidates(pending))[0]
+            picks = self._picks(ranking, plan.members)
+            price = sum(pick.purchase.price for pick in picks)
+            return [Deal(picks, price, price + plan.advantage, plan.mcse)]
         if pending or not len(within.price) or any(deal.pays for deal in deals):
             return deals
         shows_a_saving = selection.started or within.worthwhile.any()
@@ -159,12 +166,16 @@ class _Search:
         deals = (self._deal(self.ranking, bundle) for bundle in found if bundle)
         return next((deal._replace(is_close=True) for deal in deals if deal.may_pay), None)
 
-    def _selected(self, ranking: Ranking, money: float, earlier: list[Pick], n: int) -> Selection:
+    def _selected(
+        self, ranking: Ranking, money: float, earlier: list[Pick], n: int, plan: Plan | None = None
+    ) -> Selection:
         selection = Selection(ranking, self.fit, money, 0, self.rng)
-        before = as_candidates(self.fit.table, [pick.purchase for pick in earlier])
-        if (ranking.without(before).price <= money).any():
-            selection.run(n, before)
+        if (ranking.without(self._as_candidates(earlier)).price <= money).any():
+            selection.run(n, [pick.purchase for pick in earlier], plan)
         return selection
+
+    def _as_candidates(self, picks: list[Pick]) -> Candidates:
+        return as_candidates(self.fit.table, [pick.purchase for pick in picks])
 
     def _deal(self, ranking: Ranking, bundle: Bundle) -> Deal:
         picks = self._picks(ranking, bundle.members)

@@ -1,0 +1,82 @@
+"""What the money would save, by how much of it goes on teaching the model first."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayesacq.planning.prospects import Targets
+from bayesacq.planning.teaching import Run, Teaching
+from bayesacq.planning.waiting import Waiting
+
+FUTURES = 16
+LENGTHS = np.array([0, 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64])  # of the runs that are compared
+HALVINGS = 8  # in the search for the money from which on a run is made
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """What each start of one run of teaching purchases would save, and the features after it."""
+
+    lengths: np.ndarray
+    spent: np.ndarray  # (length,)
+    saved: np.ndarray  # (length, future): by the run alone
+    waiting: Waiting
+    gains: np.ndarray  # (option, length, future)
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        teaching: Teaching,
+        spent: np.ndarray,
+        targets: Targets,
+        waiting: Waiting,
+        rng: np.random.Generator,
+    ) -> Self:
+        lengths = np.unique(LENGTHS.clip(max=len(run.members)))
+        # In pairs of opposite sign, and of variance 1 exactly, since short runs differ by little.
+        surprises = rng.normal(size=(len(run.news), FUTURES // 2))
+        surprises /= np.sqrt((surprises**2).mean(1, keepdims=True))
+        surprises = np.hstack([surprises, -surprises]).astype("f4")
+        shifts = np.hstack([run.news[:end].T @ surprises[:end] for end in run.ends[lengths]])
+
+        def in_doubt(rows: np.ndarray) -> np.ndarray:
+            """(row, length): a row whose label is bought has saved its `own`, and no more."""
+            bought = teaching.rows[run.members]
+            return np.column_stack([~np.isin(rows, bought[:length]) for length in lengths])
+
+        regret = targets.prospects.regret(shifts).reshape(-1, len(lengths), FUTURES)
+        own = np.append(0, teaching.own[run.members].cumsum())[lengths]
+        gains = waiting.gains(shifts).reshape(-1, len(lengths), FUTURES)
+        return cls(
+            lengths,
+            np.append(0, spent)[lengths],
+            own[:, None]
+            + np.einsum("r,rl,rlf->lf", targets.weights, in_doubt(targets.rows), regret),
+            waiting,
+            gains * in_doubt(waiting.rows)[waiting.target, :, None],
+        )
+
+    def net(self, money: float) -> np.ndarray:
+        """What all the money would save beyond its price: (length that it can pay for, future)."""
+        spent = self.spent[self.spent <= money]
+        gains = self.gains[:, : len(spent)].reshape(len(self.gains), -1)
+        later = self.waiting.spend(gains, (money - spent).repeat(FUTURES))[0]
+        return self.saved[: len(spent)] - spent[:, None] + later.reshape(-1, FUTURES)
+
+    def best(self, money: float) -> tuple[int, float, float]:
+        """The best length, what it adds to teaching nothing, and the futures' error in that."""
+        net = self.net(money)
+        added = net - net[0]
+        at = added.mean(1).argmax()
+        pairs = added[at].reshape(2, -1).mean(0)
+        return int(self.lengths[at]), pairs.mean(), pairs.std(ddof=1) / np.sqrt(len(pairs))
+
+    def too_little_for(self, length: int, money: float) -> float:
+        """The most money, short of `money`, with which the best run is shorter than this."""
+        low, high = 0.0, min(money, self.spent[-1] + self.waiting.price_of_all)
+        for _ in range(HALVINGS):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self.best(middle)[0] < length else (low, middle)
+        return low

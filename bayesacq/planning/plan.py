@@ -1,0 +1,103 @@
+"""How much of the money goes on teaching the model, before the rest goes on the targets' features.
+
+Those features cost the same later, and a better model knows which of them it needs. So they wait
+while some run of teaching purchases, with the rest of the money spent after it, saves more than
+spending it all now.
+"""
+
+from dataclasses import dataclass, field
+from math import ceil
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.data.candidates import Candidates
+from bayesacq.data.numerals import estimate
+from bayesacq.data.table import Table
+from bayesacq.parallel import serial_blas
+from bayesacq.planning.outlook import LENGTHS, Outlook
+from bayesacq.planning.prospects import Targets
+from bayesacq.planning.ranking import Ranking
+from bayesacq.planning.teaching import Teaching
+from bayesacq.planning.waiting import Waiting
+
+# The effort, which keeps a plan to a fraction of a ranking's time.
+DRAWS = 128
+LABELS, FEATURES = 200, 12  # the most that are considered for teaching
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The teaching purchases to make first, as positions in a ranking. There may be none."""
+
+    teaches: np.ndarray  # by candidate: a label, or features of a labelled row
+    waits: np.ndarray  # by candidate: features of a target
+    worth: np.ndarray  # of each that teaches, with the features that follow; NaN if not considered
+    members: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    advantage: float = 0.0  # over spending the money without them, net of prices
+    mcse: float = 0.0
+    outlook: Outlook | None = None
+
+    @classmethod
+    def empty(cls, candidates: int) -> "Plan":
+        neither = np.zeros(candidates, bool)
+        return cls(neither, neither, np.full(candidates, np.nan))
+
+    def to_frame(self, ranking: Ranking, table: Table) -> pd.DataFrame:
+        """The ranking with the members first, and why each other purchase is behind them."""
+        order = ranking.order()
+        order = np.append(self.members, order[~np.isin(order, self.members)])
+        why = np.full(len(order), "", object)
+        if count := len(self.members):
+            why[:] = "comes after what is planned"
+            why[self.teaches] = "is worth less to the plan"
+            added = estimate(self.advantage, self.mcse)
+            why[self.waits] = f"waits for {count} planned first, to save {added} more"
+            why[self.members] = "planned"
+        return ranking.to_frame(table, order).assign(worth=self.worth[order], why=why[order])
+
+
+def make_plan(
+    ranking: Ranking,
+    fit: Belief,
+    money: float,
+    rng: np.random.Generator,
+    pending: Candidates | None = None,
+) -> Plan:
+    """The best run to make with this money, after what is `pending`."""
+    if not ranking.criterion.plans:
+        return Plan.empty(len(ranking.price))
+    ranking, ordered = ranking.given(ranking.candidates[:0] if pending is None else pending)
+    candidates, order = ranking.candidates, ranking.order()
+    is_label, is_single = candidates.of_kind("label"), candidates.row >= 0
+    teaches = is_single & (is_label | fit.rows.labelled[candidates.row])
+    waits = ~teaches & np.isin(candidates.row, fit.targets)
+    worth, can_buy = np.full(len(candidates), np.nan), (ranking.price <= money) & ~ordered
+    # A purchase of neither sort, such as a deployment, is bought when its gain leads.
+    leader = order[(ranking.worthwhile & can_buy)[order]][:1]
+    if not (
+        (teaches & can_buy).any()
+        and (waits & can_buy).any()
+        and (teaches | waits)[leader].all()
+        and (risk := ranking.criterion.decision_risk(fit).for_learning)
+    ):
+        return Plan.empty(len(candidates))
+
+    labels, features = (order[(teaches & can_buy & kind)[order]] for kind in (is_label, ~is_label))
+    leaders, rest = np.split(labels, [LABELS // 2])
+    spread = rest[:: max(ceil(2 * len(rest) / LABELS), 1)]
+    at = np.concatenate([np.flatnonzero(teaches & ordered), leaders, spread, features[:FEATURES]])
+    count = min(DRAWS, fit.n_draws)
+    draws = ((np.arange(count) + rng.random()) * fit.n_draws / count).astype(int)
+    with serial_blas():
+        waiting = Waiting.of(risk, ranking[waits & can_buy], draws, rng)
+        targets = Targets.of(risk, draws, rng)
+        teaching = Teaching.of(risk, candidates[at], draws, rng)
+        # The split is not known yet, so the order is found for an even one.
+        stakes = targets.stakes() + waiting.stakes(money / 2)
+        run, worth[at] = teaching.run(stakes, ranking.price[at], ordered[at], money, LENGTHS[-1])
+        spent = ranking.running_price(at[run.members])
+        outlook = Outlook.of(run, teaching, spent, targets, waiting, rng)
+    length, advantage, mcse = outlook.best(money)
+    return Plan(teaches, waits, worth, at[run.members[:length]], advantage, mcse, outlook)

@@ -1,0 +1,75 @@
+"""Decisions as they may stand once the model has learned more.
+
+A future moves every posterior mean by one linear combination of the centred draws: `shifts` is
+shaped (draw, future).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.losses.loss import TINY, Loss
+
+RIVALS = 3  # of a row's decision, that news may make the best
+
+
+def shifted(by_draw: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """The mean over the last axis in each future, kept within what some draw allows."""
+    mean, count = by_draw.mean(-1, keepdims=True), by_draw.shape[-1]
+    moves = (by_draw - mean).reshape(-1, count) @ shifts / np.float32(count**0.5)
+    later = mean + moves.reshape(*by_draw.shape[:-1], shifts.shape[1])
+    return later.clip(by_draw.min(-1, keepdims=True), by_draw.max(-1, keepdims=True), out=later)
+
+
+@dataclass(frozen=True, eq=False)
+class Prospects:
+    """What other decisions than today's would save in some rows, under each draw."""
+
+    loss: Loss
+    differences: np.ndarray  # (row, difference, draw)
+
+    @classmethod
+    def of(cls, loss: Loss, statistics: np.ndarray) -> Self:
+        return cls(loss, loss.leading(loss.loss_differences(statistics), RIVALS))
+
+    def regret(self, shifts: np.ndarray | None = None) -> np.ndarray:
+        """Of today's decisions, (row, future). Without `shifts`, each draw is known for true."""
+        later = self.differences if shifts is None else shifted(self.differences, shifts)
+        return self.loss.regret_by_draw(later)
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        return self.differences.var(-1).sum(1).astype(float) + TINY
+
+    def stakes(self, per_variance: np.ndarray) -> np.ndarray:
+        """Q (draw, draw), such that a signal a is worth a Q aᵀ / (1 + a aᵀ).
+
+        `per_variance` is what each row saves for each unit of its `variance` that is explained.
+        """
+        rows = np.flatnonzero(per_variance)
+        differences, count = self.differences[rows], self.differences.shape[-1]
+        centred = differences - differences.mean(-1, keepdims=True)
+        weighted = centred * (per_variance[rows, None, None] / count)
+        return weighted.reshape(-1, count).T @ centred.reshape(-1, count)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The rows whose decisions count, as they are today."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    prospects: Prospects
+
+    @classmethod
+    def of(cls, risk: TargetRisk, draws: np.ndarray, rng: np.random.Generator) -> Self:
+        rows = risk.evaluation_rows(rng)
+        prospects = Prospects.of(risk.loss, risk.statistics(rows, draws))
+        return cls(rows.positions, rows.weights.sum(0), prospects)
+
+    def stakes(self) -> np.ndarray:
+        ceiling = self.weights * self.prospects.regret().mean(-1)
+        return self.prospects.stakes(ceiling / self.prospects.variance)
