@@ -93,10 +93,10 @@ def make_plan(
     with serial_blas():
         waiting = Waiting.of(risk, ranking[waits & can_buy], draws, rng)
         targets = Targets.of(risk, draws, rng)
-        teaching = Teaching.of(risk, candidates[at], draws, rng)
+        teaching = Teaching.of(risk, ranking[at], draws, rng)
         # The split is not known yet, so the order is found for an even one.
         stakes = targets.stakes() + waiting.stakes(money / 2)
-        run, worth[at] = teaching.run(stakes, ranking.price[at], ordered[at], money, LENGTHS[-1])
+        run, worth[at] = teaching.run(stakes, ordered[at], money, LENGTHS[-1])
         spent = ranking.running_price(at[run.members])
         outlook = Outlook.of(run, teaching, spent, targets, waiting, rng)
     length, advantage, mcse = outlook.best(money)

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesacq.criteria.label_runs import LabelSignals
 from bayesacq.criteria.target_risk import TargetRisk
-from bayesacq.data.candidates import Candidates
-from bayesacq.planning.ranking import NEGLIGIBLE
+from bayesacq.losses.loss import TINY
+from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
 
 VALUES = 16  # that the features of a labelled row may take
 AXES = 2  # of their signal: the strongest hold nearly all of it
@@ -28,15 +28,18 @@ class Teaching:
     """Labels, and features of labelled rows, under a linear Bayes update of the draws."""
 
     rows: np.ndarray  # (purchase,)
-    own: np.ndarray  # (purchase,): what it saves in the decision about its own row
+    price: np.ndarray
+    gain: np.ndarray
+    own: np.ndarray  # what each saves in the decision about its own row
     signals: np.ndarray  # (axis, draw), as `Experiment.signals`, over the root of the draws
     purchase: np.ndarray  # (axis,)
 
     @classmethod
     def of(
-        cls, risk: TargetRisk, candidates: Candidates, draws: np.ndarray, rng: np.random.Generator
+        cls, risk: TargetRisk, ranking: Ranking, draws: np.ndarray, rng: np.random.Generator
     ) -> Self:
-        fit, own, parts = risk.fit, np.zeros(len(candidates)), []
+        fit, candidates = risk.fit, ranking.candidates
+        own, parts = np.zeros(len(candidates)), []
         for offer, at in candidates.by_offer():
             if offer.confusion is not None:
                 labels = LabelSignals(risk, candidates.row[at], offer.confusion, draws, rng)
@@ -50,17 +53,23 @@ class Teaching:
             parts.append((at, strongest.mT @ signals))
         return cls(
             candidates.row,
+            ranking.price,
+            ranking.gain,
             own,
             np.vstack([signals.reshape(-1, len(draws)) for _, signals in parts], dtype="f4"),
             np.concatenate([at.repeat(signals.shape[1]) for at, signals in parts]),
         )
 
     def run(
-        self, stakes: np.ndarray, price: np.ndarray, ordered: np.ndarray, money: float, length: int
+        self, stakes: np.ndarray, ordered: np.ndarray, money: float, length: int
     ) -> tuple[Run, np.ndarray]:
-        """By worth per price, one a row, after the `ordered` ones; and each one's worth if next."""
+        """By worth per price, one a row, after the `ordered` ones; and each one's worth if next.
+
+        What a purchase teaches is the mean of two figures. Its share of the `stakes` counts the
+        purchases that will follow, but smoothly and on few draws. Its gain is sharper, but for today.
+        """
         scale = np.abs(stakes).max() or 1.0  # for single precision
-        signals, news = self.signals, list[np.ndarray]()
+        signals, price, news = self.signals, self.price, list[np.ndarray]()
         # With P the covariance that is left, and Q the stakes: a P, and a P Q, for each signal a.
         left, at_stake = signals.copy(), signals @ (stakes / scale).astype("f4")
         is_open = np.ones(len(price), bool)
@@ -74,9 +83,15 @@ class Teaching:
                     factor -= overlap * factor[axis]
             is_open[self.rows == self.rows[purchase]] = False
 
-        def worth_now() -> np.ndarray:
+        def share() -> np.ndarray:
             taught = np.vecdot(left, at_stake) / (1 + np.vecdot(left, signals))
-            return self.own + scale * np.bincount(self.purchase, taught, len(price)).clip(0)
+            return scale * np.bincount(self.purchase, taught, len(price)).clip(0)
+
+        at_first = share() + TINY
+        taught = (at_first + (self.gain - self.own).clip(0)) / 2
+
+        def worth_now() -> np.ndarray:
+            return self.own + taught * (share() / at_first).clip(max=1)
 
         for purchase in np.flatnonzero(ordered).tolist():
             if is_open[purchase]:
