@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesacq.analysis.on_offer import for_sale, is_planned
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
+from bayesacq.data.purchases import Purchase
 from bayesacq.inference.checks import Verdict
 from bayesacq.inference.laplace import Laplace
+from bayesacq.planning.plan import make_plan
 from bayesacq.planning.ranking import rank
 from bayesacq.study.study import Study
 
@@ -21,6 +24,7 @@ MEMBERS_CANDIDATES = 100
 SIGNIFICANCE = 0.01
 MIN_EFFECTIVE_DRAWS = 100
 MIN_SHARE_OF_BEST = 0.8
+REPLANS = 4
 MIN_SHARE_OF_MEMBERS_BEST = 0.4
 MIN_WEIGHT = 0.25  # of the heaviest member's: a lighter one's faults hardly move the average
 
@@ -118,6 +122,9 @@ def top_pick(study: Study) -> Iterator[Verdict]:
     if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
         yield Verdict("top pick", "There are no two affordable gains to choose between.", None)
         return
+    if is_planned(leaders).iloc[0]:
+        yield _planned_pick(study, leaders["purchase"].iloc[0])
+        return
     noise = np.random.default_rng(0).standard_normal((4000, len(leaders)))
     gains = leaders["gain"].to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
     merit = gains / leaders["price"].to_numpy()
@@ -128,5 +135,23 @@ def top_pick(study: Study) -> Iterator[Verdict]:
         f"{(merit.argmax(1) == 0).mean():.0%}, and has {share:.0%} of the best's gain per "
         "price on average.",
         share < MIN_SHARE_OF_BEST,
+        "Simulation noise decides the order. Use more `draws`.",
+    )
+
+
+def _planned_pick(study: Study, first: Purchase) -> Verdict:
+    """A worth has no `mcse`, so the pick is judged by plans on other gains and draws."""
+    (candidates, price), fit = for_sale(study), study.fit
+    money, rng, worths = replace(study.state, pending=()).money, np.random.default_rng(0), []
+    for _ in range(REPLANS):
+        ranking = rank(study.criterion, fit, candidates, price, money, rng)
+        worths.append(make_plan(ranking, fit, money, rng).worth)
+    merit = pd.DataFrame(worths).mean().where(price > 0) / price
+    share = merit[ranking.find(study.table, first)] / merit.max()
+    return Verdict(
+        "top pick",
+        f"{first} starts the plan, and has {np.nan_to_num(share):.0%} of the best's worth per "
+        f"price over {REPLANS} other plans.",
+        not share >= MIN_SHARE_OF_BEST,
         "Simulation noise decides the order. Use more `draws`.",
     )

@@ -27,7 +27,8 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
         `outcome`, its `chance`, the `risk` after it, the `saving` from the decisions that it
         changes, their ids in `flipped`, and the new `decisions` in that order. The mean saving
         estimates the purchase's gain. An estimate counts as changed if it moves by a quarter of its
-        label's deviation.
+        label's deviation. Under a criterion that plans, `worth` and `why` are the purchase's in
+        `study.rank()`: they say why it is put off, or put first.
 
     Examples
     --------
@@ -55,7 +56,7 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     # An estimate always moves a little.
     least = MIN_MOVE * fit.summary(fit.cases(fit.targets))[:, 1] if now.dtype.kind == "f" else 0
     moved = [np.abs(new - now) > least for new in decided]
-    return pd.DataFrame(
+    by_outcome = pd.DataFrame(
         {
             "outcome": shown,
             "chance": chances,
@@ -65,6 +66,14 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
             "decisions": [risk.loss.describe(new[at], table) for new, at in zip(decided, moved)],
         }
     )
+    return by_outcome.assign(**_place_in_plan(study, purchase))
+
+
+def _place_in_plan(study: Study, purchase: Purchase) -> dict[str, Any]:
+    if not study.criterion.plans:
+        return {}
+    listed = (ranked := study.rank())[[each == purchase for each in ranked["purchase"]]]
+    return dict(listed[["worth", "why"]].iloc[0]) if len(listed) else {"worth": np.nan, "why": ""}
 
 
 def _values(fantasy: Belief, rows: np.ndarray, purchase: Purchase) -> str:

@@ -1,9 +1,11 @@
 """What a study has for sale and how it ranks that, as arrays."""
 
 import numpy as np
+import pandas as pd
 
 from bayesacq.criteria.criterion import Gains
 from bayesacq.data.candidates import Candidates, as_purchases
+from bayesacq.planning.plan import PLANNED
 from bayesacq.planning.ranking import Ranking
 from bayesacq.study.study import Study
 
@@ -20,3 +22,18 @@ def ranking_of(study: Study) -> Ranking:
     ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
     gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
     return Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
+
+
+def is_planned(ranked: pd.DataFrame) -> pd.Series:
+    """For each row of `rank()`, whether the plan puts it first."""
+    return ranked.get("why", pd.Series("", ranked.index)) == PLANNED
+
+
+def deciding_values(ranked: pd.DataFrame) -> pd.Series:
+    """What `rank()` weighed against the prices. What a plan puts off is no better than its start."""
+    if not is_planned(ranked).any():
+        return ranked["gain"]
+    values, first = ranked["worth"].fillna(ranked["gain"]), ranked.iloc[0]
+    if not first["price"]:
+        return values
+    return values.clip(upper=ranked["price"] * first["worth"] / first["price"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.analysis.forecasting import expected_spend
-from bayesacq.analysis.on_offer import ranking_of
+from bayesacq.analysis.on_offer import deciding_values, ranking_of
 from bayesacq.arguments import check_count
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.study.study import Study
@@ -93,7 +93,9 @@ def compare_variants(
     columns = {name: r.set_index("purchase")["gain"] for name, r in rankings.items()}
     gains = pd.concat(columns, axis=1, sort=False)
     prices = np.array([purchase.price for purchase in gains.index])
-    merit = gains.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
+    values = {name: r.set_index("purchase").pipe(deciding_values) for name, r in rankings.items()}
+    merit = pd.concat(values, axis=1, sort=False)
+    merit = merit.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
     baselines = [name for name, each in studies.items() if each.criterion.unit is None]
     merit[baselines] = gains[baselines]  # their order ignores prices
     leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})

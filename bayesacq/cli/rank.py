@@ -34,6 +34,7 @@ def run(arguments: Namespace) -> None:
 def print_ranking(study: "ba.Study", top: int) -> None:
     import pandas as pd
 
+    from bayesacq.analysis.on_offer import is_planned
     from bayesacq.progress import progress
 
     with progress("Ranking", None, show=True):
@@ -53,9 +54,15 @@ def print_ranking(study: "ba.Study", top: int) -> None:
         ],
         "Net of price": best["net"].map(f"{{:+,.{digits}f}}".format),
     }
+    order = "Best saving per price first"
+    if planned := int(is_planned(ranking).sum()):
+        order = (
+            f"The first {planned} teach the model, and the targets' tests wait for them. After "
+            "those, best saving per price first"
+        )
     print_table(pd.DataFrame(columns).set_axis(range(1, len(best) + 1)))
     say(
-        f"\nBest saving per price first; ± is simulation error. {(ranking['net'] > 0).sum():,} of "
+        f"\n{order}; ± is simulation error. {(ranking['net'] > 0).sum():,} of "
         f"{len(ranking):,} purchases would save more than their price."
     )
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesacq.planning.prospects import Targets
-from bayesacq.planning.teaching import Run, Teaching
+from bayesacq.planning.teaching import Teaching
 from bayesacq.planning.waiting import Waiting
 
 FUTURES = 16
@@ -27,31 +27,31 @@ class Outlook:
     @classmethod
     def of(
         cls,
-        run: Run,
         teaching: Teaching,
-        spent: np.ndarray,
+        run: np.ndarray,
         targets: Targets,
         waiting: Waiting,
         rng: np.random.Generator,
     ) -> Self:
-        lengths = np.unique(LENGTHS.clip(max=len(run.members)))
+        lengths = np.unique(LENGTHS.clip(max=len(run)))
+        news, known = teaching.news(run)
         # In pairs of opposite sign, and of variance 1 exactly, since short runs differ by little.
-        surprises = rng.normal(size=(len(run.news), FUTURES // 2))
+        surprises = rng.normal(size=(len(news), FUTURES // 2))
         surprises /= np.sqrt((surprises**2).mean(1, keepdims=True))
         surprises = np.hstack([surprises, -surprises]).astype("f4")
-        shifts = np.hstack([run.news[:end].T @ surprises[:end] for end in run.ends[lengths]])
+        shifts = np.hstack([news[:end].T @ surprises[:end] for end in known[lengths]])
 
         def in_doubt(rows: np.ndarray) -> np.ndarray:
             """(row, length): a row whose label is bought has saved its `own`, and no more."""
-            bought = teaching.rows[run.members]
+            bought = teaching.ranking.candidates.row[run]
             return np.column_stack([~np.isin(rows, bought[:length]) for length in lengths])
 
         regret = targets.prospects.regret(shifts).reshape(-1, len(lengths), FUTURES)
-        own = np.append(0, teaching.own[run.members].cumsum())[lengths]
+        own = np.append(0, teaching.own[run].cumsum())[lengths]
         gains = waiting.gains(shifts).reshape(-1, len(lengths), FUTURES)
         return cls(
             lengths,
-            np.append(0, spent)[lengths],
+            np.append(0, teaching.ranking.running_price(run))[lengths],
             own[:, None]
             + np.einsum("r,rl,rlf->lf", targets.weights, in_doubt(targets.rows), regret),
             waiting,

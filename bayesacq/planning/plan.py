@@ -6,7 +6,6 @@ spending it all now.
 """
 
 from dataclasses import dataclass, field
-from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -22,9 +21,10 @@ from bayesacq.planning.ranking import Ranking
 from bayesacq.planning.teaching import Teaching
 from bayesacq.planning.waiting import Waiting
 
+PLANNED = "planned"
 # The effort, which keeps a plan to a fraction of a ranking's time.
-DRAWS = 128
-LABELS, FEATURES = 200, 12  # the most that are considered for teaching
+DRAWS, CHECK_DRAWS = 128, 512
+LABELS, FEATURES = 100, 12  # of the `shortlist` for teaching
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Plan:
             why[self.teaches] = "is worth less to the plan"
             added = estimate(self.advantage, self.mcse)
             why[self.waits] = f"waits for {count} planned first, to save {added} more"
-            why[self.members] = "planned"
+            why[self.members] = PLANNED
         return ranking.to_frame(table, order).assign(worth=self.worth[order], why=why[order])
 
 
@@ -84,20 +84,32 @@ def make_plan(
     ):
         return Plan.empty(len(candidates))
 
-    labels, features = (order[(teaches & can_buy & kind)[order]] for kind in (is_label, ~is_label))
-    leaders, rest = np.split(labels, [LABELS // 2])
-    spread = rest[:: max(ceil(2 * len(rest) / LABELS), 1)]
-    at = np.concatenate([np.flatnonzero(teaches & ordered), leaders, spread, features[:FEATURES]])
-    count = min(DRAWS, fit.n_draws)
-    draws = ((np.arange(count) + rng.random()) * fit.n_draws / count).astype(int)
+    asked = np.flatnonzero(teaches & ordered)
+    asked = asked[np.unique(candidates.row[asked], return_index=True)[1]]
+    at = np.append(asked, ranking.shortlist(LABELS, FEATURES, teaches & can_buy))
+
+    def foresee(at: np.ndarray, draws: int) -> tuple[Teaching, Targets, Waiting]:
+        count = min(draws, fit.n_draws)
+        index = ((np.arange(count) + rng.random()) * fit.n_draws / count).astype(int)
+        return (
+            Teaching.of(risk, ranking[at], len(asked), index, rng),
+            Targets.of(risk, index, rng),
+            Waiting.of(risk, ranking[waits & can_buy], index, rng),
+        )
+
     with serial_blas():
-        waiting = Waiting.of(risk, ranking[waits & can_buy], draws, rng)
-        targets = Targets.of(risk, draws, rng)
-        teaching = Teaching.of(risk, ranking[at], draws, rng)
+        teaching, targets, waiting = foresee(at, DRAWS)
         # The split is not known yet, so the order is found for an even one.
         stakes = targets.stakes() + waiting.stakes(money / 2)
-        run, worth[at] = teaching.run(stakes, ordered[at], money, LENGTHS[-1])
-        spent = ranking.running_price(at[run.members])
-        outlook = Outlook.of(run, teaching, spent, targets, waiting, rng)
-    length, advantage, mcse = outlook.best(money)
-    return Plan(teaches, waits, worth, at[run.members[:length]], advantage, mcse, outlook)
+        run, worth[at] = teaching.best_run(stakes, money, LENGTHS[-1])
+        if not len(run):
+            return Plan(teaches, waits, worth)
+        outlook = Outlook.of(teaching, run, targets, waiting, rng)
+        length, advantage, mcse = outlook.best(money)
+        if length and not ranking.worthwhile[at[run[0]]]:
+            # Only the plan speaks for this purchase, and the best of noisy figures is too high.
+            teaching, targets, waiting = foresee(np.append(asked, at[run[:length]]), CHECK_DRAWS)
+            outlook = Outlook.of(teaching, len(asked) + np.arange(length), targets, waiting, rng)
+            length, advantage, mcse = outlook.best(money)
+            length *= bool(advantage > mcse)
+    return Plan(teaches, waits, worth, at[run[:length]], advantage, mcse, outlook)

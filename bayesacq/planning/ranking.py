@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,18 @@ class Ranking:
         with np.errstate(divide="ignore", invalid="ignore"):
             merit = np.where(gain > NEGLIGIBLE, gain / self.price, np.minimum(gain, 0))
         return np.lexsort((self.price, -gain, -merit))
+
+    def shortlist(self, labels: int, features: int, among: np.ndarray | None = None) -> np.ndarray:
+        """So many of the leading labels and features, and as many of the other labels.
+
+        The leaders are often all from one cluster, and worth little once a few are answered.
+        """
+        order = self.order()
+        order = order if among is None else order[among[order]]
+        is_label = self.candidates.of_kind("label")[order]
+        leaders, rest = np.split(order[is_label], [labels])
+        spread = rest[:: max(ceil(len(rest) / labels), 1)]
+        return np.sort(np.concatenate([leaders, spread, order[~is_label][:features]]))
 
     @property
     def worthwhile(self) -> np.ndarray:

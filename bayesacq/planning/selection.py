@@ -196,15 +196,7 @@ class Selection:
 
 
 def _shortlist(ranking: Ranking, size: int) -> Ranking:
-    """So many of the leading features and of the leading labels, and as many of the other labels.
-
-    The leaders are often all from one cluster, and worth little once a few are answered.
-    """
-    order = ranking.order()
-    is_label = ranking.candidates.of_kind("label")[order]
-    leaders, rest = np.split(order[is_label], [size])
-    spread = rest[:: max(ceil(len(rest) / size), 1)]
-    return ranking[np.sort(np.concatenate([leaders, spread, order[~is_label][:size]]))]
+    return ranking[ranking.shortlist(size, size)]
 
 
 def shortage(price: np.ndarray, money: float) -> str | None:

@@ -1,9 +1,10 @@
 """Purchases that teach the model, as signals over its draws, and the best order to make them in."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesacq.criteria.label_runs import LabelSignals
 from bayesacq.criteria.target_risk import TargetRisk
@@ -14,29 +15,24 @@ VALUES = 16  # that the features of a labelled row may take
 AXES = 2  # of their signal: the strongest hold nearly all of it
 
 
-class Run(NamedTuple):
-    """Purchases in order, and what they tell."""
-
-    members: np.ndarray
-    # (axis, draw): the posterior's moves for one deviation of what each axis newly tells
-    news: np.ndarray
-    ends: np.ndarray  # (member + 1,): how many of those axes come before each member
-
-
 @dataclass(frozen=True, eq=False)
 class Teaching:
     """Labels, and features of labelled rows, under a linear Bayes update of the draws."""
 
-    rows: np.ndarray  # (purchase,)
-    price: np.ndarray
-    gain: np.ndarray
-    own: np.ndarray  # what each saves in the decision about its own row
+    ranking: Ranking
+    earlier: int  # so many of them, from the first, are asked for already
+    own: np.ndarray  # (purchase,): what each saves in the decision about its own row
     signals: np.ndarray  # (axis, draw), as `Experiment.signals`, over the root of the draws
     purchase: np.ndarray  # (axis,)
 
     @classmethod
     def of(
-        cls, risk: TargetRisk, ranking: Ranking, draws: np.ndarray, rng: np.random.Generator
+        cls,
+        risk: TargetRisk,
+        ranking: Ranking,
+        earlier: int,
+        draws: np.ndarray,
+        rng: np.random.Generator,
     ) -> Self:
         fit, candidates = risk.fit, ranking.candidates
         own, parts = np.zeros(len(candidates)), []
@@ -52,60 +48,60 @@ class Teaching:
             strongest = np.linalg.eigh(signals @ signals.mT)[1][..., -AXES:]
             parts.append((at, strongest.mT @ signals))
         return cls(
-            candidates.row,
-            ranking.price,
-            ranking.gain,
+            ranking,
+            earlier,
             own,
             np.vstack([signals.reshape(-1, len(draws)) for _, signals in parts], dtype="f4"),
             np.concatenate([at.repeat(signals.shape[1]) for at, signals in parts]),
         )
 
-    def run(
-        self, stakes: np.ndarray, ordered: np.ndarray, money: float, length: int
-    ) -> tuple[Run, np.ndarray]:
-        """By worth per price, one a row, after the `ordered` ones; and each one's worth if next.
+    def best_run(
+        self, stakes: np.ndarray, money: float, length: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Purchases in turn, by worth per price and one a row; and the worth of each, if next.
 
         What a purchase teaches is the mean of two figures. Its share of the `stakes` counts the
-        purchases that will follow, but smoothly and on few draws. Its gain is sharper, but for today.
+        purchases that will follow, but smoothly and on few draws. Its gain is sharp, but for today.
         """
+        signals, price, rows = self.signals, self.ranking.price, self.ranking.candidates.row
         scale = np.abs(stakes).max() or 1.0  # for single precision
-        signals, price, news = self.signals, self.price, list[np.ndarray]()
         # With P the covariance that is left, and Q the stakes: a P, and a P Q, for each signal a.
         left, at_stake = signals.copy(), signals @ (stakes / scale).astype("f4")
         is_open = np.ones(len(price), bool)
 
         def observe(purchase: int) -> None:
             for axis in np.flatnonzero(self.purchase == purchase):
-                variance = 1 + left[axis] @ signals[axis]
-                news.append(left[axis] / np.sqrt(variance))
-                overlap = (left @ signals[axis] / variance)[:, None]
+                overlap = left @ signals[axis] / (1 + left[axis] @ signals[axis])
                 for factor in (left, at_stake):
-                    factor -= overlap * factor[axis]
-            is_open[self.rows == self.rows[purchase]] = False
+                    factor -= overlap[:, None] * factor[axis]
+            is_open[rows == rows[purchase]] = False
 
         def share() -> np.ndarray:
-            taught = np.vecdot(left, at_stake) / (1 + np.vecdot(left, signals))
-            return scale * np.bincount(self.purchase, taught, len(price)).clip(0)
+            explained = np.vecdot(left, at_stake) / (1 + np.vecdot(left, signals))
+            return scale * np.bincount(self.purchase, explained, len(price)).clip(0)
 
         at_first = share() + TINY
-        taught = (at_first + (self.gain - self.own).clip(0)) / 2
-
-        def worth_now() -> np.ndarray:
-            return self.own + taught * (share() / at_first).clip(max=1)
-
-        for purchase in np.flatnonzero(ordered).tolist():
-            if is_open[purchase]:
-                observe(purchase)
-        members, ends = list[int](), [len(news)]
-        worth = if_next = worth_now()
-        while len(members) < length:
+        taught = (at_first + (self.ranking.gain - self.own).clip(0)) / 2
+        for purchase in range(self.earlier):
+            observe(purchase)
+        run, worths = list[int](), []
+        while len(run) < length:
+            worths.append(worth := self.own + taught * (share() / at_first).clip(max=1))
             if not len(at := np.flatnonzero(is_open & (price <= money) & (worth > NEGLIGIBLE))):
                 break
             with np.errstate(divide="ignore"):
-                best = at[np.lexsort((worth[at], worth[at] / price[at]))[-1]]
-            members.append(best)
-            observe(best)
-            ends.append(len(news))
-            worth, money = worth_now(), money - price[best]
-        axes = np.reshape(news, (-1, signals.shape[1]))
-        return Run(np.array(members, int), axes, np.array(ends)), if_next
+                run.append(at[np.lexsort((worth[at], worth[at] / price[at]))[-1]])
+            observe(run[-1])
+            money -= price[run[-1]]
+        return np.array(run, int), worths[0]
+
+    def news(self, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How the posterior moves for one deviation of what each axis newly tells: (axis, draw).
+
+        With it, how many of those axes are known after none of the run, one, and so on.
+        """
+        axes = [np.flatnonzero(self.purchase == at) for at in (*range(self.earlier), *run)]
+        signals = self.signals[np.concatenate(axes)].astype(float)
+        root = np.linalg.cholesky(np.eye(len(signals)) + signals @ signals.T)
+        known = np.cumsum([0, *map(len, axes)])[self.earlier :]
+        return solve_triangular(root, signals, lower=True).astype("f4"), known
