@@ -15,7 +15,10 @@ from benchmarks.measuring import Evidence, rehearse
 from benchmarks.workers import Workers
 
 BENCHMARKS = {
-    "replay": "replay.standard",
+    "replay": "spending.standard",
+    "other-prices": "spending.other_settings",
+    "own-stop": "spending.own_stop",
+    "headroom": "headroom.by_rollout",
     "promises": "honest_money.promises",
     "hundred-labels": "honest_money.hundred_labels",
     "training-only": "replay.training_only",

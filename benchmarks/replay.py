@@ -1,19 +1,29 @@
-"""The standard replay: errors removed, and whether the money promised is honest."""
+"""The standard replay, played by one rule: errors removed, the money promised, and the time."""
+
+import time
+from unittest.mock import patch
+
+import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import (
-    CRITERIA,
-    SPEND_ALL,
-    paired,
-    play,
-    play_to_the_end,
-    ratios,
-    with_together,
-)
+from bayesacq.study.state import State
+from benchmarks.harness import CRITERIA, SPEND_ALL, paired, ratios, with_together
 
 TABLES = ("breast cancer", "heart", "bupa", "saheart", "australian", "german")
 RIVALS = ("random", "risk reduction")
-BATCHES = {"batches of 20": 20, "one batch": 100}
+RULES = CRITERIA | {
+    "one step": ba.RiskReduction(SPEND_ALL, plan=False),
+    "own stop": ba.RiskReduction(1),
+}
+# Random buying reads no fit, so it is spared one for each purchase.
+BATCHES = {"batches of 20": 20, "one batch": 100, "random": 10_000}
+VIEW_PRICE = 0.05
+SETTINGS = {  # the price of a label, and the budget
+    "standard": (0.2, 5),
+    "labels at a quarter": (0.05, 5),
+    "labels at four times": (0.8, 5),
+    "three times the budget": (0.2, 15),
+}
 
 
 def only_training_data(known, seed):
@@ -26,27 +36,59 @@ def only_training_data(known, seed):
     return ba.Table(df, label=table.label, targets=table.targets, **settings)
 
 
+def errors(study, truth):
+    return ba.simulate(study, truth, steps=0, progressbar=False)["errors"].iloc[0]
+
+
+def tell(study, truth, purchases):
+    for purchase in purchases:
+        study.tell(purchase, truth.loc[list(purchase.rows), list(purchase.columns)])
+
+
+def play_timed(study, truth, batch):
+    """To the end. Gives each step's seconds, those of them that planned, and if it refitted."""
+    steps, plan, planning = [], State.plan, []
+
+    def timed_plan(*arguments):
+        start, made = time.process_time(), plan(*arguments)
+        planning.append(time.process_time() - start)
+        return made
+
+    purchases = study.ask_batch(batch)
+    with patch.object(State, "plan", timed_plan):
+        while purchases:
+            start, taught = time.process_time(), study.state.taught
+            planning.clear()
+            tell(study, truth, purchases)
+            purchases = study.ask_batch(batch)
+            steps.append((time.process_time() - start, sum(planning), study.state.taught > taught))
+    return pd.DataFrame(steps, columns=["seconds", "planning", "refits"])
+
+
 def run(bench, table, setting, criterion, seed):
-    known = bench.load(table)
-    on = known.replay(seed) if setting == "standard" else only_training_data(known, seed)
-    budget = 0.5 if bench.quick else 5
-    if criterion in BATCHES:
-        history = play(
-            on,
-            known.truth,
-            CRITERIA["risk reduction"],
-            seed,
-            budget=budget,
-            batch=BATCHES[criterion],
-        )
-    else:
-        history = play_to_the_end(on, known.truth, CRITERIA[criterion], seed, budget=budget)
-    errors = history["errors"]
+    known, (price, budget) = bench.load(table), SETTINGS.get(setting, SETTINGS["standard"])
+    on = known.replay(seed, label_price=price)
+    study = ba.Study(
+        only_training_data(known, seed) if setting == "training" else on,
+        criterion=RULES.get(criterion, RULES["risk reduction"]),
+        budget=budget / 10 if bench.quick else budget,
+        random_seed=seed,
+    )
+    start = errors(study, known.truth)
+    steps = play_timed(study, known.truth, BATCHES.get(criterion, 1))
+    history, loss = study.history, getattr(study.criterion, "loss", 1)
+    quick = steps[~steps["refits"].astype(bool)]
     return {
-        "start": errors.iloc[0],
-        "errors": errors.iloc[-1],
-        "promised": history["gain"].sum() / SPEND_ALL,
-        "stated": history["risk"].iloc[-1] / SPEND_ALL,
+        "start": start,
+        "errors": errors(study, known.truth),
+        "promised": history["gain"].sum() / loss,
+        "stated": study.risk / loss,
+        "spent": study.spent,
+        "labels": (history["kind"] == "label").sum(),
+        "seconds": steps["seconds"].sum(),
+        "planning": steps["planning"].sum(),
+        "seconds with no refit": quick["seconds"].sum(),
+        "planning with no refit": quick["planning"].sum(),
     }
 
 
@@ -63,20 +105,7 @@ def report(runs):
     honesty = means[["promised", "removed"]].round(2).join(ratios(ours, "table", columns))
     left = paired(runs, "table", "criterion", "errors", "risk reduction")
     left.insert(0, "no purchase", means["start"].round(1))
-    together = means.loc["together"]
-    return {
-        "Errors left": left,
-        "Honest money": honesty,
-        "headline": f"Over {len(left)} real tables with 16 labels, it removes"
-        f" {together['removed']:.0f} errors in 150 where random buying removes"
-        f" {together['random']:.0f} for the same money.",
-    }
-
-
-def standard(bench):
-    tables = bench.available(*TABLES)
-    seeds = bench.seed_range(20)
-    return report(bench.grid(run, table=tables, setting=["standard"], criterion=RIVALS, seed=seeds))
+    return {"Errors left": left, "Honest money": honesty}
 
 
 def training_only(bench):
@@ -85,7 +114,8 @@ def training_only(bench):
 
 
 def batches(bench):
-    tables, criteria = bench.available("breast cancer", "heart", "australian"), [*RIVALS, *BATCHES]
+    tables = bench.available("breast cancer", "heart", "australian")
+    criteria = ["risk reduction", *BATCHES]
     runs = bench.grid(
         run, table=tables, setting=["standard"], criterion=criteria, seed=bench.seed_range(20)
     )

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes
 from scipy import stats
 
 import bayesacq as ba
@@ -221,6 +222,20 @@ def test_the_chance_of_a_far_tail_is_that_of_a_dense_grid(model, outcome, level,
         nodes = predictive[[target]].split_at([limit]).nodes()
         found = nodes.chances.mean(-1)[nodes.values > limit].sum()
         assert found == pytest.approx(exact[labels > limit].sum(), rel=tolerance)
+
+
+def test_one_wild_draw_does_not_thin_the_tails_of_the_others():
+    df = load_diabetes(as_frame=True, scaled=False).frame[:120]
+    df.loc[30:, "target"] = np.nan
+    table = ba.Table(df, label="target", outcome="continuous")
+    fit = ba.Study(table, ba.MarginalLogistic(), random_seed=1).fit
+    predictive = fit.predict(fit.cases(np.array([103])))
+    found, exact = (
+        nodes.chances.mean(-1)[nodes.values > 329].sum()
+        for nodes in (predictive.split_at(at).nodes() for at in ([329], np.arange(-991, 2000, 10)))
+    )
+    assert exact == pytest.approx(1e-3, rel=0.5)
+    assert found == pytest.approx(exact, rel=0.02)
 
 
 @cache

@@ -30,7 +30,7 @@ def is_planned(ranked: pd.DataFrame) -> pd.Series:
 
 
 def deciding_values(ranked: pd.DataFrame) -> pd.Series:
-    """What `rank()` weighed against the prices. What a plan puts off is no better than its start."""
+    """What `rank()` weighed against the prices. Nothing is put above the start of a plan."""
     if not is_planned(ranked).any():
         return ranked["gain"]
     values, first = ranked["worth"].fillna(ranked["gain"]), ranked.iloc[0]

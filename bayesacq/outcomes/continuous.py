@@ -25,10 +25,11 @@ from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
 from bayesacq.outcomes.outcome import LabelLikelihood, OwnParameter
 
 SHARES = np.array([0.95, 0.05])
-# The panels' edges, in deviations to either side: of the bulk, and of the widest draw's outliers.
+# The panels' edges to either side, in deviations of the bulk.
 BULK_EDGES = np.array([-4.3, -2.7, -1.3, 0, 1.3, 2.7, 4.3])
-# Most draws' outliers are narrower than that, and fall too steeply for one wide panel.
-TAIL_EDGES = np.array([-6.5, -3.8, -2.4, -1.5, 1.5, 2.4, 3.8, 6.5])
+# From there to so many deviations of the widest draw's outliers, each panel is wider than the last
+# by one factor. So a tail of any width between the two meets panels of its own scale.
+REACH, TAIL_PANELS = 6.5, 4
 
 noise_prior = Distribution("LogNormal", mu=-0.7, sigma=0.8)
 tails_prior = Distribution("LogNormal", mu=-0.3, sigma=0.7)
@@ -127,7 +128,9 @@ class Continuous(NumericOutcome):
         components, centre = self._components(variance, own), mean.mean(-1)
         bulk = np.sqrt(components[0][1].mean(-1) + mean.var(-1))
         widest = np.sqrt(components[-1][1].max(-1) + mean.var(-1))
-        edges = np.hstack([bulk * BULK_EDGES, self._tail_edges(widest)])
+        start, powers = bulk * BULK_EDGES[-1], np.linspace(0, 1, TAIL_PANELS + 1)[1:]
+        low, high = (start ** (1 - powers) * end**powers for end in self._reach(widest))
+        edges = np.hstack([-low, bulk * BULK_EDGES, high])
         return self.inverse_link(centre + np.sort(edges))
 
     def moments(
@@ -163,8 +166,9 @@ class Continuous(NumericOutcome):
         logp -= np.log(labels) if self.support == "positive" else 0
         return logp, residual * sum(pulls), np.sum(in_totals, 0), *in_own
 
-    def _tail_edges(self, deviation: np.ndarray) -> np.ndarray:
-        return deviation * TAIL_EDGES
+    def _reach(self, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far the panels go, below the centre and above it."""
+        return REACH * deviation, REACH * deviation
 
     def _components(self, variance: np.ndarray, own: Any) -> list[tuple[float, np.ndarray]]:
         """The share and the variance of each normal."""
@@ -206,7 +210,7 @@ class Positive(Continuous):
         median = np.exp(mean)
         return median * first, median**2 * (second - first**2)
 
-    def _tail_edges(self, deviation: np.ndarray) -> np.ndarray:
-        """The mean of a lognormal comes from σ² above its centre, so the upper ones move out."""
+    def _reach(self, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of a lognormal comes from σ² above its centre, so the top moves out."""
         shift = np.minimum(deviation, 4) ** 2  # any more would overflow
-        return deviation * TAIL_EDGES + shift * (TAIL_EDGES / TAIL_EDGES[-1]).clip(0)
+        return REACH * deviation, REACH * deviation + shift
