@@ -1,13 +1,11 @@
 """What a sensible person would do: a fixed share of the budget on labels, and the rest on views."""
 
-from copy import copy
-
 import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from bayesacq.analysis.on_offer import for_sale
-from bayesacq.data.candidates import as_purchases
+from bayesacq.analysis.simulation import true_labels
+from bayesacq.planning.futures import Future
 from benchmarks.harness import SPEND_ALL
 from benchmarks.replay import SETTINGS, VIEW_PRICE, errors, tell
 
@@ -29,33 +27,34 @@ def splits(bench, settings):
             yield setting, share, labels, int((budget - labels * price) / VIEW_PRICE + 1e-9)
 
 
-def errors_by_views(study, truth, criterion, rng):
-    """The errors after none of the targets' views, after one, and so on, each the best of the rest.
+def errors_by_views(study, truth, criterion, most, rng):
+    """The errors after none of the targets' views, after one, and so on up to `most`, best first.
 
     Such a view changes only its own row. So all rows take their next view in one pass, and the
     passes are merged into the order in which single purchases would have come.
     """
-    study, (candidates, price) = copy(study), for_sale(study.variant(kinds=["view"]))
-    is_open, targets = study.table.is_target[candidates.row], study.table.targets
-    ceiling, steps = np.full(len(study.table.ids), np.inf), []
+    fit, table, (candidates, _) = study.fit, study.table, study.state.for_sale(["view"])
+    x, labels = fit.read(truth.loc[table.ids, list(table.features)]).x, true_labels(table, truth)
+    real = Future(criterion.decision_risk(fit), 0, x, labels)
+    is_open, ceiling, steps = table.is_target[candidates.row], np.full(len(x), np.inf), []
 
-    def is_wrong():
-        return study.decide()["decision"] != truth.loc[study.table.ids, study.table.label]
+    def mistakes(belief):
+        risk = criterion.decision_risk(belief)
+        return 1 * risk.loss.mistakes(risk.row_statistics(np.arange(len(x))), labels, table)
 
-    wrong = is_wrong()
-    start = wrong[targets].sum()
+    wrong = mistakes(fit)
+    start = wrong[table.is_target].sum()
     while len(at := np.flatnonzero(is_open)):
-        scored = study.fit, candidates[at], rng
+        scored = fit, candidates[at], rng
         gain = (criterion.rescore(*scored) or criterion.score(*scored)).gain
         order = np.argsort(-gain, kind="stable")
         best = order[np.unique(candidates.row[at[order]], return_index=True)[1]]
-        bought, rows = at[best], candidates.row[at[best]]
-        purchases = as_purchases(study.table, candidates[bought], price[bought])
-        study.enter({(p.rows[0], c): truth.at[p.rows[0], c] for p in purchases for c in p.columns})
+        fit, rows = real.answered(fit, candidates[at[best]], rng), candidates.row[at[best]]
         # A row's next view comes at once if it beats the last, which had beaten all the others.
-        ceiling[rows], is_open[bought] = np.minimum(ceiling[rows], gain[best]), False
-        wrong, before = is_wrong(), wrong
-        steps += zip(ceiling[rows], (1 * wrong - before).iloc[rows])
+        ceiling[rows], is_open[at[best]] = np.minimum(ceiling[rows], gain[best]), False
+        wrong, before = mistakes(fit), wrong
+        steps += zip(ceiling[rows], (wrong - before)[rows])
+        is_open &= ceiling[candidates.row] >= min(sorted(gain for gain, _ in steps)[-most:])
     steps = pd.DataFrame(steps, columns=["gain", "errors"])
     in_turn = steps.sort_values("gain", ascending=False, kind="stable")["errors"]
     return start + np.append(0, in_turn.cumsum())
@@ -72,8 +71,9 @@ def run(bench, table, settings, labels, seed):
             tell(
                 study, known.truth, study.rank()["purchase"][: lacking if labels == "random" else 1]
             )
+        here = [(setting, share, bought) for setting, share, own, bought in wanted if own == count]
         for views, choice in CHOICES.items():
-            left = errors_by_views(study, known.truth, choice, rng)
+            left = errors_by_views(study, known.truth, choice, max(n for *_, n in here), rng)
             rows += [
                 {
                     "setting": setting,
@@ -81,8 +81,7 @@ def run(bench, table, settings, labels, seed):
                     "views": views,
                     "errors": left[min(bought, len(left) - 1)],
                 }
-                for setting, share, own, bought in wanted
-                if own == count
+                for setting, share, bought in here
             ]
     return rows
 

@@ -16,7 +16,7 @@ def axes(bench):
 
 
 def removed(bench, settings, criteria):
-    """Errors removed, by setting, table and seed: a column for each criterion; and for each rule."""
+    """Errors removed, by setting, table and seed: with a column by criterion, and by rule."""
     played = bench.grid(replay.run, setting=settings, criterion=criteria, **axes(bench))
     simple = bench.grid(
         simple_rules.run, settings=[settings], labels=list(simple_rules.CHOICES), **axes(bench)

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_diabetes
 from scipy import stats
+from sklearn.datasets import load_diabetes
 
 import bayesacq as ba
 from tests import brute_force

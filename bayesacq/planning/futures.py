@@ -103,11 +103,9 @@ class Future:
         while len(ranking.price):
             selection, instead = Selection(ranking, belief, money, 0, rng), None
             plan = make_plan(ranking, belief, money, rng)
-            if plan.outlook and len(members := plan.members[: ceil(size)]):
-                bought = selection.follow(members, ranking.candidates[:0])
-                less = (
-                    plan.outlook.too_little_for(ceil(len(members) / 2), money) if branching else 0
-                )
+            if plan.outlook and len(plan.members):
+                bought = selection.follow(plan, ceil(size), ranking.candidates[:0])
+                less = plan.outlook.too_little_for(ceil(len(bought) / 2), money) if branching else 0
                 if less and money - less < parted:
                     stages = self._rounds(belief, ranking[plan.waits], less, size, rng)
                     instead, parted = Branch(less, list(stages)), money - less

@@ -35,6 +35,7 @@ class Plan:
     waits: np.ndarray  # by candidate: features of a target
     worth: np.ndarray  # of each that teaches, with the features that follow; NaN if not considered
     members: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    gains: np.ndarray = field(default_factory=lambda: np.empty(0))  # of those, each after the last
     advantage: float = 0.0  # over spending the money without them, net of prices
     mcse: float = 0.0
     outlook: Outlook | None = None
@@ -101,7 +102,7 @@ def make_plan(
         teaching, targets, waiting = foresee(at, DRAWS)
         # The split is not known yet, so the order is found for an even one.
         stakes = targets.stakes() + waiting.stakes(money / 2)
-        run, worth[at] = teaching.best_run(stakes, money, LENGTHS[-1])
+        run, gains, worth[at] = teaching.best_run(stakes, money, LENGTHS[-1])
         if not len(run):
             return Plan(teaches, waits, worth)
         outlook = Outlook.of(teaching, run, targets, waiting, rng)
@@ -112,4 +113,4 @@ def make_plan(
             outlook = Outlook.of(teaching, len(asked) + np.arange(length), targets, waiting, rng)
             length, advantage, mcse = outlook.best(money)
             length *= bool(advantage > mcse)
-    return Plan(teaches, waits, worth, at[run[:length]], advantage, mcse, outlook)
+    return Plan(teaches, waits, worth, at[run[:length]], gains[:length], advantage, mcse, outlook)

@@ -52,7 +52,7 @@ class Selection:
     def run(self, count: int, pending: list[Purchase], plan: Plan | None = None) -> list[Pick]:
         """First what the `plan` and those after it hold, and then by gain per price."""
         while plan and len(plan.members):
-            self.follow(plan.members[: count - len(self.picks)], self._asked(pending))
+            self.follow(plan, count - len(self.picks), self._asked(pending))
             if len(self.picks) == count:
                 return self.picks
             plan = make_plan(self.ranking, self.fit, self.money, self.rng, self._asked(pending))
@@ -76,23 +76,14 @@ class Selection:
                 show(len(self.picks))
         return self.picks
 
-    def follow(self, members: np.ndarray, earlier: Candidates) -> Candidates:
-        """Picks these in turn. Each promises the gain that is left after those before it."""
-        ranking, is_ordered = self.ranking.given(earlier)
-        before = np.flatnonzero(is_ordered & ranking.candidates.of_kind("label"))
-        before = before[np.unique(ranking.candidates.row[before], return_index=True)[1]]
-        ranking = ranking[np.append(before, members)]
-        candidates, gain, redundancy = ranking.candidates, ranking.gain, None
-        if len(gain) > 1:
-            redundancy = Redundancy(ranking.criterion.target_risk(self.fit), candidates, self.rng)
-        for at in range(len(gain)):
-            if at >= len(before):
-                self._take(ranking, at)
-                ranking = ranking.after(candidates, at)
-            if redundancy:
-                redundancy.take(at)
-                ranking = replace(ranking, gain=redundancy.discounted(gain))
-        return candidates[len(before) :]
+    def follow(self, plan: Plan, count: int, earlier: Candidates) -> Candidates:
+        """Picks up to so many of the plan's members."""
+        ranking = self.ranking[plan.members[:count]].given(earlier)[0]
+        ranking = replace(ranking, gain=plan.gains[:count])
+        for at in range(len(ranking.gain)):
+            self._take(ranking, at)
+            ranking = ranking.after(ranking.candidates, at)
+        return ranking.candidates
 
     def round(self, ranking: Ranking, size: int, fantasy: Fantasy) -> Candidates:
         """Picks up to `size` by these gains: one a row, and labels that do not repeat others."""

@@ -1,7 +1,7 @@
 """Purchases that teach the model, as signals over its draws, and the best order to make them in."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -13,6 +13,12 @@ from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
 
 VALUES = 16  # that the features of a labelled row may take
 AXES = 2  # of their signal: the strongest hold nearly all of it
+
+
+class Run(NamedTuple):
+    members: np.ndarray  # purchases, in turn
+    gains: np.ndarray  # (member,): what is left of its gain after those before it
+    worth: np.ndarray  # (purchase,): of each, if it came first
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +61,8 @@ class Teaching:
             np.concatenate([at.repeat(signals.shape[1]) for at, signals in parts]),
         )
 
-    def best_run(
-        self, stakes: np.ndarray, money: float, length: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Purchases in turn, by worth per price and one a row; and the worth of each, if next.
+    def best_run(self, stakes: np.ndarray, money: float, length: int) -> Run:
+        """By worth per price, and one a row.
 
         What a purchase teaches is the mean of two figures. Its share of the `stakes` counts the
         purchases that will follow, but smoothly and on few draws. Its gain is sharp, but for today.
@@ -80,20 +84,21 @@ class Teaching:
             explained = np.vecdot(left, at_stake) / (1 + np.vecdot(left, signals))
             return scale * np.bincount(self.purchase, explained, len(price)).clip(0)
 
-        at_first = share() + TINY
-        taught = (at_first + (self.ranking.gain - self.own).clip(0)) / 2
+        at_first, today = share(), (self.ranking.gain - self.own).clip(0)
         for purchase in range(self.earlier):
             observe(purchase)
-        run, worths = list[int](), []
+        run, gains, worths = list[int](), [], []
         while len(run) < length:
-            worths.append(worth := self.own + taught * (share() / at_first).clip(max=1))
+            untold = ((share() + TINY) / (at_first + TINY)).clip(max=1)
+            worths.append(worth := self.own + untold * (at_first + today) / 2)
             if not len(at := np.flatnonzero(is_open & (price <= money) & (worth > NEGLIGIBLE))):
                 break
             with np.errstate(divide="ignore"):
-                run.append(at[np.lexsort((worth[at], worth[at] / price[at]))[-1]])
-            observe(run[-1])
-            money -= price[run[-1]]
-        return np.array(run, int), worths[0]
+                run.append(best := at[np.lexsort((worth[at], worth[at] / price[at]))[-1]])
+            gains.append(self.ranking.gain[best] - (1 - untold[best]) * today[best])
+            observe(best)
+            money -= price[best]
+        return Run(np.array(run, int), np.array(gains), worths[0])
 
     def news(self, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How the posterior moves for one deviation of what each axis newly tells: (axis, draw).
