@@ -12,7 +12,7 @@ from bayesacq.analysis.checks import members
 from bayesacq.analysis.label_checks import against_labels
 from bayesacq.beliefs.fantasy import answer_refits
 from bayesacq.features.bases.kernel import expected_kernel
-from bayesacq.models.average.weights import adds_nothing, hidden_like
+from bayesacq.models.average.weights import COPIES, adds_nothing, hidden_like
 from tests.tables import gains, hide, known, measured, study, table
 
 
@@ -65,6 +65,15 @@ def test_cases_keep_a_member_that_is_better_only_once_the_tests_are_in():
     assert adds_nothing(blend, likelihood)
     likelihood[0] = [[0.47], [0.53]]
     assert not adds_nothing(blend, likelihood)
+
+
+def test_a_blend_for_cases_is_judged_on_whole_rows_too(monkeypatch):
+    judged = []
+    monkeypatch.setattr(f"{adds_nothing.__module__}.adds_nothing", lambda *it: judged.append(it))
+    twins = ba.Average(ba.MarginalLogistic(), ba.GaussianProcess(), trust=0)
+    study(table(hide(known(30), 20, 0)), classifier=twins).fit.for_cases()
+    [(_, likelihood)] = judged
+    assert len(likelihood) == 1 + COPIES
 
 
 def test_the_weights_follow_the_data():

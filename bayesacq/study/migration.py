@@ -22,5 +22,6 @@ UNSTATED: dict[str, dict[str, Any]] = {
         "basis": "linear",
     },
     "Mixture": {"joint": False},
+    "RiskReduction": {"plan": False},
     "Table": {"outcome": "classes"},
 }
