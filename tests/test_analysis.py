@@ -84,7 +84,8 @@ def test_warns_of_too_few_draws():
 
 
 def test_warns_of_promises_that_are_not_kept():
-    run = study(HEALTHY, kinds=["view"], inference=ba.Laplace(8192))
+    one_step = ba.RiskReduction(plan=False)
+    run = study(HEALTHY, criterion=one_step, kinds=["view"], inference=ba.Laplace(8192))
     for _ in range(16):  # every measurement comes back as the model expected, and so tells nothing
         purchase = run.ask()
         x = run.fit.rows.x[run.table.locate(purchase.rows)]

@@ -66,7 +66,8 @@ def test_a_non_linear_model_values_what_a_linear_one_cannot():
     seen = on.frame["b1"].notna()
     accuracy = [(s.predict().idxmax(axis=1) == truth["y"])[seen].mean() for s in (curved, linear)]
     assert accuracy[0] > 0.9 > 0.75 > accuracy[1]
-    assert set(gains(curved).head(5)["item"]) == {"b"}
+    ranked = gains(curved)
+    assert set(ranked["item"][(ranked["gain"] / ranked["price"]).nlargest(5).index]) == {"b"}
 
 
 def broken(flaw):

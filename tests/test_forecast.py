@@ -19,7 +19,7 @@ SMALL = hide(known(rows=40))
 def curve_of(saved, paid, surplus=0):
     """Futures with these running savings, out of a risk of 1,000."""
     paid = np.array(paid, float)
-    rest = surplus + 0 * paid, paid, np.zeros((0, len(paid)))
+    rest = surplus + 0 * paid, paid, np.zeros((0, len(paid))), paid
     paths = [Path(s, s, 1000 - s, *rest) for s in np.array(saved, float)]
     return BudgetCurve(paths, 100, 1000, 1000)
 

@@ -152,8 +152,7 @@ def test_a_view_with_a_higher_gain_waits_and_the_ranking_says_why():
     assert "why" not in plain
     assert (plain["gain"] / plain["price"]).is_monotonic_decreasing
     assert one_step.ask() == plain["purchase"][0]
-    gains = [each.set_index("purchase")["gain"].to_dict() for each in (ranked, plain)]
-    assert gains[0] == gains[1]
+    assert set(plain["purchase"]) == set(ranked["purchase"])
 
 
 def test_a_study_teaches_first_and_keeps_money_for_the_targets():

@@ -137,7 +137,8 @@ def test_purchases_that_pay_only_together_are_valued_together(read):
 
 def test_it_lists_what_was_bought(read):
     truth = known(400)  # so that four results are little beside the whole risk
-    run = study(table(hide(truth, 60), prices={"a": 5}), criterion=ba.RiskReduction(1000))
+    on = table(hide(truth, 60), prices={"a": 5})
+    run = study(on, criterion=ba.RiskReduction(1000, plan=False))
     history = ba.simulate(run, truth, steps=3)
     run.tell(purchase := run.ask(), answer(purchase, truth).iloc[:, :1], paid=7)
     text = read(run, currency="$")

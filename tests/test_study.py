@@ -18,8 +18,8 @@ def first(run, kind):
     return run.rank().query("kind == @kind")["purchase"].iloc[0]
 
 
-def test_ranking_is_by_gain_per_price_and_ask_takes_its_top():
-    run = study()
+def test_one_step_ahead_the_ranking_is_by_gain_per_price_and_ask_takes_its_top():
+    run = study(criterion=ba.RiskReduction(plan=False))
     ranking = run.rank()
     assert list(ranking.columns) == [
         "kind",

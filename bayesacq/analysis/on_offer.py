@@ -30,10 +30,5 @@ def is_planned(ranked: pd.DataFrame) -> pd.Series:
 
 
 def deciding_values(ranked: pd.DataFrame) -> pd.Series:
-    """What `rank()` weighed against the prices. Nothing is put above the start of a plan."""
-    if not is_planned(ranked).any():
-        return ranked["gain"]
-    values, first = ranked["worth"].fillna(ranked["gain"]), ranked.iloc[0]
-    if not first["price"]:
-        return values
-    return values.clip(upper=ranked["price"] * first["worth"] / first["price"])
+    """What `rank()` weighed against the prices."""
+    return ranked["worth"].fillna(ranked["gain"]) if is_planned(ranked).any() else ranked["gain"]

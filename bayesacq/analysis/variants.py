@@ -99,6 +99,9 @@ def compare_variants(
     baselines = [name for name, each in studies.items() if each.criterion.unit is None]
     merit[baselines] = gains[baselines]  # their order ignores prices
     leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})
+    # What a plan puts off is no better than its start.
+    firsts = [merit[name][first] for name, first in leaders.iloc[0].items()]
+    merit = merit.clip(upper=firsts, axis=1)
     regret = 1 - merit.loc[leaders.iloc[0].tolist()] / merit.max()
     stopping = pd.DataFrame([_stopping(each, futures) for each in studies.values()], list(studies))
     return VariantComparison(

@@ -31,7 +31,7 @@ LABELS, FEATURES = 100, 12  # of the `shortlist` for teaching
 class Plan:
     """The teaching purchases to make first, as positions in a ranking. There may be none."""
 
-    teaches: np.ndarray  # by candidate: a label, or features of a labelled row
+    teaches: np.ndarray  # by candidate
     waits: np.ndarray  # by candidate: features of a target
     worth: np.ndarray  # of each that teaches, with the features that follow; NaN if not considered
     members: np.ndarray = field(default_factory=lambda: np.empty(0, int))
@@ -59,6 +59,12 @@ class Plan:
         return ranking.to_frame(table, order).assign(worth=self.worth[order], why=why[order])
 
 
+def that_teach(fit: Belief, candidates: Candidates) -> np.ndarray:
+    """Labels, and features of one labelled row."""
+    is_of_labelled_row = fit.rows.labelled[candidates.row] & (candidates.row >= 0)
+    return candidates.of_kind("label") | is_of_labelled_row
+
+
 def make_plan(
     ranking: Ranking,
     fit: Belief,
@@ -71,8 +77,7 @@ def make_plan(
         return Plan.empty(len(ranking.price))
     ranking, ordered = ranking.given(ranking.candidates[:0] if pending is None else pending)
     candidates, order = ranking.candidates, ranking.order()
-    is_label, is_single = candidates.of_kind("label"), candidates.row >= 0
-    teaches = is_single & (is_label | fit.rows.labelled[candidates.row])
+    teaches = that_teach(fit, candidates)
     waits = ~teaches & np.isin(candidates.row, fit.targets)
     worth, can_buy = np.full(len(candidates), np.nan), (ranking.price <= money) & ~ordered
     # A purchase of neither sort, such as a deployment, is bought when its gain leads.

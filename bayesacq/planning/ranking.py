@@ -168,10 +168,11 @@ def rank(
     price: np.ndarray,
     money: float,
     rng: np.random.Generator,
+    also: np.ndarray | None = None,
 ) -> Ranking:
-    """Score everything, and then the leaders more finely."""
+    """Score everything, and then more finely the leaders: of all, and of those marked `also`."""
     ranking = Ranking.of(criterion, fit, candidates, price, criterion.score(fit, candidates, rng))
-    return without_luck(ranking, money, lambda leaders: criterion.rescore(fit, leaders, rng))
+    return without_luck(ranking, money, lambda at: criterion.rescore(fit, at, rng), also=also)
 
 
 def without_luck(
@@ -179,21 +180,23 @@ def without_luck(
     money: float,
     rescore: Callable[[Candidates], Gains | None],
     count: int = LEADERS,
+    also: np.ndarray | None = None,
 ) -> Ranking:
     """With so many leaders at a time scored again, since the best of noisy gains is too high."""
     rescored, affordable = np.zeros(len(ranking.price), bool), ranking.price <= money
-    for _ in range(MAX_ROUNDS):
-        order = ranking.order()
-        leaders = np.append(order[:1], order[affordable[order]][:1])
-        if rescored[leaders].all():
-            break
-        hopeful = ranking.order(optimism=1)
-        hopeful = hopeful[(affordable & ~rescored)[hopeful]][:count]
-        again = np.union1d(hopeful, leaders[~rescored[leaders]])
-        if (finer := rescore(ranking.candidates[again])) is None:
-            break
-        first = Gains(ranking.gain[again], ranking.mcse[again])
-        ranking, rescored[again] = ranking.with_gains(again, _pooled(first, finer)), True
+    for among in (affordable,) if also is None else (affordable, affordable & also):
+        for _ in range(MAX_ROUNDS):
+            order = ranking.order()
+            leaders = np.append(order[:1], order[among[order]][:1])
+            if rescored[leaders].all():
+                break
+            hopeful = ranking.order(optimism=1)
+            hopeful = hopeful[(among & ~rescored)[hopeful]][:count]
+            again = np.union1d(hopeful, leaders[~rescored[leaders]])
+            if (finer := rescore(ranking.candidates[again])) is None:
+                break
+            first = Gains(ranking.gain[again], ranking.mcse[again])
+            ranking, rescored[again] = ranking.with_gains(again, _pooled(first, finer)), True
     return ranking
 
 

@@ -23,7 +23,7 @@ from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.laplace import Laplace
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.model import Fitter, Model
-from bayesacq.planning.plan import Plan
+from bayesacq.planning.plan import Plan, that_teach
 from bayesacq.planning.policy.policy import Policy
 from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
@@ -522,7 +522,10 @@ class Study:
             return Ranking(self.criterion, candidates, price, price, price)
         money = replace(self._state, pending=()).money
         with progress("Ranking"):
-            ranking = rank(self.criterion, self.fit, candidates, price, money, self._rng("rank"))
+            # A plan starts with one of these, and seldom once the model has stopped learning.
+            is_learning = self.criterion.plans and self._state.version == self._state.taught
+            also, rng = that_teach(self.fit, candidates) & is_learning, self._rng("rank")
+            ranking = rank(self.criterion, self.fit, candidates, price, money, rng, also)
             return resolved(ranking, self.fit, money, self._rng("resolve"))
 
     @cached_property
