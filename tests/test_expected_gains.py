@@ -34,7 +34,7 @@ def base(model):
 
 
 def leader(run, kind, rows):
-    ranking = run.rank()
+    ranking = run.rank().sort_values("gain", ascending=False)
     return ranking[(ranking["kind"] == kind) & ranking["row"].isin(rows)].iloc[0]
 
 
