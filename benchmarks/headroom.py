@@ -156,4 +156,5 @@ def by_rollout(bench):
         "÷ the best split": saved.apply(lambda own: ratio(own, saved[best])),
     }
     by_table = saved.groupby("table", sort=False).mean().round(1).T
-    return {"Errors removed": by_table.join(pd.DataFrame(against)).rename_axis("rule")}
+    title = "Expected errors removed. The rollout's are the plan's plus its rounds' advantages"
+    return {title: by_table.join(pd.DataFrame(against)).rename_axis("rule")}

@@ -1,20 +1,14 @@
 """The standard replay, played by one rule: errors removed, the money promised, and the time."""
 
 import time
-from unittest.mock import patch
 
 import pandas as pd
 
 import bayesacq as ba
-from bayesacq.study.state import State
 from benchmarks.harness import CRITERIA, SPEND_ALL, paired, ratios, with_together
 
 TABLES = ("breast cancer", "heart", "bupa", "saheart", "australian", "german")
 RIVALS = ("random", "risk reduction")
-RULES = CRITERIA | {
-    "one step": ba.RiskReduction(SPEND_ALL, plan=False),
-    "own stop": ba.RiskReduction(1),
-}
 # Random buying reads no fit, so it is spared one for each purchase.
 BATCHES = {"batches of 20": 20, "one batch": 100, "random": 10_000}
 VIEW_PRICE = 0.05
@@ -36,6 +30,15 @@ def only_training_data(known, seed):
     return ba.Table(df, label=table.label, targets=table.targets, **settings)
 
 
+def rule(name):
+    """Made when it is asked for, since `run` also serves a release that has no `plan`."""
+    if name == "one step":
+        return ba.RiskReduction(SPEND_ALL, plan=False)
+    if name == "own stop":
+        return ba.RiskReduction(1)
+    return CRITERIA.get(name, CRITERIA["risk reduction"])
+
+
 def errors(study, truth):
     return ba.simulate(study, truth, steps=0, progressbar=False)["errors"].iloc[0]
 
@@ -46,23 +49,15 @@ def tell(study, truth, purchases):
 
 
 def play_timed(study, truth, batch):
-    """To the end. Gives each step's seconds, those of them that planned, and if it refitted."""
-    steps, plan, planning = [], State.plan, []
-
-    def timed_plan(*arguments):
-        start, made = time.process_time(), plan(*arguments)
-        planning.append(time.process_time() - start)
-        return made
-
-    purchases = study.ask_batch(batch)
-    with patch.object(State, "plan", timed_plan):
-        while purchases:
-            start, taught = time.process_time(), study.state.taught
-            planning.clear()
-            tell(study, truth, purchases)
-            purchases = study.ask_batch(batch)
-            steps.append((time.process_time() - start, sum(planning), study.state.taught > taught))
-    return pd.DataFrame(steps, columns=["seconds", "planning", "refits"])
+    """To the end. Gives each step's seconds, and whether it taught the model."""
+    steps, purchases = [], study.ask_batch(batch)
+    while purchases:
+        teaches = purchases[0].rows[0] not in study.table.targets
+        start = time.process_time()
+        tell(study, truth, purchases)
+        purchases = study.ask_batch(batch)
+        steps.append((time.process_time() - start, teaches))
+    return pd.DataFrame(steps, columns=["seconds", "teaches"])
 
 
 def run(bench, table, setting, criterion, seed):
@@ -70,14 +65,14 @@ def run(bench, table, setting, criterion, seed):
     on = known.replay(seed, label_price=price)
     study = ba.Study(
         only_training_data(known, seed) if setting == "training" else on,
-        criterion=RULES.get(criterion, RULES["risk reduction"]),
+        criterion=rule(criterion),
         budget=budget / 10 if bench.quick else budget,
         random_seed=seed,
     )
     start = errors(study, known.truth)
     steps = play_timed(study, known.truth, BATCHES.get(criterion, 1))
     history, loss = study.history, getattr(study.criterion, "loss", 1)
-    quick = steps[~steps["refits"].astype(bool)]
+    teaching = steps[steps["teaches"].astype(bool)]
     return {
         "start": start,
         "errors": errors(study, known.truth),
@@ -85,10 +80,10 @@ def run(bench, table, setting, criterion, seed):
         "stated": study.risk / loss,
         "spent": study.spent,
         "labels": (history["kind"] == "label").sum(),
+        "steps": len(steps),
         "seconds": steps["seconds"].sum(),
-        "planning": steps["planning"].sum(),
-        "seconds with no refit": quick["seconds"].sum(),
-        "planning with no refit": quick["planning"].sum(),
+        "teaching steps": len(teaching),
+        "teaching seconds": teaching["seconds"].sum(),
     }
 
 

@@ -22,7 +22,7 @@ def splits(bench, settings):
     for setting in settings:
         price, budget = SETTINGS[setting]
         budget /= 10 if bench.quick else 1
-        for share in SHARES:
+        for share in SHARES[-1:] if bench.quick else SHARES:
             labels = int(share * budget / price + 1e-9)
             yield setting, share, labels, int((budget - labels * price) / VIEW_PRICE + 1e-9)
 

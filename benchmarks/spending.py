@@ -3,12 +3,11 @@
 import pandas as pd
 
 from benchmarks import replay, simple_rules
-from benchmarks.harness import interval, ratio, ratios
+from benchmarks.harness import interval, ratio
 from benchmarks.honest_money import HELD_OUT, TUNING
 
 OURS, IN_TWO_STUDIES = "risk reduction", "our labels for 60%, any of our views"
 SETS = {"tuning": TUNING, "held out": HELD_OUT, "all": (*TUNING, *HELD_OUT)}
-WHICH = ("", " with no refit")  # of the steps
 
 
 def axes(bench):
@@ -55,6 +54,29 @@ def as_table(rows, name):
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(name)
 
 
+def times(bench):
+    """Steps that teach refit the model, and the plan has more of them; so they are kept apart."""
+    runs = bench.grid(replay.run, setting=["standard"], criterion=[OURS, "one step"], **axes(bench))
+    runs = runs.set_index(["criterion", "table", "seed"]).filter(regex="steps|seconds")
+
+    def seconds(sums):
+        others = sums[["seconds", "steps"]] - sums[["teaching seconds", "teaching steps"]].values
+        return pd.DataFrame(
+            {
+                "a step that teaches": sums["teaching seconds"] / sums["teaching steps"],
+                "a target's view": others["seconds"] / others["steps"],
+                "any step": sums["seconds"] / sums["steps"],
+                "a whole study": sums["seconds"],
+            }
+        )
+
+    planned, one_step = (
+        seconds(as_table({k: v.sum() for k, v in groups(runs.loc[name]).items()}, "table"))
+        for name in (OURS, "one step")
+    )
+    return (planned / one_step).round(2)
+
+
 def standard(bench):
     played, simple = (
         frame.loc["standard"]
@@ -74,9 +96,6 @@ def standard(bench):
     means = simple.drop(columns=IN_TWO_STUDIES).mean().round(1)
     parts = means.index.str.extract(r"(\w+) labels for (\d+%), (\w+) views")
     grid = means.set_axis(pd.MultiIndex.from_frame(parts, names=["labels", None, "views"]))
-    rest = {f"the rest{which}": own[f"seconds{which}"] - own[f"planning{which}"] for which in WHICH}
-    times = {f"steps{which}": (f"planning{which}", f"the rest{which}") for which in WHICH}
-    timed = pd.concat([own.assign(**rest), own.assign(**rest, table="all")])
     whole = found["all"].mean()
     return {
         f"Errors removed. The best simple rule is {best}": as_table(
@@ -85,7 +104,7 @@ def standard(bench):
         "The plan's, as a ratio": as_table(quotients, "tables"),
         f"Every simple rule, by its share for labels. With {IN_TWO_STUDIES}, it is "
         f"{simple[IN_TWO_STUDIES].mean():.1f}": grid.unstack(1),
-        "Planning's time ÷ the rest of a step's": ratios(timed, "table", times),
+        "Time with the plan ÷ time one step ahead": times(bench),
         "headline": f"Over {own['table'].nunique()} real tables with 16 labels, it removes "
         f"{whole[OURS]:.1f} errors in 150. For the same money random buying removes "
         f"{whole['random']:.1f}, looking one step ahead {whole['one step']:.1f}, and the best of "

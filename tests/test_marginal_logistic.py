@@ -60,7 +60,7 @@ def test_predictor_and_prior_equal_the_declared_model(classes):
 
 def test_laplace_matches_nuts():
     quick = study(inference=ba.Laplace(4096))
-    slow = quick.variant(inference=ba.NUTS(1000, tune=500, chains=3))
+    slow = quick.variant(inference=ba.NUTS(1000, chains=3))
     np.testing.assert_allclose(quick.predict(), slow.predict(), atol=0.025)
     assert quick.risk == pytest.approx(slow.risk, rel=0.03)
     assert gains(quick)["gain"].corr(gains(slow)["gain"]) > 0.9

@@ -1,5 +1,6 @@
 """A plan for the whole budget: its arithmetic against brute force, and what a study does by it."""
 
+import pickle
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.optimize import linprog
 
 import bayesacq as ba
 from bayesacq.analysis.on_offer import ranking_of
+from bayesacq.analysis.reporting.advice import Verdict, advise
 from bayesacq.planning import outlook, plan, waiting
 from bayesacq.planning.futures import Future
 from bayesacq.planning.ranking import rank
@@ -190,19 +192,54 @@ def test_a_plan_counts_what_is_pending():
     assert len(set(in_turn.pending)) == len(in_turn.pending)
 
 
-def test_it_goes_on_where_labels_and_views_pay_only_together():
+def paying_only_together():
     """No label has come with a feature, and no target has one. The base rate is well known."""
     df = truth()[["a", "y"]].astype({"y": object})
     df.loc[:59, "a"] = df.loc[100:, "a"] = np.nan
     df.loc[60:, "y"], df.loc[:59, "y"] = None, [True, False, False] * 20
     prices = {"y": pd.Series(0.05, range(60, 100)), "a": pd.Series(0.01, range(100, 160))}
-    table = ba.Table(df, label="y", prices=prices, targets=range(100, 160))
+    return ba.Table(df, label="y", prices=prices, targets=range(100, 160))
+
+
+def test_it_goes_on_where_labels_and_views_pay_only_together():
+    table = paying_only_together()
     assert study(table, None, loss=1, plan=False).ask() is None
     run = study(table, None, loss=1)
     assert (run.rank()["net"] < 0).all()
     history = ba.simulate(run, truth(), progressbar=False)
     assert history["kind"][1] == "label"
     assert history["loss"].iloc[-1] + run.spent < 0.8 * history["loss"][0]
+
+
+def test_the_report_advises_a_run_that_pays_only_as_a_whole():
+    run = study(paying_only_together(), None, loss=1)
+    advice, planned = advise(run, run.state, 5), run.rank().query("why == 'planned'")
+    [deal] = advice.deals
+    assert advice.verdict in (Verdict.BUY, Verdict.CLOSE_CALL)
+    assert [pick.purchase for pick in deal.picks] == planned["purchase"].tolist()
+    assert planned["gain"].sum() < deal.price < deal.gain < run.risk
+
+
+def test_the_ranking_gives_no_reason_that_is_not_the_cause():
+    table = replay()
+    prices = table.prices | {"y": pd.Series(0.2, table.ids).mask(lambda own: own.index < 40, 50)}
+    run = study(ba.Table(table.frame, label="y", views=VIEWS, prices=prices, targets=table.targets))
+    ranked = run.rank()
+    why, planned = ranked["why"], ranked[ranked["why"] == "planned"]
+    assert (why == "is beyond the budget").equals(ranked["price"] > 3)
+    assert (ranked["price"] > 3).any()
+    assert ranked["worth"][why == "adds less after what is planned"].notna().all()
+    assert ranked["row"][why.str.startswith("another")].isin(planned["row"]).all()
+
+    dear_views = study(replay(view_price=0.9), budget=1, loss=1000).rank()
+    of_targets = dear_views["why"][dear_views["row"].isin(table.targets)]
+    assert set(of_targets) == {"the plan leaves too little money for it"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_unit_of_money_leaves_the_plan_as_it_is():
+    usual, huge = (study(loss=loss).rank().query("why == 'planned'") for loss in (1e6, 1e22))
+    assert huge["row"].tolist() == usual["row"].tolist() != []
 
 
 def test_the_price_of_labels_moves_the_split():
@@ -222,6 +259,13 @@ def test_a_resumed_study_goes_on_by_the_same_plan(tmp_path):
     assert not ba.Study.load(tmp_path / "one step.jsonl").criterion.plans
 
 
+def test_a_criterion_pickled_before_there_were_plans_goes_on_one_step_ahead():
+    criterion = ba.RiskReduction(100)
+    assert pickle.loads(pickle.dumps(criterion)).plans
+    del vars(criterion)["plan"]
+    assert not pickle.loads(pickle.dumps(criterion)).plans
+
+
 def test_a_forecast_gives_each_budget_its_own_plan():
     """The start of a large budget's plan is all labels, and a small budget's plan is not."""
     large = ba.forecast(study(budget=6), futures=8, progressbar=False).curve
@@ -231,6 +275,16 @@ def test_a_forecast_gives_each_budget_its_own_plan():
     assert within["bought y"] == pytest.approx(small["bought y"], abs=1.5)
     assert within["bought y"] * 0.2 < 1.2
     assert (large["paid"] <= large.index + 1e-9).all()
+
+
+def test_a_forecast_does_not_fall_where_a_budget_starts_to_teach_more():
+    saving = ba.forecast(study(budget=15), futures=4, progressbar=False).curve["saving"]
+    assert (saving.cummax() - saving).max() < 0.1 * saving.max()
+
+
+def test_a_vast_budget_still_gives_small_ones_their_views():
+    curve = ba.forecast(study(), budget=1e18, futures=2, progressbar=False).curve.loc[:2]
+    assert curve.filter(regex="bought [abc]").iloc[-1].sum() > 5
 
 
 def test_plan_must_be_true_or_false():

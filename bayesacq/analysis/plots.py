@@ -16,6 +16,7 @@ from bayesacq.analysis.column_effects import effects
 from bayesacq.analysis.comparison import Comparison
 from bayesacq.analysis.forecast_result import Forecast, most_spent
 from bayesacq.analysis.lettering import finished, legend, literal, plain_ticks, plot_named
+from bayesacq.analysis.on_offer import is_planned
 from bayesacq.analysis.simulation import predicted_targets, true_labels
 from bayesacq.data.purchases import KINDS
 from bayesacq.study.study import Study
@@ -26,7 +27,8 @@ GUIDE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
 def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figure:
     """The leading purchases' gain per price, with two Monte Carlo errors and the break-even line.
 
-    If one of them is free, plain gains are shown, each with a mark at its price.
+    If one of them is free, plain gains are shown, each with a mark at its price. What the plan
+    puts first has its `worth` beside its gain.
 
     Examples
     --------
@@ -42,6 +44,11 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
         colour = f"C{KINDS.index(kind)}"
         ax.errorbar(
             rows["gain"], rows.index, xerr=2 * rows["mcse"], fmt="o", color=colour, label=kind
+        )
+    if (planned := is_planned(best)).any():
+        worth = (best["worth"] / divisor)[planned]
+        ax.plot(
+            worth, worth.index, "D", color="0.3", fillstyle="none", label="planned, at this worth"
         )
     if unit == "money" and per_price:
         ax.axvline(1, label="break-even", **GUIDE)

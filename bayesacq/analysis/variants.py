@@ -28,10 +28,11 @@ class VariantComparison:
     top : DataFrame
         Their leading purchases, side by side.
     agreement : DataFrame
-        Spearman's correlation of gain per price.
+        Spearman's correlation of gain per price. Under a plan, `worth` stands for the gain where it
+        is known, and nothing counts as better than the plan's first purchase.
     regret : DataFrame
-        Following the row's top pick loses this share of the best gain per price, if the column's
-        variant is right.
+        Following the row's top pick loses this share of the column's best by that measure, if the
+        column's variant is right.
     stopping : DataFrame
         By variant: whether it `stops` now, its `next` purchase or else its `reason`, and what it
         would `spend` from now until it stops, as a rough forecast. That needs gains in money.

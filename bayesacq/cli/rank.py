@@ -56,9 +56,12 @@ def print_ranking(study: "ba.Study", top: int) -> None:
     }
     order = "Best saving per price first"
     if planned := int(is_planned(ranking).sum()):
+        worth = best["worth"].map(f"{{:,.{digits}f}}".format)
+        columns["Worth"] = worth.where(is_planned(best), "")
         order = (
-            f"The first {planned} teach the model, and the targets' tests wait for them. After "
-            "those, best saving per price first"
+            f"The first {planned} teach the model, and the targets' tests wait for them. "
+            "Worth is the saving once those tests are bought too. After those, best saving per "
+            "price first"
         )
     print_table(pd.DataFrame(columns).set_axis(range(1, len(best) + 1)))
     say(

@@ -117,6 +117,9 @@ class RiskReduction(RiskCriterion, ByReweighting):
         if not isinstance(self.plan, bool | np.bool_):
             raise ValueError(f"`plan` must be True or False, not {self.plan!r}.")
 
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update({"plan": False} | stored)  # an earlier release's pickle omits it
+
     @property
     def plans(self) -> bool:
         return bool(self.plan)

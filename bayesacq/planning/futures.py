@@ -99,21 +99,22 @@ class Future:
         rng: np.random.Generator,
         branching: bool = False,
     ) -> Iterator[Stage]:
-        is_short, parted = False, money  # budgets that are smaller by more than this have branched
+        is_short, spent, parted = False, 0.0, 0.0  # budgets up to `parted` have branched
         while len(ranking.price):
             selection, instead = Selection(ranking, belief, money, 0, rng), None
             plan = make_plan(ranking, belief, money, rng)
             if plan.outlook and len(plan.members):
                 bought = selection.follow(plan, ceil(size), ranking.candidates[:0])
-                less = plan.outlook.too_little_for(ceil(len(bought) / 2), money) if branching else 0
-                if less and money - less < parted:
+                less = plan.outlook.too_little_for(len(bought), money) if branching else 0
+                if less and spent + less > parted:
                     stages = self._rounds(belief, ranking[plan.waits], less, size, rng)
-                    instead, parted = Branch(less, list(stages)), money - less
+                    instead, parted = Branch(less, list(stages)), spent + less
             else:
                 bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
             if not len(bought) and not len(bought := selection.look_further(ranking, ceil(size))):
                 return
             belief, money, size = self.answered(belief, bought, rng), selection.money, size * GROWTH
+            spent += sum(pick.purchase.price for pick in selection.picks)
             left = ranking.without(bought)
             too_dear = left.price > money
             is_short |= bool((too_dear & left.worthwhile).any())

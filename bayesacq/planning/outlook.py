@@ -74,9 +74,10 @@ class Outlook:
         return int(self.lengths[at]), pairs.mean(), pairs.std(ddof=1) / np.sqrt(len(pairs))
 
     def too_little_for(self, length: int, money: float) -> float:
-        """The most money, short of `money`, with which the best run is shorter than this."""
+        """The most money, short of `money`, with which no run of this length or more pays."""
         low, high = 0.0, min(money, self.spent[-1] + self.waiting.price_of_all)
         for _ in range(HALVINGS):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self.best(middle)[0] < length else (low, middle)
+            net = self.net(middle := (low + high) / 2).mean(1)
+            pays = (net[self.lengths.searchsorted(length) :] > net[0]).any()
+            low, high = (low, middle) if pays else (middle, high)
         return low

@@ -45,18 +45,27 @@ class Plan:
         neither = np.zeros(candidates, bool)
         return cls(neither, neither, np.full(candidates, np.nan))
 
-    def to_frame(self, ranking: Ranking, table: Table) -> pd.DataFrame:
+    def to_frame(self, ranking: Ranking, table: Table, money: float) -> pd.DataFrame:
         """The ranking with the members first, and why each other purchase is behind them."""
         order = ranking.order()
         order = np.append(self.members, order[~np.isin(order, self.members)])
-        why = np.full(len(order), "", object)
-        if count := len(self.members):
-            why[:] = "comes after what is planned"
-            why[self.teaches] = "is worth less to the plan"
-            added = estimate(self.advantage, self.mcse)
-            why[self.waits] = f"waits for {count} planned first, to save {added} more"
-            why[self.members] = PLANNED
-        return ranking.to_frame(table, order).assign(worth=self.worth[order], why=why[order])
+        why = self._reasons(ranking, money) if len(self.members) else np.full(len(order), "")
+        frame = ranking.to_frame(table, order)
+        return frame.assign(worth=self.worth[order], why=why[order].astype(object))
+
+    def _reasons(self, ranking: Ranking, money: float) -> np.ndarray:
+        rows, left = ranking.candidates.row, money - ranking.running_price(self.members)[-1]
+        added = estimate(self.advantage, self.mcse)
+        reasons = {  # the first that holds
+            PLANNED: np.isin(np.arange(len(rows)), self.members),
+            "is beyond the budget": ranking.price > money,
+            "the plan leaves too little money for it": ~self.teaches & (ranking.price > left),
+            f"waits for {len(self.members)} planned first, to save {added} more": self.waits,
+            "comes after what is planned": ~self.teaches,
+            "another purchase for its row is planned": np.isin(rows, rows[self.members]),
+            "gains too little to be considered": np.isnan(self.worth),
+        }
+        return np.select(list(reasons.values()), list(reasons), "adds less after what is planned")
 
 
 def that_teach(fit: Belief, candidates: Candidates) -> np.ndarray:

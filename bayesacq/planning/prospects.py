@@ -42,7 +42,7 @@ class Prospects:
 
     @cached_property
     def variance(self) -> np.ndarray:
-        return self.differences.var(-1).sum(1).astype(float) + TINY
+        return self.differences.var(-1, dtype=float).sum(1) + TINY
 
     def stakes(self, per_variance: np.ndarray) -> np.ndarray:
         """Q (draw, draw), such that a signal a is worth a Q aᵀ / (1 + a aᵀ).

@@ -269,7 +269,7 @@ class Study:
         the targets' views too, and `why` says what puts a purchase before or behind the others.
         """
         if self.criterion.plans:
-            return self._plan.to_frame(self._ranking, self.table)
+            return self._plan.to_frame(self._ranking, self.table, self._unspent.money)
         return self._ranking.to_frame(self.table, self._ranking.order())
 
     def ask(self) -> Purchase | None:
@@ -520,7 +520,7 @@ class Study:
         candidates, price = self._for_sale
         if not len(price):
             return Ranking(self.criterion, candidates, price, price, price)
-        money = replace(self._state, pending=()).money
+        money = self._unspent.money
         with progress("Ranking"):
             # A plan starts with one of these, and seldom once the model has stopped learning.
             is_learning = self.criterion.plans and self._state.version == self._state.taught
@@ -532,9 +532,12 @@ class Study:
     def _plan(self) -> Plan:
         if not len(self._ranking.price):
             return Plan.empty(0)
-        return replace(self._state, pending=()).plan(
-            self._ranking, self.fit, self._parts.random_seed
-        )
+        return self._unspent.plan(self._ranking, self.fit, self._parts.random_seed)
+
+    @property
+    def _unspent(self) -> State:
+        """As if nothing were pending, so that an `ask` leaves the ranking as it is."""
+        return replace(self._state, pending=())
 
     def _select(self, count: int) -> list[Pick]:
         state = self._state

@@ -132,6 +132,7 @@ class _Search:
         if selection.started:
             deals = [self._deal(within, selection.started)]
         if len(plan.members) and not any(deal.pays for deal in deals):
+            # The run pays only as a whole, by what it adds to spending the money without it.
             ranking = self.ranking.given(self._as_candidates(pending))[0]
             picks = self._picks(ranking, plan.members)
             price = sum(pick.purchase.price for pick in picks)
