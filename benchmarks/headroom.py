@@ -1,9 +1,9 @@
-"""How much any rule could save, by a rollout in futures drawn from the model's own posterior.
+"""How much more could be saved, by a rollout in futures drawn from the model's own posterior.
 
-Every rule buys in rounds of a fifth of the budget. Before each round the rollout tries each kind
-of round in fresh futures, with the plan playing on to the end, and takes the best. What it adds to
-the plan is the sum of those rounds' advantages (Kakade and Langford, 2002), each judged on futures
-that had no say in the choice.
+Every rule buys in rounds of a fifth of the budget, and the targets' views fill a short one. Before
+each round the rollout tries each kind of round in fresh futures, with the plan playing on to the
+end, and takes the best. What it adds to the plan is the sum of those rounds' advantages (Kakade and
+Langford, 2002), each judged on futures that had no say in the choice.
 """
 
 from dataclasses import dataclass, replace
@@ -45,6 +45,16 @@ class Position:
         spent = self.ranking.running_price(order)
         return self.ranking.candidates[order[spent <= min(ROUND, self.money) + ROUNDING]]
 
+    def filled(self, bought, rng):
+        """Up to a whole round: with the targets' views, and if those run out with anything."""
+        for among in (~self.teaches, ~self.teaches, True):  # each pass takes one purchase a row
+            taken = self.ranking.given(bought)[1]
+            left = min(ROUND, self.money) - self.ranking.price[taken].sum()
+            if (can_add := among & ~taken & (self.ranking.price <= left + ROUNDING)).any():
+                more = self.by_gain(can_add, rng, left)
+                bought = self.ranking.candidates[taken | self.ranking.given(more)[1]]
+        return bought
+
     @property
     def is_label(self):
         return self.ranking.candidates.of_kind("label")
@@ -82,8 +92,7 @@ def doubtful_labels(at, rng):
 def split(share, kind, at, rng):
     """By gain among those of this kind until the share is spent, and then the targets' views."""
     money = min(at.money - (1 - share) * BUDGET, ROUND)
-    bought = at.by_gain(getattr(at, kind), rng, money)
-    return bought if len(bought) else views(at, rng)
+    return at.by_gain(getattr(at, kind), rng, money)
 
 
 def planned(at, rng):
@@ -92,12 +101,12 @@ def planned(at, rng):
 
 
 def played(rule, start, future, rng, first=None):
-    """The errors that the study expects to have removed in the end, and its spend on teaching."""
+    """The errors that the study expects to have removed; its spend on teaching, and in all."""
     at, teaching = start, 0
-    while len(at.ranking.price) and len(bought := rule(at, rng) if first is None else first):
+    while len(at.ranking.price) and len(bought := at.filled(first or rule(at, rng), rng)):
         before, at, first = at, at.after(bought, future, rng), None
         teaching += before.ranking.price[before.ranking.given(bought)[1] & before.teaches].sum()
-    return future.risk.regret(at.belief) / SPEND_ALL, teaching
+    return future.risk.regret(at.belief) / SPEND_ALL, teaching, start.money - at.money
 
 
 def drawn(at, count, rng):
@@ -114,7 +123,9 @@ def choice(saved):
 def added_by_rollout(at, count, rng):
     [world], added = drawn(at, 1, rng), 0.0
     while len(at.ranking.price):
-        rounds = [rule(at, rng) for rule in (planned, labels, doubtful_labels, views)]
+        rounds = [
+            at.filled(rule(at, rng), rng) for rule in (planned, labels, doubtful_labels, views)
+        ]
         if not (rounds := list(filter(len, rounds))):
             break
         futures = drawn(at, count, rng)
@@ -136,19 +147,25 @@ def run(bench, table, seed):
         return np.mean([played(rule, start, future, rng) for future in futures], 0)
 
     with serial_blas():
-        saved, teaching = mean(one_step)
+        found = {"one step": mean(one_step)}
+        share = found["one step"][1] / BUDGET
         rules = {
-            "one step, with its views last": partial(split, teaching / BUDGET, "teaches"),
+            "one step, with its views last": partial(split, share, "teaches"),
             **{f"labels for {share:.0%}": partial(split, share, "is_label") for share in SHARES},
             "planned": planned,
         }
-        found = {"one step": saved} | {name: mean(rule)[0] for name, rule in rules.items()}
-        return found | {"rollout": found["planned"] + added_by_rollout(start, count, rng)}
+        found |= {name: mean(rule) for name, rule in rules.items()}
+        found["rollout"] = found["planned"] + (added_by_rollout(start, count, rng), np.nan, np.nan)
+    return [
+        {"rule": name, "saved": saved, "on teaching": teaching, "spent": spent}
+        for name, (saved, teaching, spent) in found.items()
+    ]
 
 
 def by_rollout(bench):
     runs = bench.grid(run, table=bench.available(*TABLES), seed=bench.seed_range(3))
-    saved = runs.set_index(["table", "seed"])
+    saved = runs.pivot(index=["table", "seed"], columns="rule", values="saved")
+    saved, spends = saved[runs["rule"].unique()], runs.groupby("rule")[["on teaching", "spent"]]
     best = saved.filter(like="labels for").mean().idxmax()
     against = {
         "all": saved.mean().round(1),
@@ -157,4 +174,6 @@ def by_rollout(bench):
     }
     by_table = saved.groupby("table", sort=False).mean().round(1).T
     title = "Expected errors removed. The rollout's are the plan's plus its rounds' advantages"
-    return {title: by_table.join(pd.DataFrame(against)).rename_axis("rule")}
+    return {
+        title: by_table.join([pd.DataFrame(against), spends.mean().round(1)]).rename_axis("rule")
+    }

@@ -17,7 +17,8 @@ def long_run(bench, study):
 
 
 def run(bench, table, seed):
-    study = ba.Study(bench.load(table).replay(seed), ba.MarginalLogistic(), random_seed=0)
+    one_step = ba.RiskReduction(plan=False)  # so that the top pick is the best by gain
+    study = ba.Study(bench.load(table).replay(seed), ba.MarginalLogistic(), one_step, random_seed=0)
     others = range(1, 3 if bench.quick else 11)
     rankings = [study.variant(random_seed=other).rank().set_index("purchase") for other in others]
     long, sound = long_run(bench, study)

@@ -9,7 +9,7 @@ from bayesacq.planning.futures import Future
 from benchmarks.harness import SPEND_ALL
 from benchmarks.replay import SETTINGS, VIEW_PRICE, errors, tell
 
-SHARES = (0.2, 0.4, 0.6, 0.8)
+SHARES = (0, 0.2, 0.4, 0.6, 0.8, 1)
 CHOICES = {
     "random": ba.Random(),
     "doubtful": ba.Uncertainty(),
@@ -22,7 +22,7 @@ def splits(bench, settings):
     for setting in settings:
         price, budget = SETTINGS[setting]
         budget /= 10 if bench.quick else 1
-        for share in SHARES[-1:] if bench.quick else SHARES:
+        for share in SHARES[3:4] if bench.quick else SHARES:
             labels = int(share * budget / price + 1e-9)
             yield setting, share, labels, int((budget - labels * price) / VIEW_PRICE + 1e-9)
 
@@ -44,7 +44,7 @@ def errors_by_views(study, truth, criterion, most, rng):
 
     wrong = mistakes(fit)
     start = wrong[table.is_target].sum()
-    while len(at := np.flatnonzero(is_open)):
+    while most and len(at := np.flatnonzero(is_open)):
         scored = fit, candidates[at], rng
         gain = (criterion.rescore(*scored) or criterion.score(*scored)).gain
         order = np.argsort(-gain, kind="stable")

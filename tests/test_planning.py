@@ -1,6 +1,7 @@
 """A plan for the whole budget: its arithmetic against brute force, and what a study does by it."""
 
 import pickle
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesacq.planning import outlook, plan, waiting
 from bayesacq.planning.futures import Future
 from bayesacq.planning.ranking import rank
 from bayesacq.planning.teaching import Teaching
+from bayesacq.study.object_codec import decode, encode
 
 VIEWS = {name: [name] for name in "abc"}
 LINEAR = ba.MarginalLogistic()
@@ -88,7 +90,7 @@ def test_a_run_takes_what_explains_most_of_the_stakes_for_its_price():
 
     alone = np.array([explained([at]) for at in range(20)])
     ranking = type(ranking)(run.criterion, ranking.candidates, price, alone, 0 * alone)
-    teaching = Teaching(ranking, 2, np.zeros(20), signals, np.arange(20))
+    teaching = Teaching(ranking, 2, np.zeros(20), np.zeros(20), signals, np.arange(20))
     expected = [0, 1]
     for _ in range(5):
         added = np.array([explained([*expected, at]) - explained(expected) for at in range(20)])
@@ -216,7 +218,7 @@ def test_the_report_advises_a_run_that_pays_only_as_a_whole():
     advice, planned = advise(run, run.state, 5), run.rank().query("why == 'planned'")
     [deal] = advice.deals
     assert advice.verdict in (Verdict.BUY, Verdict.CLOSE_CALL)
-    assert [pick.purchase for pick in deal.picks] == planned["purchase"].tolist()
+    assert [pick.purchase.rows[0] for pick in deal.picks] == planned["row"].tolist()
     assert planned["gain"].sum() < deal.price < deal.gain < run.risk
 
 
@@ -242,6 +244,47 @@ def test_the_unit_of_money_leaves_the_plan_as_it_is():
     assert huge["row"].tolist() == usual["row"].tolist() != []
 
 
+def all_are_targets(labelled=60):
+    """Every row without a label is a target, and lacks all its views."""
+    df = truth()[:100].astype({"y": object})
+    df.loc[labelled:] = np.nan
+    prices = {"y": 0.25, **dict.fromkeys(VIEWS, 0.02)}
+    return ba.Table(df, label="y", views=VIEWS, prices=prices)
+
+
+@pytest.mark.parametrize(("loss", "budget"), [(1, None), (100, 5)])
+def test_a_targets_label_waits_for_a_cheap_view_that_may_make_it_needless(loss, budget):
+    for seed in range(3):
+        assert len(plan_of(study(all_are_targets(), budget or 1000, loss), seed).members) <= 2
+
+
+def test_a_targets_label_is_planned_for_what_it_teaches():
+    table = replay()
+    df = table.frame[lambda own: own["y"].notna() | own.index.isin(table.targets)]
+    prices = {"y": 0.2, **dict.fromkeys(VIEWS, 0.05)}
+    ranked = study(ba.Table(df, label="y", views=VIEWS, prices=prices)).rank()
+    assert (ranked.query("why == 'planned'")["kind"] == "label").sum() >= 3
+
+
+def test_a_waiting_label_saves_its_rows_risk():
+    run = study(all_are_targets(85), 1000)
+    ranking, risk = ranking_of(run), run.criterion.decision_risk(run.fit)
+    labels = ranking[ranking.candidates.of_kind("label")]
+    later = waiting.Waiting.of(risk, labels, np.arange(run.fit.n_draws), np.random.default_rng(0))
+    np.testing.assert_allclose(
+        later.gains().mean(1) + later.as_they_are.regret().mean(1),
+        run.decide()["risk"][85:],
+        rtol=0.02,
+    )
+
+
+def test_nothing_is_planned_for_targets_whose_labels_are_on_order():
+    run = study(all_are_targets(10), 1000)
+    ranking = ranking_of(run)
+    pending = ranking.candidates[ranking.candidates.of_kind("label")]
+    assert not len(plan.make_plan(ranking, run.fit, 900, np.random.default_rng(0), pending).members)
+
+
 def test_the_price_of_labels_moves_the_split():
     def labels(price):
         batch = study(replay(label_price=price)).ask_batch(100)
@@ -257,6 +300,18 @@ def test_a_resumed_study_goes_on_by_the_same_plan(tmp_path):
     pd.testing.assert_frame_equal(resumed.rank(), run.rank())
     study(path=tmp_path / "one step.jsonl", plan=False)
     assert not ba.Study.load(tmp_path / "one step.jsonl").criterion.plans
+
+
+@dataclass(frozen=True, eq=False)
+class Subclass(ba.RiskReduction):
+    pass
+
+
+def test_a_subclass_recorded_before_there_were_plans_goes_on_one_step_ahead():
+    stored = encode(Subclass(100))
+    assert decode(stored).plans
+    del stored["arguments"]["plan"]
+    assert not decode(stored).plans
 
 
 def test_a_criterion_pickled_before_there_were_plans_goes_on_one_step_ahead():

@@ -107,7 +107,8 @@ class Future:
                 bought = selection.follow(plan, ceil(size), ranking.candidates[:0])
                 less = plan.outlook.too_little_for(len(bought), money) if branching else 0
                 if less and spent + less > parted:
-                    stages = self._rounds(belief, ranking[plan.waits], less, size, rng)
+                    of_targets = ranking[np.isin(ranking.candidates.row, belief.targets)]
+                    stages = self._rounds(belief, of_targets, less, size, rng)
                     instead, parted = Branch(less, list(stages)), spent + less
             else:
                 bought = selection.round(ranking, ceil(size), Fantasy.of(belief))

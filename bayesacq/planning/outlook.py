@@ -41,21 +41,17 @@ class Outlook:
         surprises = np.hstack([surprises, -surprises]).astype("f4")
         shifts = np.hstack([news[:end].T @ surprises[:end] for end in known[lengths]])
 
-        def in_doubt(rows: np.ndarray) -> np.ndarray:
-            """(row, length): a row whose label is bought has saved its `own`, and no more."""
-            bought = teaching.ranking.candidates.row[run]
-            return np.column_stack([~np.isin(rows, bought[:length]) for length in lengths])
-
+        # A row whose label is bought has its `credit`, and gains no more from what is taught.
+        rows, earlier = teaching.ranking.candidates.row, np.arange(teaching.earlier)
+        in_doubt = [~np.isin(targets.rows, rows[np.append(earlier, run[:n])]) for n in lengths]
         regret = targets.prospects.regret(shifts).reshape(-1, len(lengths), FUTURES)
-        own = np.append(0, teaching.own[run].cumsum())[lengths]
-        gains = waiting.gains(shifts).reshape(-1, len(lengths), FUTURES)
+        credit = np.append(0, teaching.credit[run].cumsum())[lengths]
         return cls(
             lengths,
             np.append(0, teaching.ranking.running_price(run))[lengths],
-            own[:, None]
-            + np.einsum("r,rl,rlf->lf", targets.weights, in_doubt(targets.rows), regret),
+            credit[:, None] + np.einsum("r,lr,rlf->lf", targets.weights, in_doubt, regret),
             waiting,
-            gains * in_doubt(waiting.rows)[waiting.target, :, None],
+            waiting.gains(shifts).reshape(-1, len(lengths), FUTURES),
         )
 
     def net(self, money: float) -> np.ndarray:

@@ -49,18 +49,20 @@ class Plan:
         """The ranking with the members first, and why each other purchase is behind them."""
         order = ranking.order()
         order = np.append(self.members, order[~np.isin(order, self.members)])
-        why = self._reasons(ranking, money) if len(self.members) else np.full(len(order), "")
+        why = self._reasons(ranking, money)
         frame = ranking.to_frame(table, order)
         return frame.assign(worth=self.worth[order], why=why[order].astype(object))
 
     def _reasons(self, ranking: Ranking, money: float) -> np.ndarray:
+        if not len(self.members):
+            return np.where(np.isnan(self.worth), "", "teaching first would save no more")
         rows, left = ranking.candidates.row, money - ranking.running_price(self.members)[-1]
         added = estimate(self.advantage, self.mcse)
         reasons = {  # the first that holds
             PLANNED: np.isin(np.arange(len(rows)), self.members),
             "is beyond the budget": ranking.price > money,
             "the plan leaves too little money for it": ~self.teaches & (ranking.price > left),
-            f"waits for {len(self.members)} planned first, to save {added} more": self.waits,
+            f"waits for {len(self.members)} planned first, to save about {added} more": self.waits,
             "comes after what is planned": ~self.teaches,
             "another purchase for its row is planned": np.isin(rows, rows[self.members]),
             "gains too little to be considered": np.isnan(self.worth),
@@ -87,8 +89,10 @@ def make_plan(
     ranking, ordered = ranking.given(ranking.candidates[:0] if pending is None else pending)
     candidates, order = ranking.candidates, ranking.order()
     teaches = that_teach(fit, candidates)
-    waits = ~teaches & np.isin(candidates.row, fit.targets)
-    worth, can_buy = np.full(len(candidates), np.nan), (ranking.price <= money) & ~ordered
+    of_target = np.isin(candidates.row, fit.targets)
+    waits, worth = of_target & ~teaches, np.full(len(candidates), np.nan)
+    can_buy = (ranking.price <= money) & ~ordered
+    can_buy &= ~(of_target & np.isin(candidates.row, candidates.row[teaches & ordered]))
     # A purchase of neither sort, such as a deployment, is bought when its gain leads.
     leader = order[(ranking.worthwhile & can_buy)[order]][:1]
     if not (
@@ -106,11 +110,10 @@ def make_plan(
     def foresee(at: np.ndarray, draws: int) -> tuple[Teaching, Targets, Waiting]:
         count = min(draws, fit.n_draws)
         index = ((np.arange(count) + rng.random()) * fit.n_draws / count).astype(int)
-        return (
-            Teaching.of(risk, ranking[at], len(asked), index, rng),
-            Targets.of(risk, index, rng),
-            Waiting.of(risk, ranking[waits & can_buy], index, rng),
-        )
+        teaching = Teaching.of(risk, ranking[at], len(asked), index, rng)
+        targets = Targets.of(risk, index, rng)
+        waiting = Waiting.of(risk, ranking[of_target & can_buy], index, rng)
+        return teaching.beside(ranking[waits & can_buy], waiting.rate(money)), targets, waiting
 
     with serial_blas():
         teaching, targets, waiting = foresee(at, DRAWS)

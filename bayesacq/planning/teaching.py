@@ -1,6 +1,6 @@
 """Purchases that teach the model, as signals over its draws, and the best order to make them in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ class Teaching:
     ranking: Ranking
     earlier: int  # so many of them, from the first, are asked for already
     own: np.ndarray  # (purchase,): what each saves in the decision about its own row
+    credit: np.ndarray  # (purchase,): the part of that which waiting would not save
     signals: np.ndarray  # (axis, draw), as `Experiment.signals`, over the root of the draws
     purchase: np.ndarray  # (axis,)
 
@@ -57,9 +58,21 @@ class Teaching:
             ranking,
             earlier,
             own,
+            own,
             np.vstack([signals.reshape(-1, len(draws)) for _, signals in parts], dtype="f4"),
             np.concatenate([at.repeat(signals.shape[1]) for at, signals in parts]),
         )
+
+    def beside(self, features: Ranking, rate: float) -> Self:
+        """With credit only for what a target's label adds to waiting, where money earns `rate`.
+
+        The label could be bought later, and its row's `features` first, which may make it needless.
+        """
+        rows = self.ranking.candidates.row
+        surplus = (features.gain - rate * features.price).clip(0)
+        forgone = np.bincount(features.candidates.row, surplus, rows.max() + 1)[rows]
+        credit = np.minimum(self.own, rate * self.ranking.price) - forgone
+        return replace(self, credit=credit.clip(0))
 
     def best_run(self, stakes: np.ndarray, money: float, length: int) -> Run:
         """By worth per price, and one a row.
@@ -90,7 +103,7 @@ class Teaching:
         run, gains, worths = list[int](), [], []
         while len(run) < length:
             untold = ((share() + TINY) / (at_first + TINY)).clip(max=1)
-            worths.append(worth := self.own + untold * (at_first + today) / 2)
+            worths.append(worth := self.credit + untold * (at_first + today) / 2)
             if not len(at := np.flatnonzero(is_open & (price <= money) & (worth > NEGLIGIBLE))):
                 break
             with np.errstate(divide="ignore"):

@@ -1,4 +1,4 @@
-"""What the features of targets would save if they were bought last, with the money then left."""
+"""What the targets' own features and labels would save if they were bought last."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from bayesacq.criteria.label_runs import LabelSignals
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.losses.loss import TINY
 from bayesacq.parallel import blocks, kernel, map_blocks
@@ -22,7 +23,7 @@ HALVINGS = 14  # in the search for the rate at which the money is just spent
 
 @dataclass(frozen=True, eq=False)
 class Waiting:
-    """A sample of the targets, each with options: sets of its features to buy together.
+    """A sample of the targets, each with options: sets of its features, or its label.
 
     In each future a target takes the option that saves most beyond its price times a rate, or none.
     The rate is the least, from 1 up, at which the money suffices: a knapsack, solved by its dual.
@@ -43,7 +44,7 @@ class Waiting:
     def of(
         cls, risk: TargetRisk, ranking: Ranking, draws: np.ndarray, rng: np.random.Generator
     ) -> Self:
-        """From a ranking of purchases that can wait."""
+        """From a ranking of purchases for targets."""
         fit, loss, candidates = risk.fit, risk.loss, ranking.candidates
         rows, stands_for = _sample(risk, ranking, rng)
         order = ranking.order()
@@ -71,11 +72,22 @@ class Waiting:
         parts = blocks(len(options), BLOCK // (VALUES * fit.width * len(draws)))
         found = map_blocks(tried, list(zip(parts, rng.spawn(len(parts)))))
         saving, option, chance, differences = map(np.concatenate, zip(*found))
+
+        # A label fills no gap. It settles a share of its row's doubt, and leaves the rest as it is.
+        as_they_are, first = Prospects.of(loss, today), np.array([each[0] for each in options])
+        for offer, at in candidates[first].by_offer():
+            if offer.confusion is not None:
+                own = rows[target[at]]
+                doubt = loss.avoidable_risk(today[target[at]].mT) + as_they_are.regret()[target[at]]
+                saved = LabelSignals(risk, own, offer.confusion, draws, rng).own.sum(1)
+                share = np.zeros(len(options))
+                share[at] = (saved / (risk.own_weights[own] * doubt.mean(-1) + TINY)).clip(0, 1)
+                saving[at], chance = share[at, None] * doubt, chance * (1 - share[option])
         return cls(
             rows,
             stands_for,
             risk.own_weights[rows],
-            Prospects.of(loss, today),
+            as_they_are,
             target,
             price,
             saving,
@@ -98,6 +110,11 @@ class Waiting:
         by_future = np.ascontiguousarray(gains.T, float)
         _fill_knapsacks(by_future, self.price, starts, self.stands_for, money, net, rate)
         return net, rate
+
+    def rate(self, money: float) -> float:
+        """What the last unit of this money would save, if the model learned no more."""
+        today = self.weights[self.target, None] * self.saving.mean(-1, keepdims=True)
+        return float(self.spend(today, np.array([money]))[1][0])
 
     def stakes(self, money: float) -> np.ndarray:
         """What these purchases add to the `Prospects.stakes` of the targets as they are.
@@ -156,9 +173,11 @@ def _sample(
 
 def _options(ranking: Ranking, purchases: np.ndarray) -> list[np.ndarray]:
     """Of one row's purchases, which come best first."""
-    apart = ranking.candidates.apart(purchases)
+    is_label = ranking.candidates[purchases].of_kind("label")
+    labels, features = purchases[is_label], purchases[~is_label]
+    apart = ranking.candidates.apart(features)
     sizes = sorted(size for size in {*TOGETHER, len(apart)} if 2 <= size <= len(apart))
-    return [*purchases[:ALONE, None], *(apart[:size] for size in sizes)]
+    return [*labels[:1, None], *features[:ALONE, None], *(apart[:size] for size in sizes)]
 
 
 @kernel

@@ -9,6 +9,7 @@ already. Anything else is stored by name alone, and must be passed again.
 import inspect
 import json
 import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache, partial
@@ -91,9 +92,12 @@ def _decode_object(stored: Stored) -> Any:
             name = f"{stored['module']}.{stored['name']}"
             if cls is None:
                 raise NotStoredError(f"{name}, which is not defined or imported yet")
-            if stored["arguments"].keys() != _signature(cls).parameters.keys() - _NOT_STORED:
+            wanted = _signature(cls).parameters.keys() - _NOT_STORED
+            inherited = ChainMap(*(UNSTATED.get(base.__name__, {}) for base in cls.__mro__[1:]))
+            own = {key: inherited[key] for key in wanted & inherited.keys()}
+            if (own := own | decode(stored["arguments"])).keys() != wanted:
                 raise NotStoredError(f"{name}, whose arguments have changed")
-            return _build(cls, decode(stored["arguments"]))
+            return _build(cls, own)
     arguments = {name: decode(item) for name, item in stored.items() if not name.startswith("$")}
     cls = _our_class(kind)
     if cls is None or arguments.keys() - _signature(cls).parameters.keys():
