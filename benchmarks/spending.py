@@ -96,9 +96,9 @@ def standard(bench):
     means = simple.drop(columns=IN_TWO_STUDIES).mean().round(1)
     parts = means.index.str.extract(r"(\w+) labels for (\d+%), (\w+) views")
     grid = means.set_axis(pd.MultiIndex.from_frame(parts, names=["labels", None, "views"]))
-    whole = found["all"].mean()
+    whole, spent = found["all"].mean(), own["spent"].mean()
     return {
-        f"Errors removed. The best simple rule is {best}": as_table(
+        f"Errors removed. The plan spends {spent:.2f}. The best simple rule is {best}": as_table(
             {name: leads(seeds, rivals) for name, seeds in found.items()}, "table"
         ),
         "The plan's, as a ratio": as_table(quotients, "tables"),
@@ -116,12 +116,14 @@ def standard(bench):
 def other_settings(bench):
     settings = [name for name in replay.SETTINGS if name != "standard"]
     played, simple = removed(bench, settings, [OURS])
-    rows = {}
+    own = bench.grid(replay.run, setting=settings, criterion=[OURS], **axes(bench))
+    rows, spent = {}, own.set_index(["setting", "table", "seed"])["spent"]
     for setting in settings:
         best = simple.loc[setting].mean().idxmax()
         both = played.loc[setting].assign(**{"best simple": simple.loc[setting, best]})
-        for name, seeds in groups(both, singly=False).items():
-            rows[setting, name] = leads(seeds, ["best simple"]) | {"which is": best}
+        for name, seeds in groups(both.assign(spent=spent[setting]), singly=False).items():
+            said = {"which is": best, "the plan spends": f"{seeds['spent'].mean():.2f}"}
+            rows[setting, name] = leads(seeds, ["best simple"]) | said
     return {"Errors removed": as_table(rows, ["setting", "tables"])}
 
 

@@ -222,6 +222,16 @@ def test_the_report_advises_a_run_that_pays_only_as_a_whole():
     assert planned["gain"].sum() < deal.price < deal.gain < run.risk
 
 
+def test_the_report_calls_no_planned_purchase_a_close_call(tmp_path):
+    run = study(replay(labelled=10, label_price=20, view_price=5), 300)
+    deals = advise(run, run.state, 8).deals
+    assert any(deal.is_planned and not deal.pays for deal in deals)
+    page = ba.report(run, tmp_path / "r.html", top=8).read_text("utf-8")
+    assert "pays with what follows" in page
+    assert "So they wait" in page
+    assert page.count(">close call") == sum(not (d.pays or d.is_planned) for d in deals)
+
+
 def test_the_ranking_gives_no_reason_that_is_not_the_cause():
     table = replay()
     prices = table.prices | {"y": pd.Series(0.2, table.ids).mask(lambda own: own.index < 40, 50)}

@@ -55,7 +55,8 @@ class Plan:
 
     def _reasons(self, ranking: Ranking, money: float) -> np.ndarray:
         if not len(self.members):
-            return np.where(np.isnan(self.worth), "", "teaching first would save no more")
+            is_passed_over = (self.worth > ranking.price) & ~ranking.worthwhile
+            return np.where(is_passed_over, "teaching first would save no more", "")
         rows, left = ranking.candidates.row, money - ranking.running_price(self.members)[-1]
         added = estimate(self.advantage, self.mcse)
         reasons = {  # the first that holds

@@ -266,7 +266,8 @@ class Study:
 
         `gain` is what a purchase would save if it were the last. Under a criterion that plans,
         `worth` is what a label, or a view of a labelled row, would save once the budget has bought
-        the targets' views too, and `why` says what puts a purchase before or behind the others.
+        the targets' views too; for a target's label, beyond buying it later. `why` says what puts a
+        purchase before or behind the others.
         """
         if self.criterion.plans:
             return self._plan.to_frame(self._ranking, self.table, self._unspent.money)

@@ -45,6 +45,7 @@ class Deal(NamedTuple):
     mcse: float
     is_close: bool = False  # whatever its figures, as it was found only at another try
     is_too_cheap: bool = False  # to rule out, though no clear saving shows
+    is_planned: bool = False  # to teach the model, so worth more than its gain
 
     @classmethod
     def single(cls, pick: Pick) -> "Deal":
@@ -57,6 +58,10 @@ class Deal(NamedTuple):
     @property
     def pays(self) -> bool:
         return not self.is_close and self.gain - ERRORS * self.error > self.price + NEGLIGIBLE
+
+    @property
+    def is_close_call(self) -> bool:
+        return not (self.pays or self.is_too_cheap or self.is_planned)
 
     @property
     def may_pay(self) -> bool:
@@ -128,7 +133,10 @@ class _Search:
         """What the study would buy, if that clearly pays; otherwise the best that may."""
         selection = self._selected(self.ranking, money, pending, count, plan)
         within = self.ranking[self.ranking.price <= money]
-        deals = [Deal.single(pick) for pick in selection.picks]
+        deals = [
+            Deal.single(pick)._replace(is_planned=at < len(plan.members))
+            for at, pick in enumerate(selection.picks)
+        ]
         if selection.started:
             deals = [self._deal(within, selection.started)]
         if len(plan.members) and not any(deal.pays for deal in deals):
@@ -136,7 +144,7 @@ class _Search:
             ranking = self.ranking.given(self._as_candidates(pending))[0]
             picks = self._picks(ranking, plan.members)
             price = sum(pick.purchase.price for pick in picks)
-            return [Deal(picks, price, price + plan.advantage, plan.mcse)]
+            return [Deal(picks, price, price + plan.advantage, plan.mcse, is_planned=True)]
         if pending or not len(within.price) or any(deal.pays for deal in deals):
             return deals
         shows_a_saving = selection.started or within.worthwhile.any()

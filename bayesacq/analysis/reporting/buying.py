@@ -67,14 +67,16 @@ def _singles(deals: list[Deal], stakes: Stakes, words: Wording) -> Iterator[Html
             f"{order} is rough: neighbours are too close in value for money to tell apart."
             * (len(runs) < len(deals)),
             "A close call saves about what it costs: buy it or leave it."
-            * (not all(deal.pays or deal.is_too_cheap for deal in deals)),
+            * any(deal.is_close_call for deal in deals),
             "Where rows are nearly as good as each other, a new report may name other ones.",
         )
 
 
 def _remarks(deal: Deal, words: Wording) -> Iterator[str]:
-    if not deal.pays:
-        yield "too cheap to rule out" if deal.is_too_cheap else "close call"
+    if deal.is_close_call:
+        yield "close call"
+    elif not deal.pays:
+        yield "pays with what follows" if deal.is_planned else "too cheap to rule out"
     if fee := deal.picks[0].purchase.fee:
         yield f"includes {words.money.exact(fee)} that is paid only once"
 
@@ -105,6 +107,12 @@ def why(advice: Advice, study: Study, stakes: Stakes, words: Wording) -> Iterato
         sentences.append(
             f"For example, the chance that {words.purchase(first)} makes a real difference to at "
             f"least one open decision is {in_ten(chance)}."
+        )
+    if advice.deals[0].is_planned:
+        sentences.append(
+            "The list starts with what teaches the model. Measurements for the open decisions "
+            "cost the same later, and a better model knows which of them are needed. So they wait, "
+            "even where one would save more today."
         )
     if stakes.has_future_rows:
         sentences.append("What a result teaches the model also improves the future decisions.")
