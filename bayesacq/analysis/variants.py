@@ -28,11 +28,11 @@ class VariantComparison:
     top : DataFrame
         Their leading purchases, side by side.
     agreement : DataFrame
-        Spearman's correlation of gain per price. Under a plan, `worth` stands for the gain where it
-        is known, and nothing counts as better than the plan's first purchase.
+        Spearman's correlation of gain per price.
     regret : DataFrame
-        Following the row's top pick loses this share of the column's best by that measure, if the
-        column's variant is right.
+        Following the row's top pick loses this share of the best gain per price, if the column's
+        variant is right. Under a plan, `worth` stands for the gain where it is known, and nothing
+        counts as better than the plan's first purchase.
     stopping : DataFrame
         By variant: whether it `stops` now, its `next` purchase or else its `reason`, and what it
         would `spend` from now until it stops, as a rough forecast. That needs gains in money.
@@ -94,11 +94,15 @@ def compare_variants(
     columns = {name: r.set_index("purchase")["gain"] for name, r in rankings.items()}
     gains = pd.concat(columns, axis=1, sort=False)
     prices = np.array([purchase.price for purchase in gains.index])
-    values = {name: r.set_index("purchase").pipe(deciding_values) for name, r in rankings.items()}
-    merit = pd.concat(values, axis=1, sort=False)
-    merit = merit.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
     baselines = [name for name, each in studies.items() if each.criterion.unit is None]
-    merit[baselines] = gains[baselines]  # their order ignores prices
+
+    def per_price(values: pd.DataFrame) -> pd.DataFrame:
+        merit = values.div(np.maximum(prices, 1e-9 * (prices.max() or 1)), axis=0)
+        merit[baselines] = values[baselines]  # their order ignores prices
+        return merit
+
+    values = {name: r.set_index("purchase").pipe(deciding_values) for name, r in rankings.items()}
+    merit = per_price(pd.concat(values, axis=1, sort=False))
     leaders = pd.DataFrame({name: r["purchase"].head(top) for name, r in rankings.items()})
     # What a plan puts off is no better than its start.
     firsts = [merit[name][first] for name, first in leaders.iloc[0].items()]
@@ -108,7 +112,7 @@ def compare_variants(
     return VariantComparison(
         gains,
         leaders.set_axis(leaders.index + 1),
-        merit.corr("spearman"),
+        per_price(gains).corr("spearman"),
         regret.set_axis(list(studies)),
         stopping.astype({"stops": "boolean"}),
     )
