@@ -24,7 +24,7 @@ def stated_over_spread(measure, seeds=16):
 
 @pytest.mark.parametrize("kind", ["label", "view"])
 def test_of_a_later_pick(kind):
-    ranking = study(ON).rank()
+    ranking = study(ON, criterion=ba.RiskReduction(10, plan=False)).rank()
     earlier = ranking.query("kind == 'label'").head(2)
     later = ranking[(ranking["kind"] == kind) & ~ranking["row"].isin(earlier["row"])].head(12)
     pending, candidates = (as_candidates(ON, list(part["purchase"])) for part in (earlier, later))

@@ -60,7 +60,8 @@ def test_predictor_and_prior_equal_the_declared_model(classes):
 
 def test_laplace_matches_nuts():
     quick = study(inference=ba.Laplace(4096))
-    slow = quick.variant(inference=ba.NUTS(1000, chains=3))
+    # With larger steps, the prior's funnel makes the reference err by more than the tolerance.
+    slow = quick.variant(inference=ba.NUTS(1000, chains=3, target_accept=0.99))
     np.testing.assert_allclose(quick.predict(), slow.predict(), atol=0.025)
     assert quick.risk == pytest.approx(slow.risk, rel=0.03)
     assert gains(quick)["gain"].corr(gains(slow)["gain"]) > 0.9

@@ -43,7 +43,7 @@ def test_gains_of_labels_equal_the_gaussian_closed_form():
 
 def test_the_gain_of_a_view_is_the_variance_that_it_removes():
     run = study(table(hide(measured(rows=300), 200), outcome="continuous"), mixture=ba.Mixture(1))
-    best = run.rank().query("kind == 'view'").iloc[0]
+    best = run.rank().query("kind == 'view'").nlargest(1, "gain").iloc[0]
     [row] = run.table.locate([best["row"]])
     x, covariance = run.fit.rows.x[row], run.fit.mixture.components.covariances[0]
     w = run.fit.posterior.draws["weights"].mean(0) * run.fit.rows.outcome.units[1]
