@@ -96,6 +96,7 @@ def standard(bench):
     means = simple.drop(columns=IN_TWO_STUDIES).mean().round(1)
     parts = means.index.str.extract(r"(\w+) labels for (\d+%), (\w+) views")
     grid = means.set_axis(pd.MultiIndex.from_frame(parts, names=["labels", None, "views"]))
+    shares = sorted(parts[1].unique(), key=lambda share: int(share[:-1]))
     whole, spent = found["all"].mean(), own["spent"].mean()
     return {
         f"Errors removed. The plan spends {spent:.2f}. The best simple rule is {best}": as_table(
@@ -103,7 +104,7 @@ def standard(bench):
         ),
         "The plan's, as a ratio": as_table(quotients, "tables"),
         f"Every simple rule, by its share for labels. With {IN_TWO_STUDIES}, it is "
-        f"{simple[IN_TWO_STUDIES].mean():.1f}": grid.unstack(1),
+        f"{simple[IN_TWO_STUDIES].mean():.1f}": grid.unstack(1)[shares],
         "Time with the plan ÷ time one step ahead": times(bench),
         "headline": f"Over {own['table'].nunique()} real tables with 16 labels, it removes "
         f"{whole[OURS]:.1f} errors in 150. For the same money random buying removes "
