@@ -1,33 +1,51 @@
 """Table 1 of Williams, Liao and Carin, at its sizes and kinds of purchase."""
 
-from functools import partial
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import interval, play
+from benchmarks.harness import interval, play, ratio
 from benchmarks.tables import Known
 
 
-def synthetic(bench, seed, bulk_rate=False):
-    """At a bulk rate a deployment's rows are cheaper than cells.
+# The paper gives no prices. Ours follow one rule, which no criterion has a say in: filling every
+# gap costs this share of the errors that it saves, on trials that are used for nothing else.
+COST_OF_ALL, PILOT_SEEDS = 0.5, range(1000, 1020)
 
-    Whole rows are then not for sale, since they would get that rate without the set-up price.
-    """
+
+class Setting(NamedTuple):
+    build: Callable  # of the bench and a seed: the table, and its offer at a unit price
+    kinds: tuple[str, ...]  # the last is the cheapest way to fill every gap
+    labelled: int
+    unlabelled: int
+    hidden: float
+    batch: int
+    margin: float  # the paper's lead in AUC
+
+    def replay(self, known, seed, **changes):
+        sizes = {"labelled": self.labelled, "for_sale": 0, "targets": self.unlabelled}
+        return known.replay(seed, **sizes | {"hidden": self.hidden} | changes)
+
+
+def synthetic(bench, seed):
+    """A label costs five cells, a guess at it half of that, and a deployment's set-up ten."""
     rng = np.random.default_rng(seed)
     y = rng.integers(2, size=200)
     x = rng.multivariate_normal(np.zeros(3), 0.7 * np.eye(3) + 0.3, 200)
     truth = pd.DataFrame(x + np.outer(y - 0.5, [1.6, 1.0, -0.4])).add_prefix("x")
     views = {f"sensor {column}": [column] for column in truth}
-    kinds = ("label", "cell", "deployment") if bulk_rate else ("label", "cell", "row", "deployment")
-    per_row = 0.01 if bulk_rate else 0.1
-    offer = {
-        "prices": {"y": 0.5} | dict.fromkeys(truth, 0.1) | dict.fromkeys(views, per_row),
-        "setup_prices": dict.fromkeys(views, 1),
-        "annotators": {"guess": ba.Annotator(0.25, 0.2)},
-    }
-    return Known(truth.assign(y=y), "y", views), kinds, offer
+
+    def offer(unit):
+        return {
+            "prices": {"y": 5 * unit} | dict.fromkeys([*truth, *views], unit),
+            "setup_prices": dict.fromkeys(views, 10 * unit),
+            "annotators": {"guess": ba.Annotator(2.5 * unit, 0.2)},
+        }
+
+    return Known(truth.assign(y=y), "y", views), offer
 
 
 def landmine(bench, seed):
@@ -38,43 +56,58 @@ def landmine(bench, seed):
     truth = pd.concat(
         rows.sample(n, random_state=seed) for n, (_, rows) in zip((166, 83), by_class)
     )
-    return Known(truth, "mine", views), ("view",), {"prices": dict.fromkeys(views, 0.05)}
+    return Known(truth, "mine", views), lambda unit: {"prices": dict.fromkeys(views, unit)}
 
 
 def digits(bench, seed):
-    """Four sensors with 41 features between them, to tell 0-4 from 5-9."""
+    """Four sensors with 41 features between them, to tell 0-4 from 5-9. Flights cost alike."""
     known, widths = bench.load("digits"), {"fou": 17, "kar": 9, "zer": 9, "mor": 6}
     views = {view: known.views[view][:width] for view, width in widths.items()}
     truth = known.truth.assign(digit=(known.truth["digit"] >= 5) * 1)
-    offer = {"prices": dict.fromkeys(views, 0.01), "setup_prices": dict.fromkeys(views, 3)}
-    return Known(truth, "digit", views), ("deployment",), offer
+
+    def offer(unit):
+        return {"prices": dict.fromkeys(views, 0), "setup_prices": dict.fromkeys(views, unit)}
+
+    return Known(truth, "digit", views), offer
 
 
-# The builder; labelled rows, unlabelled rows, share of views missing; purchases asked at a time.
 SETTINGS = {
-    "synthetic": (synthetic, 20, 180, 0.43, 10),
-    "synthetic, bulk rate": (partial(synthetic, bulk_rate=True), 20, 180, 0.43, 1),
-    "landmine": (landmine, 25, 224, 0.36, 1),
-    "digits": (digits, 36, 677, 0.48, 1),
+    "synthetic": Setting(
+        synthetic, ("label", "row", "deployment", "cell"), 20, 180, 0.43, 5, 0.103
+    ),
+    "landmine": Setting(landmine, ("view",), 25, 224, 0.36, 1, 0.060),
+    "digits": Setting(digits, ("deployment",), 36, 677, 0.48, 1, 0.145),
 }
 
 
-def run(bench, table, seed):
-    build, labelled, unlabelled, hidden, batch = SETTINGS[table]
-    known, kinds, offer = build(bench, seed)
-    sizes = {"labelled": labelled, "for_sale": 0, "targets": unlabelled}
-    on = known.replay(seed, hidden=hidden, **sizes, **offer)
-    steps = 2 if bench.quick else None
-    active = play(on, known.truth, ba.RiskReduction(), seed, kinds=kinds, batch=batch, steps=steps)
+def at_start(known, on, seed):
+    return play(on, known.truth, ba.Random(), seed, budget=0).iloc[0]
+
+
+def pilot(bench, table, seed):
+    """The errors that filling every gap saves, and the number of unit prices that it takes."""
+    setting = SETTINGS[table]
+    known, offer = setting.build(bench, seed)
+    on = setting.replay(known, seed, **offer(1))
+    before, after = (at_start(known, t, seed) for t in (on, setting.replay(known, seed, hidden=0)))
+    for_sale = ba.Study(on, criterion=ba.Random(), kinds=setting.kinds[-1:]).rank()
+    return {"saved": before["errors"] - after["errors"], "units": for_sale["price"].sum()}
+
+
+def run(bench, table, unit, seed):
+    setting = SETTINGS[table]
+    (known, offer), kinds = setting.build(bench, seed), setting.kinds
+    on, steps = setting.replay(known, seed, **offer(unit)), 2 if bench.quick else None
+    criterion = ba.RiskReduction()
+    active = play(on, known.truth, criterion, seed, kinds=kinds, batch=setting.batch, steps=steps)
     count = len(active) - 1
     random = play(on, known.truth, ba.Random(), seed, kinds=kinds, batch=max(count, 1), steps=count)
-    complete = play(known.replay(seed, hidden=0, **sizes), known.truth, ba.Random(), seed, budget=0)
     return {
         "purchases": count,
         "start": active["auc"].iloc[0],
         "random": random["auc"].iloc[-1],
         "ours": active["auc"].iloc[-1],
-        "every feature bought": complete["auc"].iloc[0],
+        "every feature": at_start(known, setting.replay(known, seed, hidden=0), seed)["auc"],
         "spent, random": random["spent"].iloc[-1],
         "spent, ours": active["spent"].iloc[-1],
         "errors, random": random["errors"].iloc[-1],
@@ -82,10 +115,25 @@ def run(bench, table, seed):
     }
 
 
+def unit_price(bench, table):
+    seeds = PILOT_SEEDS[:2] if bench.quick else PILOT_SEEDS
+    totals = bench.grid(pilot, table=[table], seed=seeds)[["saved", "units"]].sum()
+    return float(f"{COST_OF_ALL * totals['saved'] / totals['units']:.2g}")
+
+
 def table_one(bench):
-    runs = bench.grid(run, table=bench.available(*SETTINGS), seed=bench.seed_range(20))
-    groups = runs.drop(columns="seed").groupby("table", sort=False)
-    auc = groups[["start", "random", "ours", "every feature bought"]].mean().round(3)
-    money = groups.mean().drop(columns=auc.columns).round(1)
-    auc["ours − random"] = groups.apply(lambda g: interval(g["ours"] - g["random"], 3))
+    runs = pd.concat(
+        bench.grid(run, table=[table], unit=[unit_price(bench, table)], seed=bench.seed_range(20))
+        for table in bench.available(*SETTINGS)
+    )
+    runs = runs.assign(
+        lead=runs["ours"] - runs["random"], gap=runs["every feature"] - runs["random"]
+    )
+    groups = runs.groupby("table", sort=False)
+    auc = groups[["start", "random", "ours", "every feature"]].mean().round(3)
+    auc["ours − random"] = groups["lead"].apply(interval, 3)
+    auc["÷ (every feature − random)"] = groups.apply(lambda g: ratio(g["lead"], g["gap"]))
+    auc["the paper's lead"] = [SETTINGS[table].margin for table in auc.index]
+    money = groups[["purchases", *runs.filter(regex="^(spent|errors)")]].mean().round(1)
+    money.insert(0, "unit price", groups["unit"].first())
     return {"AUC": auc, "Money and errors": money}

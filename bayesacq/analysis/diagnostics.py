@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bayesacq.analysis import annotator_check, checks, gap_checks, label_checks
+from bayesacq.analysis import agreement_check, annotator_check, checks, gap_checks, label_checks
 from bayesacq.progress import tracked
 from bayesacq.study.study import Study
 
@@ -14,6 +14,7 @@ CHECKS = (
     checks.members,
     checks.approximation,
     label_checks.against_labels,
+    agreement_check.agreement,
     gap_checks.mixture,
     checks.reweighting,
     checks.top_pick,
@@ -62,7 +63,8 @@ def diagnose(study: Study) -> Report:
     """Check the inference, the model, the ranking and the gaps. Each warning says what to do.
 
     `calibration` and `promises` hold each label against the prediction from before it arrived.
-    `signal` warns if the features tell nothing. Of an average, it shows the weights, and checks the
+    `signal` warns if the features tell nothing. `agreement` shows how far the views agree, and
+    whether the labels bear that out. Of an average, it shows the weights, and checks the
     members that carry most. A table with annotators has their stated errors checked against the
     true labels.
 

@@ -61,24 +61,32 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
     )
 
 
-def _signal(study: Study, labels: int) -> Verdict:
-    """The Bayes factor of the heaviest model that reads the features, against `NoSignal`."""
-    parts, models = study.parts, study.parts.as_classifier.members
-    if not (reading := [name for name, model in models.items() if model.reads_features]):
-        return Verdict("signal", "The model does not read the features.", None)
-    own = models[study.fit.model_weights.reindex(reading, fill_value=0).idxmax()]
+def bayes_factor(study: Study, model: Model, rival: Model) -> float:
+    """Its log, on today's table."""
 
-    def log_evidence(model: Model) -> float:
-        fitter = parts.fitter(study.table, model, BRIEF)
-        return Evidence.of(model, fitter).terms(fitter.reference_rows.x).sum()
+    def log_evidence(each: Model) -> float:
+        fitter = study.parts.fitter(study.table, each, BRIEF)
+        return float(Evidence.of(each, fitter).terms(fitter.reference_rows.x).sum())
 
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
-        log_factor = log_evidence(own) - log_evidence(NoSignal())
+        return log_evidence(model) - log_evidence(rival)
+
+
+def times_as_likely(log_factor: float) -> str:
     factor = numeral(np.exp(np.clip(log_factor, *np.log(SHOWN_FACTORS))), 2)
     beyond = "over " if log_factor > np.log(SHOWN_FACTORS[1]) else ""
     beyond = "under " if log_factor < np.log(SHOWN_FACTORS[0]) else beyond
-    likely = "about" if factor == "1" else f"{beyond}{factor} times"
-    text = f"The features make the labels {likely} as likely as no signal does."
+    return "about as likely" if factor == "1" else f"{beyond}{factor} times as likely"
+
+
+def _signal(study: Study, labels: int) -> Verdict:
+    """The Bayes factor of the heaviest model that reads the features, against `NoSignal`."""
+    models = study.parts.as_classifier.members
+    if not (reading := [name for name, model in models.items() if model.reads_features]):
+        return Verdict("signal", "The model does not read the features.", None)
+    own = models[study.fit.model_weights.reindex(reading, fill_value=0).idxmax()]
+    log_factor = bayes_factor(study, own, NoSignal())
+    text = f"The features make the labels {times_as_likely(log_factor)} as no signal does."
     if log_factor >= np.log(LEAST_FACTOR):
         return Verdict("signal", text, False)
     if labels < LABELS_FOR_SIGNAL:

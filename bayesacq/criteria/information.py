@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar, cast
 
 import numpy as np
@@ -10,7 +9,8 @@ import numpy as np
 from bayesacq.arguments import read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion, Gains, refuse_numbers
-from bayesacq.criteria.precision_updates import CoTrainingUpdates, Update, marginal_label_update
+from bayesacq.criteria.paper_updates import PaperUpdates
+from bayesacq.criteria.precision_updates import FisherUpdates, Update, Updates
 from bayesacq.data.candidates import Candidates
 from bayesacq.data.table import Table
 from bayesacq.inference.posterior import Inference
@@ -20,7 +20,7 @@ from bayesacq.models.fit import Fit
 from bayesacq.models.model import Model
 from bayesacq.parallel import blocks, serial_blas
 
-BLOCK = 50_000  # rows times weights
+BLOCK = 20_000  # rows times weights
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class InformationGain(Criterion):
     """Half the rise in the log determinant of the posterior precision, in nats.
 
     It learns weights, not predictions, and is not reliably better than random at the latter.
-    Features score under `CoTraining` only; under other classifiers their gain is zero. Of an
-    `Average`, it reads the first member.
+    Labels and the features of labelled rows score under every model with weights. The features of
+    other rows score under `CoTraining` only. Of an `Average`, it reads the heaviest member if that
+    is a `CoTraining`, and otherwise the first.
 
     Parameters
     ----------
@@ -37,7 +38,7 @@ class InformationGain(Criterion):
         Stop when no purchase gains more than this.
     plug_in : bool
         Put a missing view's conditional mean in place of the mixture's closed-form moments, as
-        the paper does when complete rows are few.
+        the paper does when complete rows are few. It is for `CoTraining(basis="linear")`.
 
     Examples
     --------
@@ -62,49 +63,44 @@ class InformationGain(Criterion):
                 "InformationGain needs a model with weights, such as MarginalLogistic(). For "
                 f"{classifier.name}, use PredictiveInformation()."
             )
-        if "label" not in kinds and not isinstance(classifier.first_member, CoTraining):
-            raise ValueError(
-                "InformationGain values features only under CoTraining(). Use that classifier, "
-                "or PredictiveInformation()."
-            )
 
     def unused_settings(self, classifier: Model, kinds: Collection[str]) -> Iterator[str]:
-        values_views = isinstance(classifier.first_member, CoTraining) and set(kinds) - {"label"}
-        if self.plug_in and not values_views:
-            yield "InformationGain makes no use of `plug_in`, which is for CoTraining's views."
+        has_papers = any(map(_papers, classifier.members.values()))
+        if self.plug_in and not (has_papers and set(kinds) - {"label"}):
+            yield (
+                "InformationGain makes no use of `plug_in`, which is for views under "
+                'CoTraining(basis="linear").'
+            )
 
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        fit = cast(Fit, fit.first_member)
-        classifier, gain = fit.fitter.classifier, np.zeros(len(candidates))
+        fit, gain = _member(fit), np.zeros(len(candidates))
         with serial_blas():
-            size = BLOCK // len(fit.gaussian.root)
-            updates = (
-                CoTrainingUpdates(fit, classifier, self.plug_in)
-                if isinstance(classifier, CoTraining)
-                else None
+            size, paper = BLOCK // len(fit.gaussian.root), _papers(fit.fitter.classifier)
+            updates: Updates = (
+                PaperUpdates(fit, paper, self.plug_in) if paper else FisherUpdates(fit)
             )
-            label = updates.label if updates else partial(marginal_label_update, fit)
             for offer, index in candidates.by_offer():
                 for at in (index[block] for block in blocks(len(index), size)):
                     if offer.confusion is not None:
-                        gain[at] = label(candidates.row[at], offer.confusion).gain()
-                    elif updates and offer.kind == "deployment":
-                        gain[at] = (
-                            _features(fit, updates, *candidates.extent(at[0])).pooled().gain()
-                        )
-                    elif updates:
-                        gain[at] = _features(
-                            fit, updates, candidates.row[at], candidates.gaps[at]
-                        ).gain()
+                        gain[at] = updates.label(candidates.row[at], offer.confusion).gain()
+                    elif offer.kind == "deployment":
+                        gain[at] = [_deployed(updates, *candidates.extent(a), size) for a in at]
+                    else:
+                        gain[at] = updates.features(candidates.row[at], candidates.gaps[at]).gain()
         return Gains.exact(gain)
 
 
-def _features(fit: Fit, updates: CoTrainingUpdates, rows: np.ndarray, gaps: np.ndarray) -> Update:
-    """A part of a view counts as that share of the whole."""
-    bought, view_of = gaps[:, fit.fitter.encoder.column_of], fit.rows.view_of
-    return Update.join(
-        [
-            updates.view(rows, view).scaled(bought[:, view_of == view].mean(1))
-            for view in np.unique(view_of[bought.any(0)])
-        ]
-    )
+def _member(fit: Belief) -> Fit:
+    heaviest = fit.weighted_members[fit.model_weights.idxmax()].first_member
+    is_cotraining = isinstance(heaviest, Fit) and isinstance(heaviest.fitter.classifier, CoTraining)
+    return cast(Fit, heaviest if is_cotraining else fit.first_member)
+
+
+def _papers(model: object) -> CoTraining | None:
+    """The model, if it is co-training on the paper's basis."""
+    return model if isinstance(model, CoTraining) and model.is_the_papers else None
+
+
+def _deployed(updates: Updates, rows: np.ndarray, gaps: np.ndarray, size: int) -> float:
+    parts = [updates.features(rows[at], gaps[at]).pooled() for at in blocks(len(rows), size)]
+    return float(Update.join(parts).gain()[0])

@@ -1,7 +1,11 @@
 """The models that a study averages, unless it is given one: each where it earns its time."""
 
+from bayesacq.data.encoding import Encoder
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
+from bayesacq.features.agreement import Agreement
+from bayesacq.features.bases.choice import agreement_on
+from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
 from bayesacq.models.average.model import Average
 from bayesacq.models.cotraining.model import CoTraining
 from bayesacq.models.gaussian_process.model import GaussianProcess
@@ -12,8 +16,8 @@ from bayesacq.models.no_signal import NoSignal
 
 MAX_CLASSES = 5  # for the members that have many weights for each class
 MAX_FEATURES = 200  # for the joint mixture, and for a length scale of each feature's own
-# Co-training needs wide views, and rows without a label.
-MIN_VIEW_WIDTH, MAX_VIEWS, MIN_ROWS_PER_LABEL = 20, 4, 3
+# Co-training needs rows without a label, and views that are wide or that clearly agree.
+MIN_ROWS, MIN_ROWS_PER_LABEL, MIN_VIEW_WIDTH, MAX_VIEWS = 100, 3, 20, 4
 
 
 def default_model(table: Table) -> Average:
@@ -24,12 +28,23 @@ def default_model(table: Table) -> Average:
         models.append(JointMixture())
     if has_few_classes or support_of(table.outcome) == "ordinal":
         models.append(GaussianProcess() if is_narrow else GaussianProcess(relevance=None))
-    if (
-        support_of(table.outcome) == "classes"
-        and has_few_classes
-        and not table.auxiliary
-        and 2 <= len(table.views) <= min(MAX_VIEWS, features / MIN_VIEW_WIDTH)
-        and len(table.ids) >= max(MIN_ROWS_PER_LABEL * table.settled.sum(), 100)
-    ):
-        models.append(CoTraining(basis="graph"))
+    if may_cotrain(table):
+        is_wide = has_few_classes and len(table.views) <= min(MAX_VIEWS, features / MIN_VIEW_WIDTH)
+        if is_wide or _agreement(table).is_clear:
+            models.append(CoTraining())
     return Average(*models, NoSignal())
+
+
+def may_cotrain(table: Table) -> bool:
+    return (
+        support_of(table.outcome) == "classes"
+        and not table.auxiliary
+        and len(table.views) >= 2
+        and len(table.ids) >= max(MIN_ROWS_PER_LABEL * table.settled.sum(), MIN_ROWS)
+    )
+
+
+def _agreement(table: Table) -> Agreement:
+    encoder = Encoder(table)
+    features = MixtureFit(Mixture(), encoder.encode(table.columns), encoder.view_of)
+    return agreement_on(features, None, len(table.classes))

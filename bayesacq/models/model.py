@@ -115,6 +115,10 @@ class Model(ABC):
         own = {name: prior for name, prior in named.items() if name in self.prior_names}
         return replace(self, **own) if own else self  # type: ignore[type-var]
 
+    def prior_odds(self, rows: EncodedTable) -> float:
+        """The factor by which the features alone favour it, among an average's members."""
+        return 1.0
+
     def unused_settings(self, table: Table) -> Iterator[str]:
         """A sentence for each argument that was given, but has no effect on this table."""
         return iter(())

@@ -23,6 +23,8 @@ intercept_prior = Distribution("StudentT", nu=3, mu=0, sigma=1.5)
 view_ridge_prior = Distribution("InverseGamma", alpha=0.3, beta=0.01)
 # With 70 features a view, logits that differ by about a half.
 agreement_prior = Distribution("Gamma", alpha=3, beta=3000)
+# Near the size that the canonical correlations imply, unless the labels say otherwise.
+shared_prior = Distribution("Gamma", alpha=1, beta=0.5)
 graph_prior = Distribution("Gamma", alpha=1, beta=1000)  # slight, unless the labels ask for more
 
 # JointMixture. Each is wide, so that a column that tells nothing apart can drop out.

@@ -20,6 +20,7 @@ UNSTATED: dict[str, dict[str, Any]] = {
         "agreement": Distribution("Gamma", alpha=3, beta=3000),
         "graph": Distribution("Gamma", alpha=1, beta=1000),
         "basis": "linear",
+        "shared": None,
     },
     "Mixture": {"joint": False},
     "RiskReduction": {"plan": False},

@@ -29,6 +29,10 @@ DOUBTS = {
         "So far the measurements foretell the known answers no better than chance. Any saving "
         "rests on the hope that they will."
     ),
+    "agreement": (
+        "The sets of measurements could teach each other, which the model makes no use of. Ask "
+        "the analyst whether fewer answers would do."
+    ),
     "mixture": (
         "The guesses at what a measurement may show fit the data poorly. The value of "
         "measurements may be off."

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import orth
 
+from bayesacq.features.agreement import Agreement
 from bayesacq.features.bases.basis import fill_partial_views
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.neighbours import NeighbourGraph
@@ -14,6 +15,16 @@ MAX_EIGENVALUE_RATIO = 0.5  # of a graph to its Gaussian twin's
 MIN_SHARED = 0.05  # of the other views' variance, below which a graph has shown nothing
 MIN_RATIO = 1.3  # a narrow view's plane is soon learned, so its graph must be clearly better
 MIN_LEAD = 0.5  # in squared canonical correlation
+
+
+def takes_graphs(features: MixtureFit, views: tuple[str, ...], n_classes: int) -> bool:
+    """Where the features agree as the classes would make them, the graphs must agree better."""
+    if not features.derived(prefers_graphs, views):
+        return False
+    if not (plain := features.derived(agreement_on, None, n_classes)).may_be_of_classes:
+        return True
+    on_graphs = features.derived(agreement_on, views, n_classes)
+    return bool(on_graphs.held_out.max() > plain.held_out.max() + plain.error)
 
 
 def prefers_graphs(features: MixtureFit, views: tuple[str, ...]) -> bool:
@@ -32,6 +43,16 @@ def prefers_graphs(features: MixtureFit, views: tuple[str, ...]) -> bool:
         _foretell_better(smoothest, own)
         or _canonical(*smoothest[:2]) > _canonical(*own[:2]) + MIN_LEAD
     )
+
+
+def agreement_on(features: MixtureFit, graphs: tuple[str, ...] | None, n_classes: int) -> Agreement:
+    """Among the features, or among the eigenvectors of these views' own graphs."""
+    x, view_of = features.x[features.sample], features.view_of
+    if graphs:
+        basis = features.derived(GraphBasis, graphs)
+        own = basis.view_of < len(graphs)
+        x, view_of = basis.expand(features.x).values[features.sample][:, own], basis.view_of[own]
+    return Agreement.of(x, view_of, n_classes)
 
 
 def _has_clusters(graphs: list[NeighbourGraph]) -> bool:

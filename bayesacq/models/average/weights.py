@@ -38,8 +38,7 @@ class Weighing:
     ) -> None:
         self._members = [(models[name], fitter) for name, fitter in fitters.items()]
         self._reading = np.flatnonzero([model.reads_features for model, _ in self._members])
-        # A label that is foretold for certain, and not at even odds, is a factor of two.
-        self._log_prior = trust * np.log(2) * np.eye(len(models))[0]
+        self._trust = trust
 
     def for_targets(self, gaps: np.ndarray) -> np.ndarray:
         """Log weights, for rows whose gaps are like `gaps` (row, feature), and may be bought."""
@@ -105,6 +104,16 @@ class Weighing:
         if len(self._reading) < 2 or not self._rows.known.all():
             return self._bagged
         return self._blended(self._stacked(self._likelihood([self._rows.x]), np.ones(1)))
+
+    @cached_property
+    def _log_prior(self) -> np.ndarray:
+        """The features alone may favour a member, but cannot say whether there is a signal."""
+        # A label that is foretold for certain, and not at even odds, is a factor of two.
+        logs = self._trust * np.log(2) * np.eye(len(self._members))[0]
+        odds = [model.prior_odds(fitter.reference_rows) for model, fitter in self._members]
+        if len(at := self._reading):
+            logs[at] = logsumexp(logs[at]) + log_softmax(logs[at] + np.log(odds)[at])
+        return logs
 
     @cached_property
     def _bagged(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, inv
 
 from bayesacq.models.gaussian_prior import Conditioned, GaussianPriorDensity
 from bayesacq.models.hyperparameters import LogParameters
@@ -13,17 +13,26 @@ from bayesacq.models.linear_likelihood import LinearLikelihood
 from bayesacq.models.priors import VAGUE_PRECISION
 from bayesacq.outcomes.outcome import LabelLikelihood
 
-MATRICES = {"agreement": "disagreement", "graph": "roughness"}
+MATRICES = {"agreement": "disagreement", "graph": "roughness", "shared": "shared_covariance"}
 
 
 def precision_terms(hyper: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
-    """The parts of the weights' prior precision, by hyperparameter, in NumPy or in PyTensor."""
+    """The parts of the precision A, by hyperparameter, in NumPy or in PyTensor."""
     terms = {"ridge": VAGUE_PRECISION * data["size"]}
     if "ridge" in hyper:
         root = hyper["ridge"].reshape((-1,)) ** 0.5 @ data["ridge_groups"]
         terms["ridge"] = root[:, None] * data["size"] * root
-    terms |= {name: hyper[name] * data[of] for name, of in MATRICES.items() if name in hyper}
+    terms |= {n: hyper[n] * data[MATRICES[n]] for n in ("agreement", "graph") if n in hyper}
     return terms | {"intercepts": data["intercept_precision"]}
+
+
+def prior_precision(hyper: Mapping[str, Any], data: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The inverse of A⁻¹ + S / shared."""
+    own = np.sum(list(precision_terms(hyper, data).values()), 0)
+    if "shared" not in hyper or not data["shared_covariance"].any():
+        return own
+    covariance = inv(own, assume_a="pos") + data["shared_covariance"] / hyper["shared"]
+    return inv(covariance, assume_a="pos")
 
 
 class CoTrainingDensity(GaussianPriorDensity):
@@ -39,15 +48,27 @@ class CoTrainingDensity(GaussianPriorDensity):
         self._data, self._likelihood = data, LinearLikelihood(data, labels)
 
     def condition(self, hyper: Mapping[str, np.ndarray]) -> Conditioned:
-        precision = np.sum(list(precision_terms(hyper, self._data).values()), 0)
+        precision = prior_precision(hyper, self._data)
         return Conditioned(np.linalg.cholesky(precision).T, self._likelihood)
 
     def slopes(self, points: np.ndarray, counts: np.ndarray) -> list[Any]:
-        """Each part M of the precision A has the slope ½ tr((A⁻¹ − wwᵀ) M) in its log factor."""
-        root, _ = self._conditioned(points[0])
+        """With the prior covariance K, a part M of K⁻¹ has the slope ½ tr((K − wwᵀ) M).
+
+        That is in its log factor. A part N of A is the part K⁻¹A⁻¹ N A⁻¹K⁻¹ of K⁻¹.
+        """
+        (root, _), hyper = self._conditioned(points[0]), self._hyper_at(points[0])
         covariance = cho_solve((root, False), np.eye(len(root)), check_finite=False)
         excess = self._shape[0] * counts.sum() * covariance - self._scatter(points, counts)
-        terms = precision_terms(self._hyper_at(points[0]), self._data)
-        by_term = {name: 0.5 * (excess * terms[name]).sum(1) for name in self._hyper.entries}
-        groups = self._data["ridge_groups"]
-        return [groups @ v if name == "ridge" else v.sum() for name, v in by_term.items()]
+        terms, slopes = precision_terms(hyper, self._data), {"shared": 0.0}
+        if "shared" in hyper and self._data["shared_covariance"].any():
+            precision = root.T @ root
+            shared = self._data["shared_covariance"] / hyper["shared"] @ precision
+            slopes["shared"] = 0.5 * (excess * (precision @ shared)).sum()
+            own = np.eye(len(root)) - shared  # A⁻¹K⁻¹
+            excess = own @ excess @ own.T
+        for name in terms.keys() & self._hyper.entries:
+            by_term = 0.5 * (excess * terms[name]).sum(1)
+            slopes[name] = (
+                self._data["ridge_groups"] @ by_term if name == "ridge" else by_term.sum()
+            )
+        return [slopes[name] for name in self._hyper.entries]

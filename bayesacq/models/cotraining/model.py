@@ -13,11 +13,17 @@ from bayesacq.arguments import Prior, read_amount
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
+from bayesacq.features.agreement import Agreement
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.density import Density
 from bayesacq.inference.distribution import keep_priors
-from bayesacq.models.cotraining.density import MATRICES, CoTrainingDensity, precision_terms
-from bayesacq.models.cotraining.pooling import PooledPredictor, Pooling
+from bayesacq.models.cotraining.density import (
+    MATRICES,
+    CoTrainingDensity,
+    precision_terms,
+    prior_precision,
+)
+from bayesacq.models.cotraining.pooling import PooledPredictor, Pooling, pooled_linear
 from bayesacq.models.cotraining.view_terms import ViewTerms
 from bayesacq.models.declared import DeclaredModel, label_data
 from bayesacq.models.fit import Fit
@@ -26,25 +32,30 @@ from bayesacq.models.joint.declaration import Choices
 from bayesacq.models.joint.tilt import tilt_of_linear
 from bayesacq.models.linear import linear_data, linear_output, logit_weights
 from bayesacq.models.model import changed, refuse_auxiliary
-from bayesacq.models.priors import agreement_prior, graph_prior, view_ridge_prior
+from bayesacq.models.priors import agreement_prior, graph_prior, shared_prior, view_ridge_prior
 from bayesacq.outcomes.class_likelihood import ClassLikelihood
 
 BASES = ("linear", "graph", None)
 PRIOR_DATA = ("size", "ridge_groups", "intercept_precision", *MATRICES.values())
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
+# Ten labels say little, of which half only train. At 16, tables whose views depend begin to lose.
+CLEAR_AGREEMENT_ODDS = 8.0
 
 
 @dataclass(frozen=True)
 class CoTraining(DeclaredModel):
     """A logistic classifier for each view, tied together by rows that need no label.
 
-    The weights have the prior N(0, A⁻¹), A = ridge · R + agreement · C + graph · Δ.
+    The weights have the prior N(0, A⁻¹ + S / shared), A = ridge · R + agreement · C + graph · Δ.
+    S lies along the directions in which the views agree, and is as large as their canonical
+    correlations warrant. It vanishes if they do not agree, or share more than the classes explain.
 
     Parameters
     ----------
     ridge, agreement, graph : callable or None
         The priors on the precision of a view's logit, of the difference between two views'
-        logits, and of the difference between neighbours' logits. None turns the term off.
+        logits, and of the difference between neighbours' logits. None turns the term off, and
+        for `agreement` also S.
     ridge_per : {"shared", "view", "weight"}
     kernel_width : float, optional
         Of the graph, in encoded units. By default a third of the typical distance to the tenth
@@ -55,6 +66,9 @@ class CoTraining(DeclaredModel):
         functions on its graph of neighbours. By default the graph, if wide views show clusters,
         or if it foretells the other views better than the features' main axes do. Otherwise the
         features, under the prior of `MarginalLogistic`.
+    shared : callable or None
+        The prior on the precision of the part along S. At 1, that part has the size that
+        independent views would give it. The linear basis, being the paper's, has no such part.
 
     Examples
     --------
@@ -69,6 +83,7 @@ class CoTraining(DeclaredModel):
     ridge_per: str = "view"
     kernel_width: float | None = None
     basis: str | None = None
+    shared: Prior | None = shared_prior
 
     def __post_init__(self) -> None:
         keep_priors(self, *self.prior_names)
@@ -80,11 +95,22 @@ class CoTraining(DeclaredModel):
             raise ValueError(f"`basis` is one of {list(BASES)}, not {self.basis!r}.")
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        vars(self).update({"basis": "linear"} | stored)  # the only one that a pickle can omit
+        vars(self).update({"basis": "linear", "shared": None} | stored)  # if a pickle omits them
 
     @property
     def prior_names(self) -> tuple[str, ...]:
-        return "ridge", "agreement", "graph"
+        return "ridge", "agreement", "graph", "shared"
+
+    @property
+    def is_the_papers(self) -> bool:
+        """Whether its basis is the linear one, on which each view is fitted apart."""
+        implies_it = self.kernel_width is not None or self.ridge_per == "weight"
+        return self.basis == "linear" or (self.basis is None and implies_it)
+
+    @property
+    def learns_directions(self) -> bool:
+        """Whether its prior has the part along the views' canonical directions."""
+        return None not in (self.agreement, self.shared) and not self.is_the_papers
 
     def check(self, table: Table) -> None:
         refuse_auxiliary(self, table)
@@ -100,8 +126,21 @@ class CoTraining(DeclaredModel):
             yield 'CoTraining makes no use of `kernel_width`, which is for basis="linear".'
         elif self.kernel_width is not None and self.graph is None:
             yield "CoTraining makes no use of the value of `kernel_width`, since `graph` is None."
+        if changed(self, "shared") and not self.learns_directions:
+            cause = (
+                "`agreement` is None" if self.agreement is None else "its basis is the linear one"
+            )
+            yield f"CoTraining makes no use of `shared`, since {cause}."
         if self.ridge is None and changed(self, "ridge_per"):
             yield "CoTraining has no ridge for `ridge_per` to divide, since `ridge` is None."
+
+    def prior_odds(self, rows: EncodedTable) -> float:
+        is_borne_out = self.learns_directions and self.agreement_in(rows).is_clear
+        return CLEAR_AGREEMENT_ODDS if is_borne_out else 1.0
+
+    def agreement_in(self, rows: EncodedTable) -> Agreement:
+        """Between the views' terms, on the reference table."""
+        return self._label_free_terms(rows).agreement
 
     def view_terms(self, rows: EncodedTable) -> ViewTerms:
         """With gaps under the mixture that the rows bring."""
@@ -109,22 +148,24 @@ class CoTraining(DeclaredModel):
 
     def _label_free_terms(self, rows: EncodedTable) -> ViewTerms:
         """With gaps under the mixture of the features alone, as the prior has them."""
-        is_the_papers = self.kernel_width is not None or self.ridge_per == "weight"
-        kind = self.basis or ("linear" if is_the_papers else None)
-        return rows.derived(ViewTerms.of, kind, self.kernel_width)
+        return rows.derived(
+            ViewTerms.of, "linear" if self.is_the_papers else self.basis, self.kernel_width
+        )
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self._label_free_terms(rows)
-        (row, terms), width = views.under(rows).training, views.rows.x.shape[1]
+        row, terms = views.under(rows).training
+        return {**terms.data, **self._prior_data(views), **label_data(rows, row)}
+
+    def _prior_data(self, views: ViewTerms) -> dict[str, np.ndarray]:
+        width = views.rows.x.shape[1]
         is_weight = np.arange(len(views.size)) < width
         groups = {"shared": is_weight[None], "view": views.membership}
         return {
-            **terms.data,
             "size": views.size,
             "ridge_groups": 1.0 * groups.get(self.ridge_per, np.eye(width, len(is_weight))),
             "intercept_precision": np.diag(~is_weight / views.basis.intercept_scale**2),
             **{of: getattr(views, of) for name, of in MATRICES.items() if name in self._priors},
-            **label_data(rows, row),
         }
 
     def declare(self, rows: EncodedTable) -> pm.Model:
@@ -132,11 +173,14 @@ class CoTraining(DeclaredModel):
         names = [*coords["feature"], *(f"intercept of {view}" for view in coords["view"])]
         with pm.Model(coords={**coords, "term": names}) as model:
             given = {name: pm.Data(name, data[name]) for name in PRIOR_DATA if name in data}
-            precision: Any = sum(
-                precision_terms(declare_hyperparameters(self._priors), given).values()
-            )
+            hyper = declare_hyperparameters(self._priors)
+            precision: Any = sum(precision_terms(hyper, given).values())
+            spread = {"tau": precision}
+            if "shared" in hyper:
+                shared = given["shared_covariance"] / hyper["shared"]
+                spread = {"cov": pt.linalg.inv(precision) + shared}
             dims = ("class", "term") if many else "term"
-            weights = pm.MvNormal("weights", pt.zeros(precision.shape[0]), tau=precision, dims=dims)
+            weights = pm.MvNormal("weights", pt.zeros(precision.shape[0]), **spread, dims=dims)
             if many:
                 weights = logit_weights(weights.T)
             rows.outcome.observe(linear_output(data, weights, 0), data)
@@ -165,10 +209,8 @@ class CoTraining(DeclaredModel):
         return rows.under(rows.mixture, mixture.components)
 
     def tilt(self, fit: Fit) -> np.ndarray:
-        pooled = PooledPredictor.of(
-            self.view_terms(fit.rows), self.derived_draws(fit) | fit.posterior.draws
-        )
-        return tilt_of_linear(pooled.views.rows, pooled.linear)
+        views, draws = self.view_terms(fit.rows), self.derived_draws(fit) | fit.posterior.draws
+        return tilt_of_linear(views.rows, pooled_linear(views, draws))
 
     def data_at(self, rows: EncodedTable, model: pm.Model, choices: Choices) -> dict[str, Any]:
         views = self.view_terms(rows)
@@ -184,7 +226,18 @@ class CoTraining(DeclaredModel):
     def predictor(self, fit: Fit) -> PooledPredictor:
         draws = fit.posterior.draws
         draws = draws if "pooled_weights" in draws else draws | self.derived_draws(fit)
-        return PooledPredictor.of(self.view_terms(fit.rows), draws)
+        pull = partial(self._shared_pull, fit.rows, draws)
+        return PooledPredictor.of(self.view_terms(fit.rows), draws, pull)
+
+    def _shared_pull(self, rows: EncodedTable, draws: dict[str, np.ndarray]) -> np.ndarray | None:
+        """K⁻¹w / √shared as (term, class, draw), at the hyperparameters' medians."""
+        views = self._label_free_terms(rows)
+        if not self.learns_directions or views.shared_part is None:
+            return None
+        hyper = {name: np.median(draws[name], 0) for name in self._priors}
+        weights = draws["weights"].reshape(len(draws["weights"]), -1, len(views.size)).T
+        precision = prior_precision(hyper, self._prior_data(views))
+        return np.tensordot(precision, weights, 1) / np.sqrt(hyper["shared"])
 
     def _pooling(self, fit: Fit) -> Pooling:
         return Pooling.of(fit, self.view_terms(fit.rows), agree=self.agreement is not None)
@@ -192,6 +245,8 @@ class CoTraining(DeclaredModel):
     @property
     def _priors(self) -> Priors:
         dims = {"ridge": RIDGE_DIMS[self.ridge_per], "agreement": None, "graph": None}
+        if self.learns_directions:
+            dims["shared"] = None
         return {name: (p, dim) for name, dim in dims.items() if (p := getattr(self, name))}
 
     def _density(self, hyperparameters: LogParameters, rows: EncodedTable) -> Density:

@@ -9,6 +9,7 @@ afterwards, from left-out labels.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -58,19 +59,29 @@ class Pooling:
         pm.Deterministic("p", ((weights[..., None] if many else weights) * p).sum(1))
 
 
+def pooled_linear(views: ViewTerms, draws: Mapping[str, np.ndarray]) -> LinearPredictor:
+    pooled, width = np.moveaxis(draws["pooled_weights"], -1, 1), views.rows.x.shape[1]
+    return LinearPredictor.from_draws(pooled[:, :width], pooled[:, width:].sum(1))
+
+
 @dataclass(frozen=True, eq=False)
 class PooledPredictor:
     views: ViewTerms
     linear: LinearPredictor
     weights: np.ndarray  # (term[, class], draw): each view's own
     strength: np.ndarray | None  # (draw,): of agreement, for one pair of views in one row
+    shared_pull: Callable[[], np.ndarray | None]  # as `SharedPart.log_factor` takes it
 
     @classmethod
-    def of(cls, views: ViewTerms, draws: Mapping[str, np.ndarray]) -> Self:
-        pooled, width = np.moveaxis(draws["pooled_weights"], -1, 1), views.rows.x.shape[1]
-        linear = LinearPredictor.from_draws(pooled[:, :width], pooled[:, width:].sum(1))
+    def of(
+        cls,
+        views: ViewTerms,
+        draws: Mapping[str, np.ndarray],
+        shared_pull: Callable[[], np.ndarray | None],
+    ) -> Self:
         strength = views.pair_weight * draws["agreement"] if "agreement" in draws else None
-        return cls(views, linear, draws["weights"].T.astype("f4"), strength)
+        weights = draws["weights"].T.astype("f4")
+        return cls(views, pooled_linear(views, draws), weights, strength, cache(shared_pull))
 
     def __call__(
         self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
@@ -93,4 +104,7 @@ class PooledPredictor:
             logit = logit.reshape(len(x), -1, chosen.shape[-1])
             total, squares = total + logit, squares + logit**2
         count = views.has_view(x).sum(1, dtype="f4")[:, None, None]
-        return -0.5 * self.strength[draws].astype("f4") * (count * squares - total**2).sum(1)
+        logs = -0.5 * self.strength[draws].astype("f4") * (count * squares - total**2).sum(1)
+        if (pulled := self.shared_pull()) is None or views.shared_part is None:
+            return logs
+        return logs + views.shared_part.log_factor(x, pulled[..., draws])

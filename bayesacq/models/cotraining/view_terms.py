@@ -11,11 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.features.agreement import Agreement
 from bayesacq.features.bases.basis import ViewBasis, has_views
-from bayesacq.features.bases.choice import prefers_graphs
+from bayesacq.features.bases.choice import agreement_on, takes_graphs
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
 from bayesacq.features.gaussian_mixture.components import Conditional
+from bayesacq.features.gaussian_mixture.mixture import MixtureFit
+from bayesacq.models.cotraining.shared_part import SharedPart
 
 
 class Observations(NamedTuple):
@@ -27,13 +30,14 @@ class Observations(NamedTuple):
 class ViewTerms:
     rows: EncodedTable  # with the basis's terms in the place of features
     basis: ViewBasis
+    features: MixtureFit  # of the table's own features
 
     @classmethod
     def of(cls, rows: EncodedTable, kind: str | None, kernel_width: float | None) -> Self:
         """A graph is that of the reference table, and so is the choice of a basis."""
         rows = rows.under(rows.mixture.of_features)
         features, views = rows.mixture, tuple(rows.coords["view"])
-        if kind == "graph" or (kind is None and features.derived(prefers_graphs, views)):
+        if kind == "graph" or (kind is None and takes_graphs(features, views, rows.n_classes)):
             return cls.on(rows, features.derived(GraphBasis, views))
         linear = LinearBasis if kind == "linear" else AlignedBasis
         return cls.on(rows, linear(features, tuple(rows.coords["feature"]), kernel_width))
@@ -45,7 +49,7 @@ class ViewTerms:
             "feature": basis.names,
             "view": basis.view_names(rows.coords["view"]),
         }
-        return cls(replace(rows, x=terms, mixture=mixture, coords=coords), basis)
+        return cls(replace(rows, x=terms, mixture=mixture, coords=coords), basis, rows.mixture)
 
     def under(self, rows: EncodedTable) -> Self:
         """With gaps under the mixture that was fitted with the labels, if these rows bring one."""
@@ -120,6 +124,23 @@ class ViewTerms:
         terms, same_view = self.terms, self.membership.T @ self.membership
         count = self.has_view(self.rows.x).sum(1)
         return self.pair_weight * (same_view * (terms.T * count @ terms) - terms.T @ terms)
+
+    @property
+    def agreement(self) -> Agreement:
+        """On the reference table."""
+        count = self.features.view_of.max() + 1
+        graphs = None if self.basis.terms_are_features else tuple(self.rows.coords["view"][:count])
+        return self.features.derived(agreement_on, graphs, self.rows.n_classes)
+
+    @cached_property
+    def shared_part(self) -> SharedPart | None:
+        """Its directions are those of these rows, so each new view sharpens them."""
+        return SharedPart.of(self.agreement, self.rows, self.features.view_of.max() + 1, self.share)
+
+    @property
+    def shared_covariance(self) -> np.ndarray:
+        """S, the covariance of the weights' part along the directions in which views agree."""
+        return self.shared_part.covariance if self.shared_part else np.zeros(self.size.shape)
 
     @cached_property
     def size(self) -> np.ndarray:
