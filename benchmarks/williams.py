@@ -81,7 +81,7 @@ SETTINGS = {
 
 
 def at_start(known, on, seed):
-    return play(on, known.truth, ba.Random(), seed, budget=0).iloc[0]
+    return play(on, known.truth, ba.Random(), seed, steps=0).iloc[0]
 
 
 def pilot(bench, table, seed):
