@@ -73,7 +73,7 @@ def digits(bench, seed):
 
 SETTINGS = {
     "synthetic": Setting(
-        synthetic, ("label", "row", "deployment", "cell"), 20, 180, 0.43, 5, 0.103
+        synthetic, ("label", "row", "deployment", "cell"), 20, 180, 0.43, 10, 0.103
     ),
     "landmine": Setting(landmine, ("view",), 25, 224, 0.36, 1, 0.060),
     "digits": Setting(digits, ("deployment",), 36, 677, 0.48, 1, 0.145),

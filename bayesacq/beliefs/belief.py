@@ -226,7 +226,7 @@ class Belief(ABC):
         error: np.ndarray | None,
         draws: Any,
         sizes: tuple[int, int],
-        rng: np.random.Generator | None,
+        rng: np.random.Generator,
     ) -> Experiment:
         """Buying `gaps` (row, column) and, with `error`, an answer from such a source of labels.
 

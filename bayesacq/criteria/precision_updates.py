@@ -9,11 +9,14 @@ from typing import Protocol
 
 import numpy as np
 
+from bayesacq.beliefs.belief import EVERY_DRAW
 from bayesacq.inference.density import Density
 from bayesacq.models.fit import Fit
+from bayesacq.outcomes.outcome import Predictive
 
 STEP = 0.05  # in posterior deviations, for differences
-VALUES = 1, 64  # one fixed set, for the gaps that are bought
+VALUES = 64  # one fixed set, for the gaps that are bought
+TINY = 1e-30  # a chance in the place of zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,7 @@ class FisherUpdates:
 
     def features(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
         labelled = self._fit.rows.labelled[rows]
-        factors = np.zeros((len(rows), VALUES[1], len(self._fit.gaussian.root)))
+        factors = np.zeros((len(rows), VALUES, len(self._fit.gaussian.root)))
         for at, find in (labelled, self._given_label), (~labelled, self._as_annotator):
             if (at := at & self._fit.informs_weights(rows)).any():
                 factors[at] = find(rows[at], gaps[at]).factors
@@ -81,19 +84,31 @@ class FisherUpdates:
 
     def _given_label(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
         """The Fisher information of p(value | observed cells, label, w)."""
-        experiment = self._around.experiment(rows, gaps, None, slice(None), VALUES, None)
-        return label_update(*_differentiated(experiment.likelihood), np.eye(VALUES[1]))
+        chances, predictive = self._imagined(rows, gaps, EVERY_DRAW)
+        said = predictive.likelihood(self._fit.rows.label_likelihood[rows].repeat(VALUES, 0))
+        joint = chances * said.reshape(len(rows), VALUES, -1).astype(float) + TINY
+        return label_update(*_differentiated(joint / joint.sum(1, keepdims=True)), np.eye(VALUES))
 
     def _as_annotator(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
         """Under co-training the new view tells the row's class to the views that it has.
 
         It is an annotator whose answer is the view's value, and whose confusion the mode gives.
         """
-        experiment = self._around.experiment(rows, gaps, None, slice(1), VALUES, None)
-        chances = experiment.predictive.nodes().chances.reshape(len(rows), VALUES[1], -1)
-        joint = (experiment.weights * chances).mT.astype(float) + 1e-30
+        chances, predictive = self._imagined(rows, gaps, slice(1))
+        classes = predictive.nodes().chances.reshape(len(rows), VALUES, -1)
+        joint = (chances * classes.astype(float)).mT + TINY
         update = self.label(rows, joint / joint.sum(2, keepdims=True))
         return update.scaled(1.0 * ~np.isnan(self._fit.rows.x[rows]).all(1))
+
+    def _imagined(
+        self, rows: np.ndarray, gaps: np.ndarray, draws: slice
+    ) -> tuple[np.ndarray | float, Predictive]:
+        """Relative chances of the mixture's values for the gaps, and the prediction at each."""
+        fit, cases = self._fit, self._fit.cases(rows)
+        wanted = gaps[:, fit.rows.encoder.column_of] & np.isnan(cases.x)
+        points = fit.mixture.complete(cases.x, wanted, (1, VALUES), draws, None)
+        predictive = self._around.predict(cases.completed(points.x), draws)
+        return 1.0 if points.weights is None else points.weights, predictive
 
 
 def _differentiated(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
