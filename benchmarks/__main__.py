@@ -56,8 +56,12 @@ BENCHMARKS = {
     "classes": "classes.classes",
     "williams": "williams.table_one",
     "cotraining": "cotraining.errors",
+    "made-up-views": "agreement.made_up",
+    "paired-tables": "agreement.real_pairs",
+    "dependent-views": "agreement.dependent",
     "ablation": "cotraining.ablation",
-    "krishnapuram": "krishnapuram.experiment",
+    "krishnapuram": "krishnapuram.on_independent_views",
+    "krishnapuram-digits": "krishnapuram.on_digits",
     "corrupt-rows": "peers.corrupt_rows",
     "peers": "peers.quality",
 }

@@ -45,7 +45,7 @@ OTHER_SHAPES = {
     "4 + 4, 1.5": MadeUp((4, 4), 1.5),
     "150 + 150, 2.0": MadeUp((150, 150), 2.0),
     "three views of 20, 1.2": MadeUp((20, 20, 20), 1.2),
-    "one in five is positive": MadeUp((30, 30), 1.5, (0.8, 0.2)),
+    "60 + 9, 1.5, one in five": MadeUp((60, 9), 1.5, (0.8, 0.2)),
     "four classes": MadeUp((30, 30), 2.5, (0.25,) * 4),
 }
 TUNING_PAIRS = (

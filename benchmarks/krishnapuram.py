@@ -1,4 +1,4 @@
-"""The experiment of Krishnapuram and others, on a wide and a narrow view of the digits."""
+"""The experiment of Krishnapuram and others, on independent views and on the digits."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,15 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import bayesacq as ba
+from benchmarks import independent_views
 from benchmarks.cotraining import digits_task, lacking_views
 from benchmarks.harness import SPEND_ALL, interval
 
 RISK = ba.RiskReduction(SPEND_ALL)
 CRITERIA = {"random": ba.Random(), "information": ba.InformationGain(), "risk reduction": RISK}
+# The first is like the paper's mines: a wide view, a narrow one, and a rare class.
+INDEPENDENT = ("60 + 9, 1.5, one in five", "30 + 30, 1.3", "spam + australian")
+DIGITS, ROWS, LACKING = "digits", 700, 0.6
 RATES = np.linspace(0, 0.4, 41)  # of false positives, as far as they are drawn
 
 
@@ -61,17 +65,28 @@ def play(study, truth, stage, choose=leaders):
     }
 
 
-def run(bench, seed):
-    known = digits_task(bench, ("pix", "mor"), (3, 8), (0, 1, 2, 4, 5, 6, 7, 9))
-    prices, results = {"y": 1, "pix": 1, "mor": 1}, []
+def ways_to_buy(task, title):
+    """By name: a criterion, the stage as it plays it, and how it chooses."""
+    stage = STAGES[title]
+    ways = {name: (criterion, stage, leaders) for name, criterion in CRITERIA.items()}
+    ways["random"] = CRITERIA["random"], stage._replace(refits=1), leaders
+    if task != DIGITS:
+        del ways["risk reduction"]
+    elif title == LABELS:
+        ways |= {name: (RISK, stage._replace(refits=3), by) for name, by in IN_THIRDS.items()}
+    return ways
+
+
+def run(bench, task, seed):
+    if task == DIGITS:
+        known = digits_task(bench, ("pix", "mor"), (3, 8), (0, 1, 2, 4, 5, 6, 7, 9))
+    else:
+        known = independent_views.load(bench, task, seed, ROWS)
+    prices, results = dict.fromkeys(["y", *known.views], 1), []
     for title, stage in STAGES.items():
-        table = ba.Table(**lacking_views(known, seed, 700, stage.labels, 0.6), prices=prices)
+        table = ba.Table(**lacking_views(known, seed, ROWS, stage.labels, LACKING), prices=prices)
         settings = {"kinds": [stage.kind], "inference": ba.Laplace(256), "random_seed": seed}
-        ways = {name: (criterion, stage, leaders) for name, criterion in CRITERIA.items()}
-        ways["random"] = CRITERIA["random"], stage._replace(refits=1), leaders
-        if title == LABELS:
-            ways |= {name: (RISK, stage._replace(refits=3), by) for name, by in IN_THIRDS.items()}
-        for name, (criterion, *how) in ways.items():
+        for name, (criterion, *how) in ways_to_buy(task, title).items():
             study = ba.Study(table, ba.CoTraining(), criterion, **settings)
             results.append({"stage": title, "criterion": name} | play(study, known.truth, *how))
     return results
@@ -98,17 +113,30 @@ def against_random(runs, value, digits):
         return leads | {"random": f"{wide['random'].mean():.{digits}f}"}
 
     summary = {stage: summarise(group) for stage, group in runs.groupby("stage", sort=False)}
-    return pd.DataFrame(summary).loc[[*CRITERIA, *IN_THIRDS]].fillna("").rename_axis("criterion")
+    return pd.DataFrame(summary).loc[runs["criterion"].unique()].fillna("").rename_axis("criterion")
 
 
-def experiment(bench):
+def on_independent_views(bench):
     if not bench.data or bench.quick:
         return {}
-    runs = bench.grid(run, seed=bench.seed_range(16))
+    runs = bench.grid(run, task=INDEPENDENT, seed=bench.seed_range(40))
+    by_task = runs.groupby("task", sort=False)
+    return {
+        "AUC of random, and the lead over it": by_task.apply(against_random, "AUC", 4),
+        "Errors of random, and the excess over it": by_task.apply(against_random, "errors", 1),
+        "ROC curves after each stage, on the first task": roc_curves(
+            by_task.get_group(INDEPENDENT[0])
+        ),
+    }
+
+
+def on_digits(bench):
+    if not bench.data or bench.quick:
+        return {}
+    runs = bench.grid(run, task=[DIGITS], seed=bench.seed_range(20))
     found = runs[runs["stage"] == LABELS].groupby("criterion")["found"].mean().round(1)
     errors = against_random(runs, "errors", 1).assign(**{"positives found": found})
     return {
         "AUC of random, and each other's lead over it": against_random(runs, "AUC", 4),
         "Errors of random, and each other's excess over it": errors,
-        "ROC curves after each stage": roc_curves(runs[runs["criterion"].isin(CRITERIA)]),
     }

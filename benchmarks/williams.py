@@ -10,7 +10,6 @@ import bayesacq as ba
 from benchmarks.harness import interval, play, ratio
 from benchmarks.tables import Known
 
-
 # The paper gives no prices. Ours follow one rule, which no criterion has a say in: filling every
 # gap costs this share of the errors that it saves, on trials that are used for nothing else.
 COST_OF_ALL, PILOT_SEEDS = 0.5, range(1000, 1020)
@@ -80,8 +79,8 @@ SETTINGS = {
 }
 
 
-def at_start(known, on, seed):
-    return play(on, known.truth, ba.Random(), seed, steps=0).iloc[0]
+def at_start(known, on, seed, **settings):
+    return play(on, known.truth, ba.Random(), seed, steps=0, **settings).iloc[0]
 
 
 def pilot(bench, table, seed):
@@ -89,9 +88,11 @@ def pilot(bench, table, seed):
     setting = SETTINGS[table]
     known, offer = setting.build(bench, seed)
     on = setting.replay(known, seed, **offer(1))
-    before, after = (at_start(known, t, seed) for t in (on, setting.replay(known, seed, hidden=0)))
-    for_sale = ba.Study(on, criterion=ba.Random(), kinds=setting.kinds[-1:]).rank()
-    return {"saved": before["errors"] - after["errors"], "units": for_sale["price"].sum()}
+    before = at_start(known, on, seed, kinds=setting.kinds)
+    after = at_start(known, setting.replay(known, seed, hidden=0), seed)
+    offered = ba.Study(on, criterion=ba.Random(), kinds=setting.kinds).rank()
+    units = offered.loc[offered["kind"] == setting.kinds[-1], "price"].sum()
+    return {"saved": before["errors"] - after["errors"], "units": units}
 
 
 def run(bench, table, unit, seed):

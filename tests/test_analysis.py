@@ -33,7 +33,7 @@ def test_a_healthy_study_gets_no_warning():
     ba.simulate(run, TRUTH, steps=12)
     report = ba.diagnose(run)
     assert set(report.frame["status"]) == {"ok"}
-    assert len(report.frame) == 8
+    assert len(report.frame) == 9
     assert "calibration" in repr(report)
     assert "<table" in report._repr_html_()
 

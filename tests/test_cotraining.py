@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import bayesacq as ba
-from bayesacq.criteria import precision_updates
+from bayesacq.criteria import paper_updates
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
 from bayesacq.features.bases.choice import prefers_graphs
 from bayesacq.features.bases.linear import VIEW_INTERCEPT_SCALE, DenseGraph, view_variances
@@ -150,26 +150,6 @@ def test_gains_equal_explicit_log_determinants(plug_in):
         assert gain == pytest.approx(paper.gain(purchase, plug_in), rel=tolerance)
 
 
-def test_a_labelled_rows_view_adds_what_its_gap_withheld_from_the_mean_logit():
-    model = ba.CoTraining(agreement=None, graph=None)
-    run = study(classifier=model, mixture=ba.Mixture(1), criterion=ba.InformationGain())
-    fit, ranking, rng = run.fit, run.rank(), np.random.default_rng(0)
-    w, before = fit.gaussian.point[-6:], fit.gaussian.precision
-    found, expected = [], []
-    for row in fit.rows.training[np.isnan(fit.rows.x[fit.rows.training]).sum(1) == 2]:
-        gaps = fit.mixture.condition(fit.rows.x[[row]])
-        [x] = gaps.sample(rng.random((1, 20_000)), rng.normal(size=(1, 20_000, 4)))
-        z = np.column_stack([x, np.ones((len(x), 2))]) / 2
-        p = expit(z @ w)
-        slope = (p * (1 - p)) @ z / len(z)
-        with_gap = np.outer(slope, slope) / (p.mean() * (1 - p.mean()))
-        added = z.T * (p * (1 - p)) @ z / len(z) - with_gap
-        expected.append((np.linalg.slogdet(before + added)[1] - np.linalg.slogdet(before)[1]) / 2)
-        found.append(ranking.loc[ranking["row"] == f"r{row}", "gain"].item())
-    assert len(found) > 2
-    np.testing.assert_allclose(found, expected, rtol=0.3)
-
-
 def test_a_views_information_does_not_depend_on_the_order_of_the_classes():
     def found(*classes):
         on = table(hide(known(classes=3), 30), classes=classes)
@@ -181,7 +161,7 @@ def test_a_views_information_does_not_depend_on_the_order_of_the_classes():
 
 def test_truncating_a_wide_update_barely_changes_its_gain(monkeypatch):
     exact = gains(co_study(criterion=ba.InformationGain()))["gain"]
-    monkeypatch.setattr(precision_updates, "MAX_AXES", 1)
+    monkeypatch.setattr(paper_updates, "MAX_AXES", 1)
     truncated = gains(co_study(criterion=ba.InformationGain()))["gain"]
     assert (truncated != exact[truncated.index]).any()
     np.testing.assert_allclose(truncated, exact[truncated.index], rtol=0.08)

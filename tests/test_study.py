@@ -257,7 +257,7 @@ def test_nothing_to_buy_is_said_plainly(prices, budget, reason):
         ({"kinds": ["lable"]}, "label"),
         ({"budget": -1}, "budget"),
         ({"criterion": ba.RiskReduction(pd.DataFrame(np.eye(2)))}, "classes"),
-        ({"criterion": ba.InformationGain(), "kinds": ["view"]}, "CoTraining"),
+        ({"criterion": ba.InformationGain(), "classifier": ba.JointMixture()}, "with weights"),
         (
             {"classifier": ba.CoTraining(), "on": table(views={"a": VIEWS["a"]}, prices=None)},
             "two or more",

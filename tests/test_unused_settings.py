@@ -41,6 +41,7 @@ UNUSED = {
     },
     "`kernel_width`,": {"classifier": ba.CoTraining(basis="graph", kernel_width=1)},
     "`kernel_width`": {"classifier": ba.CoTraining(graph=None, kernel_width=1)},
+    "`shared`": {"classifier": ba.CoTraining(basis="linear", shared=lambda name: 2.0)},
     "`ridge_per`": {"classifier": ba.CoTraining(ridge=None, ridge_per="weight")},
     "`draws`": {"classifier": ba.JointMixture(draws=512, inference=ba.NUTS())},
     "`trust`": {"classifier": ba.Average(ba.MarginalLogistic(), trust=5)},

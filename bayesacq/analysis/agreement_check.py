@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesacq.analysis.label_checks import bayes_factor, times_as_likely
 from bayesacq.data.labels import support_of
-from bayesacq.features.agreement import CHANCE_ERRORS, MIN_ROWS, Agreement
+from bayesacq.features.agreement import CLEAR_ERRORS, MIN_ROWS, Agreement
 from bayesacq.inference.checks import Verdict
 from bayesacq.models.cotraining.model import CoTraining
 from bayesacq.models.default import may_cotrain
@@ -45,11 +45,11 @@ def _correlations(found: Agreement) -> str:
     count = found.n_classes - 1
     leading = ", ".join(f"{value:.2f}" for value in np.sort(found.held_out)[::-1][:count])
     text = (
-        f"On held-out rows the views correlate at {leading}, where chance reaches "
-        f"{CHANCE_ERRORS * found.error:.2f}."
+        f"On held-out rows the views correlate at {leading}, where chance can reach "
+        f"{CLEAR_ERRORS * found.error:.2f}."
     )
-    if not found.correlations.any():
-        return f"{text} They show no agreement."
+    if not found.is_beyond_chance:
+        return f"{text} They show no clear agreement."
     if found.may_be_of_classes:
         return f"{text} They may be independent given the class, and so teach each other."
     return (

@@ -86,9 +86,13 @@ class Agreement:
 
     @property
     def may_be_of_classes(self) -> bool:
-        """Whether the views agree beyond chance, and in no more than the classes could explain."""
+        """Whether the views seem to agree, and in no more than the classes could explain."""
         return bool(self.correlations.any()) and self.trust > MIN_TRUST
 
     @property
+    def is_beyond_chance(self) -> bool:
+        return bool(self.held_out.max() > CLEAR_ERRORS * self.error)
+
+    @property
     def is_clear(self) -> bool:
-        return self.may_be_of_classes and bool(self.held_out.max() > CLEAR_ERRORS * self.error)
+        return self.may_be_of_classes and self.is_beyond_chance

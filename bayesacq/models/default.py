@@ -16,8 +16,10 @@ from bayesacq.models.no_signal import NoSignal
 
 MAX_CLASSES = 5  # for the members that have many weights for each class
 MAX_FEATURES = 200  # for the joint mixture, and for a length scale of each feature's own
-# Co-training needs rows without a label, and views that are wide or that clearly agree.
-MIN_ROWS, MIN_ROWS_PER_LABEL, MIN_VIEW_WIDTH, MAX_VIEWS = 100, 3, 20, 4
+# Co-training needs rows without a label, and views that are wide or that clearly agree. On views
+# under four features it doubles a step's time, for about a point of error either way.
+MIN_ROWS, MIN_ROWS_PER_LABEL = 100, 3
+WIDE_VIEW, MAX_WIDE_VIEWS, NARROWEST_VIEW = 20, 4, 4
 
 
 def default_model(table: Table) -> Average:
@@ -29,8 +31,9 @@ def default_model(table: Table) -> Average:
     if has_few_classes or support_of(table.outcome) == "ordinal":
         models.append(GaussianProcess() if is_narrow else GaussianProcess(relevance=None))
     if may_cotrain(table):
-        is_wide = has_few_classes and len(table.views) <= min(MAX_VIEWS, features / MIN_VIEW_WIDTH)
-        if is_wide or _agreement(table).is_clear:
+        width = features / len(table.views)
+        is_wide = has_few_classes and width >= WIDE_VIEW and len(table.views) <= MAX_WIDE_VIEWS
+        if is_wide or (width >= NARROWEST_VIEW and _agreement(table).is_clear):
             models.append(CoTraining())
     return Average(*models, NoSignal())
 
