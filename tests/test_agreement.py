@@ -10,8 +10,8 @@ from sklearn.cross_decomposition import CCA
 
 import bayesacq as ba
 from bayesacq.analysis.agreement_check import agreement
-from bayesacq.features.agreement import Agreement
-from bayesacq.features.canonical import Directions, Pairs
+from bayesacq.features.bases.agreement import Agreement
+from bayesacq.features.bases.canonical import Directions, Pairs
 from bayesacq.inference.density import Density
 from bayesacq.models.cotraining.density import prior_precision
 from benchmarks.cotraining import judge, lacking_views
@@ -208,7 +208,7 @@ def test_the_default_takes_narrow_views_only_if_they_clearly_agree():
 def test_diagnose_shows_the_agreement_and_warns_if_it_goes_unused():
     made_up = MadeUp((30, 30), 1.5)
     [used] = agreement(study(made_up, labels=40)[1])
-    assert (used.failed, "may be independent" in used.text) == (False, True)
+    assert (used.failed, "could explain" in used.text) == (False, True)
     [unused] = agreement(study(made_up, ba.MarginalLogistic(), labels=40)[1])
     assert unused.failed
     [absent] = agreement(study(MadeUp((5, 5), 0), ba.MarginalLogistic(), labels=40)[1])
@@ -221,3 +221,23 @@ def test_an_earlier_pickle_has_no_shared_part():
     model = ba.CoTraining()
     del vars(model)["shared"]
     assert pickle.loads(pickle.dumps(model)) == ba.CoTraining(shared=None)
+
+
+def test_equal_rows_of_a_few_flags_are_no_copies():
+    rng = np.random.default_rng(0)
+    x = 1.0 * ((rng.random((1000, 4)) < 0.15) != (rng.random((1000, 1)) < 0.5))
+    found = Agreement.of(x, np.array([0, 0, 1, 1]), 2)
+    assert found.error == pytest.approx(1000**-0.5)
+    assert found.held_out[0] == pytest.approx(
+        np.corrcoef(x[:, :2].sum(1), x[:, 2:].sum(1))[0, 1], abs=0.02
+    )
+
+
+def test_the_default_takes_up_agreement_that_is_bought_later():
+    known = MadeUp((12, 12), 1.5).draw(0, 300)
+    settings = lacking_views(known, 0, labels=10)
+    later, columns = settings["df"].index[15:], known.views["b"]
+    settings["df"].loc[later, columns] = np.nan
+    run = ba.Study(ba.Table(**settings), random_seed=0)
+    run.enter({(row, name): known.truth.at[row, name] for row in later for name in columns})
+    assert run.fit.model_weights["CoTraining"] > 0.5

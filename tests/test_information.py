@@ -77,3 +77,10 @@ def test_a_deployment_gains_more_than_any_of_its_rows_and_less_than_their_sum():
     whole = ranking.query("kind == 'deployment'").iloc[0]
     is_part = (ranking["item"] == whole["item"]) & ranking["row"].isin(whole["purchase"].rows)
     assert ranking.loc[is_part, "gain"].max() < whole["gain"] < ranking.loc[is_part, "gain"].sum()
+
+
+def test_it_says_so_if_no_feature_can_score():
+    df = hide(known(), hidden=0)
+    df.loc["r50", ["a1", "a2"]] = np.nan
+    with pytest.warns(UserWarning, match="nothing to value"):
+        study(table(df), criterion=ba.InformationGain(), kinds=["view"])

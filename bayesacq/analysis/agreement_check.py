@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesacq.analysis.label_checks import bayes_factor, times_as_likely
 from bayesacq.data.labels import support_of
-from bayesacq.features.agreement import CLEAR_ERRORS, MIN_ROWS, Agreement
+from bayesacq.features.bases.agreement import CLEAR_ERRORS, MIN_ROWS, Agreement
 from bayesacq.inference.checks import Verdict
 from bayesacq.models.cotraining.model import CoTraining
 from bayesacq.models.default import may_cotrain
@@ -30,9 +30,10 @@ def agreement(study: Study) -> Iterator[Verdict]:
         return
     text, log_factor = _correlations(found), 0.0
     is_judged = rows.labelled.sum() >= FEWEST_LABELS and (own or may_cotrain(table))
-    if found.may_be_of_classes and is_judged:
+    if found.is_clear and is_judged:
         log_factor = bayes_factor(study, model, replace(model, agreement=None))
         text += f" With that agreement the labels are {times_as_likely(log_factor)} as without."
+        text += " So it may be of something other than the class." * bool(log_factor < 0)
     yield Verdict(
         "agreement",
         text,
@@ -51,7 +52,7 @@ def _correlations(found: Agreement) -> str:
     if not found.is_beyond_chance:
         return f"{text} They show no clear agreement."
     if found.may_be_of_classes:
-        return f"{text} They may be independent given the class, and so teach each other."
+        return f"{text} They share no more than the classes could explain."
     return (
         f"{text} They also share more than the classes explain, at "
         f"{np.sort(found.held_out)[::-1][count]:.2f}, so their agreement counts for little."

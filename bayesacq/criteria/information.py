@@ -29,7 +29,8 @@ class InformationGain(Criterion):
 
     It learns weights, not predictions, and is not reliably better than random at the latter.
     Labels and the features of labelled rows score under every model with weights. The features of
-    other rows score under `CoTraining` only. Of an `Average`, it reads the heaviest member if that
+    other rows score under `CoTraining` only, by what they would teach if the views were
+    independent given the class. Of an `Average`, it reads the heaviest member if that
     is a `CoTraining`, and otherwise the first.
 
     Parameters
@@ -64,7 +65,20 @@ class InformationGain(Criterion):
                 f"{classifier.name}, use PredictiveInformation()."
             )
 
-    def unused_settings(self, classifier: Model, kinds: Collection[str]) -> Iterator[str]:
+    def unused_settings(
+        self, classifier: Model, kinds: Collection[str], table: Table | None = None
+    ) -> Iterator[str]:
+        cotrains = any(isinstance(model, CoTraining) for model in classifier.members.values())
+        only_labelled = "label" not in kinds and not cotrains
+        if (
+            table is not None
+            and only_labelled
+            and not table.gaps(table.features)[table.settled].any()
+        ):
+            yield (
+                "InformationGain has nothing to value: no labelled row has a gap, and those of "
+                "other rows count only under CoTraining(). Use that, or PredictiveInformation()."
+            )
         has_papers = any(map(_papers, classifier.members.values()))
         if self.plug_in and not (has_papers and set(kinds) - {"label"}):
             yield (

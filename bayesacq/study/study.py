@@ -44,7 +44,7 @@ from bayesacq.study.unused import (
 )
 
 HISTORY = ["kind", "row", "item", "price", "spent", "gain", "mcse", "risk_before", "purchase"]
-FIT_LAYOUT = 8  # raised when a fit pickled earlier would no longer be read right
+FIT_LAYOUT = 9  # raised when a fit pickled earlier would no longer be read right
 
 
 class Study:

@@ -140,7 +140,7 @@ def _unused_by_model(parts: Parts) -> Iterator[str]:
 def _unused_by_criterion(table: Table, parts: Parts) -> Iterator[str]:
     match criterion := parts.criterion:
         case InformationGain():
-            yield from criterion.unused_settings(parts.as_classifier, parts.kinds)
+            yield from criterion.unused_settings(parts.as_classifier, parts.kinds, table)
         case PredictiveInformation():
             yield from _small_population(table, criterion.population)
         case RiskCriterion():

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import orth
 
-from bayesacq.features.agreement import Agreement
+from bayesacq.features.bases.agreement import Agreement
 from bayesacq.features.bases.basis import fill_partial_views
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.neighbours import NeighbourGraph
@@ -17,14 +17,12 @@ MIN_RATIO = 1.3  # a narrow view's plane is soon learned, so its graph must be c
 MIN_LEAD = 0.5  # in squared canonical correlation
 
 
-def takes_graphs(features: MixtureFit, views: tuple[str, ...], n_classes: int) -> bool:
-    """Where the features agree as the classes would make them, the graphs must agree better."""
-    if not features.derived(prefers_graphs, views):
-        return False
+def features_agree_better(features: MixtureFit, views: tuple[str, ...], n_classes: int) -> bool:
+    """Whether they agree as the classes would make them, and the graphs have no clear lead."""
     if not (plain := features.derived(agreement_on, None, n_classes)).may_be_of_classes:
-        return True
+        return False
     on_graphs = features.derived(agreement_on, views, n_classes)
-    return bool(on_graphs.held_out.max() > plain.held_out.max() + plain.error)
+    return bool(on_graphs.held_out.max() < plain.held_out.max() + plain.error)
 
 
 def prefers_graphs(features: MixtureFit, views: tuple[str, ...]) -> bool:

@@ -13,7 +13,7 @@ from bayesacq.arguments import Prior, read_amount
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
-from bayesacq.features.agreement import Agreement
+from bayesacq.features.bases.agreement import Agreement
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.density import Density
 from bayesacq.inference.distribution import keep_priors
@@ -38,7 +38,8 @@ from bayesacq.outcomes.class_likelihood import ClassLikelihood
 BASES = ("linear", "graph", None)
 PRIOR_DATA = ("size", "ridge_groups", "intercept_precision", *MATRICES.values())
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
-# Ten labels say little, of which half only train. At 16, tables whose views depend begin to lose.
+# Ten labels are too few to outweigh the other members, so clear agreement gets a head start.
+# Twice these odds cost accuracy on tables whose views agree on something other than the class.
 CLEAR_AGREEMENT_ODDS = 8.0
 
 
@@ -148,9 +149,8 @@ class CoTraining(DeclaredModel):
 
     def _label_free_terms(self, rows: EncodedTable) -> ViewTerms:
         """With gaps under the mixture of the features alone, as the prior has them."""
-        return rows.derived(
-            ViewTerms.of, "linear" if self.is_the_papers else self.basis, self.kernel_width
-        )
+        kind = "linear" if self.is_the_papers else self.basis
+        return rows.derived(ViewTerms.of, kind, self.kernel_width, self.shared is not None)
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self._label_free_terms(rows)

@@ -11,12 +11,14 @@ from typing import Self
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.features.agreement import Agreement
-from bayesacq.features.canonical import Directions, Pairs
+from bayesacq.features.bases.agreement import Agreement
+from bayesacq.features.bases.canonical import Directions, Pairs
 
 SKEW_ERRORS = 3  # a skewness of so many standard errors counts half
 MAX_SKEWNESS = 3.0  # that of a class with one row in twelve
-UNEVEN = 0.5  # with more, ten labels must also find the stronger view, which costs even pairs
+# The variance of a view's own factor on b, times 1 − ρ. It lets labels favour the stronger view;
+# three times as much cost accuracy on pairs of like strength.
+UNEVEN = 0.5
 LEAST_TRUST = 1e-9  # below which no labels could give this part a say
 
 
@@ -30,13 +32,18 @@ class SharedPart:
 
     @classmethod
     def of(
-        cls, agreement: Agreement, rows: EncodedTable, own: int, share: np.ndarray
+        cls, agreement: Agreement, rows: EncodedTable, n_views: int, share: np.ndarray
     ) -> Self | None:
-        """From rows of terms, whose first `own` views are the table's. None if it would be zero."""
-        chosen, is_own = np.flatnonzero(agreement.slopes), rows.view_of < own
-        if not len(chosen) or agreement.trust < LEAST_TRUST:
+        """From rows of terms, whose first `n_views` views are the table's. None if it is zero."""
+        if not agreement.slopes.any() or agreement.trust < LEAST_TRUST:
             return None
+        is_own = rows.view_of < n_views
         pairs = Pairs.of(rows.x[:, is_own], rows.view_of[is_own])
+        # A direction that these very rows hardly show had its held-out correlation by luck.
+        shown = pairs.correlations(pairs.canonical(agreement.ridge, len(agreement.slopes))[1])
+        chosen = np.flatnonzero(agreement.slopes * (shown > agreement.correlations / 2))
+        if not len(chosen):
+            return None
         directions = Directions.of(pairs, agreement.ridge, chosen)
         slopes, offsets = agreement.slopes[chosen], np.zeros(len(chosen))
         if agreement.n_classes == 2:
@@ -45,7 +52,7 @@ class SharedPart:
             skewness *= skewness**2 / (skewness**2 + (SKEW_ERRORS * error) ** 2 + 1e-12)
             half = skewness.clip(-MAX_SKEWNESS, MAX_SKEWNESS) / 2
             slopes = slopes * np.hypot(1, half)
-            midpoint = own * np.sqrt(agreement.correlations[chosen]) * half
+            midpoint = n_views * np.sqrt(agreement.correlations[chosen]) * half
             offsets = -slopes * midpoint - 2 * np.arcsinh(half)
         root = np.sqrt(agreement.trust)
         return cls(directions, root * slopes, root * offsets, is_own, share)

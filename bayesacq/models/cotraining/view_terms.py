@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.features.agreement import Agreement
+from bayesacq.features.bases.agreement import Agreement
 from bayesacq.features.bases.basis import ViewBasis, has_views
-from bayesacq.features.bases.choice import agreement_on, takes_graphs
+from bayesacq.features.bases.choice import agreement_on, features_agree_better, prefers_graphs
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
 from bayesacq.features.gaussian_mixture.components import Conditional
@@ -33,11 +33,17 @@ class ViewTerms:
     features: MixtureFit  # of the table's own features
 
     @classmethod
-    def of(cls, rows: EncodedTable, kind: str | None, kernel_width: float | None) -> Self:
+    def of(
+        cls, rows: EncodedTable, kind: str | None, kernel_width: float | None, by_agreement: bool
+    ) -> Self:
         """A graph is that of the reference table, and so is the choice of a basis."""
         rows = rows.under(rows.mixture.of_features)
         features, views = rows.mixture, tuple(rows.coords["view"])
-        if kind == "graph" or (kind is None and takes_graphs(features, views, rows.n_classes)):
+        if kind == "graph" or (
+            kind is None
+            and features.derived(prefers_graphs, views)
+            and not (by_agreement and features_agree_better(features, views, rows.n_classes))
+        ):
             return cls.on(rows, features.derived(GraphBasis, views))
         linear = LinearBasis if kind == "linear" else AlignedBasis
         return cls.on(rows, linear(features, tuple(rows.coords["feature"]), kernel_width))

@@ -10,16 +10,19 @@ from typing import Self
 
 import numpy as np
 
-from bayesacq.features.canonical import Pairs
+from bayesacq.features.bases.canonical import Pairs
 
 # From plain canonical correlations to nearly those of partial least squares.
 RIDGES = (0.01, 0.05, 0.25, 1.0, 4.0, 16.0)
 FOLDS = 5
 MIN_ROWS = 20  # with two views; fewer show no correlation that is not chance
+FEW_PAIRS = 100
+COPY_CHANCE = 0.2  # equal rows that chance would give, below which they count as one
 FURTHER = 3  # directions beyond the classes', in which dependence would show
 CHANCE_ERRORS = 2  # a correlation is shrunk to zero at so many standard errors
 MAX_CORRELATION = 0.8  # classes are then all but separable, and more would only drown other priors
-# With a further correlation of 0.25, 0.5 or 0.7, a half, a thirtieth or next to none is trusted.
+# The power in `trust`. A further correlation of 0.25 halves it, and one of 0.5 leaves a thirtieth.
+# Under 8, the prior misled on tables whose views measure one thing twice.
 DISTRUST = 12
 MIN_TRUST = 0.25
 CLEAR_ERRORS = 4  # the best of many ridges passes three errors too often
@@ -42,9 +45,8 @@ class Agreement:
         n_views = pairs.has.shape[1]
         if len(rows := np.flatnonzero(pairs.partners)) < MIN_ROWS:
             return cls(np.zeros(1), np.inf, RIDGES[0], n_classes, n_views)
-        # Equal rows share a fold, or each would vouch for its copy. Their order has no say.
-        distinct = np.unique(pairs.x[rows].round(9), axis=0, return_inverse=True)[1]
-        pairs, fold = pairs[rows], np.random.default_rng(0).permutation(len(rows))[distinct] % FOLDS
+        source = _sources(pairs := pairs[rows])
+        fold = np.random.default_rng(0).permutation(len(rows))[source] % FOLDS
         products = [
             [held.products(fitted.canonical(ridge, count)[1]) for ridge in RIDGES]
             for fitted, held in ((pairs[fold != at], pairs[fold == at]) for at in range(FOLDS))
@@ -52,8 +54,13 @@ class Agreement:
         between, within = np.sum(products, 0).swapaxes(0, 1)
         correlations = between / within.clip(1e-12)
         best = int(correlations[:, : n_classes - 1].sum(1).argmax())
-        error = (pairs.count / np.bincount(distinct)[distinct].mean()) ** -0.5
+        error = (pairs.count / np.bincount(source)[source].mean()) ** -0.5
         return cls(correlations[best], error, RIDGES[best], n_classes, n_views)
+
+    @property
+    def has_few_pairs(self) -> bool:
+        """Whether a useful agreement could still hide in chance."""
+        return self.error > FEW_PAIRS**-0.5
 
     @property
     def is_measured(self) -> bool:
@@ -96,3 +103,20 @@ class Agreement:
     @property
     def is_clear(self) -> bool:
         return self.may_be_of_classes and self.is_beyond_chance
+
+
+def _sources(pairs: Pairs) -> np.ndarray:
+    """A number for each row, which its copies share, whatever the order of the rows.
+
+    A copy in another fold would vouch for its row. Equal rows are no copies if unrelated views
+    would make them too, as a few flags do.
+    """
+
+    def patterns(x: np.ndarray) -> np.ndarray:
+        return np.unique(x.round(9), axis=0, return_inverse=True)[1]
+
+    whole, count = patterns(pairs.x), len(pairs.x)
+    by_view = (patterns(pairs.x[:, pairs.view_of == view]) for view in range(pairs.has.shape[1]))
+    expected = count * np.prod([np.bincount(own)[own] / count for own in by_view], 0)
+    place = np.argsort(np.argsort(whole, kind="stable"))
+    return np.where(expected < COPY_CHANCE, np.sort(whole).searchsorted(whole), place)

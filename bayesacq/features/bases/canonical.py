@@ -59,6 +59,10 @@ class Pairs:
         squares = (scores**2).sum(0)
         return np.array([(scores.sum(0) ** 2 - squares).sum(0), self.partners @ squares])
 
+    def correlations(self, directions: np.ndarray) -> np.ndarray:
+        between, within = self.products(directions)
+        return between / within.clip(1e-12)
+
     def canonical(self, ridge: float, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The leading solutions ρ, a of C a = ρ (B + ridge) a, with aᵀ (B + ridge) a = 1.
 
@@ -139,5 +143,5 @@ class Directions:
         products, count = scores.sum(0) ** 3 - (scores**3).sum(0), (views**3 - views)[:, None]
         mean = products.sum(0) / max(count.sum(), 1)
         error = np.sqrt(((products - count * mean) ** 2).sum(0)) / max(count.sum(), 1)
-        cubed = (self.pairs.products(self.vectors)[0] / max(2 * self.pairs.count, 1)).clip(0.01)
-        return mean / cubed**1.5, error / cubed**1.5
+        scale = self.pairs.correlations(self.vectors).clip(0.01) ** 1.5
+        return mean / scale, error / scale
