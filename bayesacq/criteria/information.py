@@ -27,11 +27,10 @@ BLOCK = 20_000  # rows times weights
 class InformationGain(Criterion):
     """Half the rise in the log determinant of the posterior precision, in nats.
 
-    It learns weights, not predictions, and is not reliably better than random at the latter.
-    Labels and the features of labelled rows score under every model with weights. The features of
-    other rows score under `CoTraining` only, by what they would teach if the views were
-    independent given the class. Of an `Average`, it reads the heaviest member if that
-    is a `CoTraining`, and otherwise the first.
+    It learns weights, not predictions. Labels and the features of labelled rows score under every
+    model with weights. The features of other rows score under `CoTraining` only, by what they
+    would teach if the views were independent given the class. Of an `Average`, it reads the
+    heaviest member if that is a `CoTraining`, and otherwise the first.
 
     Parameters
     ----------
@@ -69,12 +68,8 @@ class InformationGain(Criterion):
         self, classifier: Model, kinds: Collection[str], table: Table | None = None
     ) -> Iterator[str]:
         cotrains = any(isinstance(model, CoTraining) for model in classifier.members.values())
-        only_labelled = "label" not in kinds and not cotrains
-        if (
-            table is not None
-            and only_labelled
-            and not table.gaps(table.features)[table.settled].any()
-        ):
+        is_empty = table is not None and not table.gaps(table.features)[table.settled].any()
+        if is_empty and "label" not in kinds and not cotrains:
             yield (
                 "InformationGain has nothing to value: no labelled row has a gap, and those of "
                 "other rows count only under CoTraining(). Use that, or PredictiveInformation()."
