@@ -1,6 +1,8 @@
 from .analysis.column_effects import effects as effects
 from .analysis.comparison import compare as compare
 from .analysis.diagnostics import diagnose as diagnose
+from .analysis.estimates import estimate as estimate
+from .analysis.evaluation import evaluate as evaluate
 from .analysis.explanation import explain as explain
 from .analysis.forecasting import forecast as forecast
 from .analysis.inference_data import to_arviz as to_arviz
@@ -17,6 +19,7 @@ from .analysis.replay import make_replay as make_replay
 from .analysis.reporting import report as report
 from .analysis.simulation import simulate as simulate
 from .analysis.variants import compare_variants as compare_variants
+from .analysis.view_values import value_of_views as value_of_views
 from .beliefs.belief import Belief as Belief
 from .criteria.baselines import Random as Random
 from .criteria.baselines import Uncertainty as Uncertainty
@@ -24,6 +27,7 @@ from .criteria.by_reweighting import ByReweighting as ByReweighting
 from .criteria.criterion import Criterion as Criterion
 from .criteria.criterion import Gains as Gains
 from .criteria.information import InformationGain as InformationGain
+from .criteria.precision import Precision as Precision
 from .criteria.predictive_information import PredictiveInformation as PredictiveInformation
 from .criteria.refit import Refit as Refit
 from .criteria.risk import RiskReduction as RiskReduction
@@ -31,6 +35,8 @@ from .criteria.target_risk import TargetRisk as TargetRisk
 from .data.annotators import Annotator as Annotator
 from .data.purchases import Purchase as Purchase
 from .data.table import Table as Table
+from .estimation.coefficient import Coefficient as Coefficient
+from .estimation.mean import Mean as Mean
 from .estimator import BayesianClassifier as BayesianClassifier
 from .estimator import BayesianRegressor as BayesianRegressor
 from .features.gaussian_mixture.mixture import Mixture as Mixture

@@ -11,10 +11,12 @@ from bayesacq.analysis.budget_curve import BudgetCurve, by_budget
 from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
 from bayesacq.analysis.forecast_result import Forecast, Origin
+from bayesacq.analysis.margin_forecast import MarginForecast, forecast_margin
 from bayesacq.analysis.on_offer import for_sale, ranking_of
 from bayesacq.arguments import read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
+from bayesacq.criteria.precision import Precision
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.inference.effort import MAX_REPEATS, check_effort
 from bayesacq.inference.laplace import BRIEF
@@ -40,17 +42,21 @@ def forecast(
     executor: Any = None,
     *,
     progressbar: bool = True,
-) -> Forecast:
+) -> Forecast | MarginForecast:
     """Play the study's own rule in futures that its posterior finds plausible. Nothing changes.
 
     It is as right as the model: see `diagnose`. The futures differ in how strong the signal is, as
     far as the labels leave that open. In each, the study buys in growing batches under
     `Laplace(256)`, learns which of its models is right, and stops as it would.
 
+    Under `Precision` no futures are needed. The result then says how many `purchases` the study
+    will make, their `price` and the `margin` that they leave, with a `curve` of those.
+
     Parameters
     ----------
     study : Study
-        Its criterion must state gains in money. Pending purchases count as not yet made.
+        Its criterion must state gains in money, or be `Precision`. Pending purchases count as
+        not yet made.
     budget : float, optional
         What may be spent from now on. By default, what the study's budget has left.
     futures : int
@@ -66,6 +72,8 @@ def forecast(
     ['all labels', 'blood', 'imaging', 'everything']
     """
     check_effort("futures", futures, 2, MAX_REPEATS)
+    if isinstance(study.criterion, Precision):
+        return forecast_margin(study, study.criterion, budget)
     criterion = study.criterion.by_reweighting() or study.criterion
     if criterion.unit != "money":
         raise ValueError(

@@ -21,6 +21,8 @@ COMMANDS = (
     "tell",
     "advise",
     "forecast",
+    "estimate",
+    "evaluate",
     "report",
 )
 

@@ -15,11 +15,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from bayesacq.analysis.forecast_result import Forecast
     from bayesacq.data.numerals import estimate
 
     forecast = ba.forecast(open_study(arguments), arguments.budget, arguments.futures or FUTURES)
     if arguments.csv:
         forecast.curve.to_csv(sys.stdout, lineterminator="\n")
         return
-    say(f"{forecast!r}\n\nThe most that could be saved, by buying:")
-    print(forecast.ceilings.combine(forecast.ceilings_mcse, estimate).to_string())
+    say(repr(forecast))
+    if isinstance(forecast, Forecast):
+        say("\nThe most that could be saved, by buying:")
+        print(forecast.ceilings.combine(forecast.ceilings_mcse, estimate).to_string())

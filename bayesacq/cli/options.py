@@ -37,6 +37,12 @@ def add_forecast_options(parser: ArgumentParser) -> None:
     parser.add_argument("--futures", type=count, metavar="N", help=f"default: {FUTURES}")
 
 
+def add_result_options(parser: ArgumentParser) -> None:
+    add_study_source(parser, positional=True)
+    parser.add_argument("--level", type=float, metavar="X", help="of the interval, such as 0.95")
+    parser.add_argument("--csv", action="store_true", help="print the figures alone, as CSV")
+
+
 def open_study(arguments: Namespace) -> "ba.Study":
     if arguments.source and not (arguments.journal or arguments.table):
         setattr(arguments, "table" if arguments.settings else "journal", arguments.source)
@@ -66,7 +72,7 @@ def new_study(arguments: Namespace, path: str | None = None) -> "ba.Study":
     from bayesacq.io.settings import Settings
 
     settings = Settings.read(arguments.settings)
-    given = {key: settings.values[key] for key in ("kinds", "budget") if key in settings.values}
+    given = {key: v for key, v in settings.values.items() if key in ("kinds", "budget", "audit")}
     table = settings.table(arguments.table)
     criterion = settings.criterion(table)
     return ba.Study(table, criterion=criterion, path=path, random_seed=arguments.seed or 0, **given)

@@ -85,6 +85,17 @@ def print_table(frame: Any, index: bool = True) -> None:
             )
 
 
+def print_result(frame: Any, as_csv: bool) -> None:
+    """Figures with intervals, whose notes have gone out as warnings."""
+    from bayesacq.data.numerals import numeral
+    from bayesacq.io.sheets import as_text
+
+    if as_csv:
+        frame.reset_index().map(as_text).to_csv(sys.stdout, index=False, lineterminator="\n")
+    else:
+        print_table(frame.map(lambda value: numeral(value, 4), na_action="ignore").fillna("-"))
+
+
 def _width() -> int:
     """Of the terminal, or COLUMNS. A file or a pipe has no limit."""
     return shutil.get_terminal_size((sys.maxsize, 0)).columns

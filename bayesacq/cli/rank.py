@@ -21,6 +21,10 @@ def run(arguments: Namespace) -> None:
     from bayesacq.io.sheets import as_text
 
     study = new_study(arguments)
+    if isinstance(study.criterion, ba.Precision):
+        raise ValueError(
+            "Rows for an [estimate] are drawn at random, and not ranked. Use `bayesacq ask`."
+        )
     if arguments.csv:
         ranking = study.rank().drop(columns="purchase").iloc[: arguments.top]
         ranking.map(as_text).to_csv(sys.stdout, index=False, lineterminator="\n")

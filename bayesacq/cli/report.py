@@ -43,7 +43,8 @@ def run(arguments: Namespace) -> None:
     if arguments.futures and not can_buy:
         cause = "nothing is for sale" if money else "there is no money to spend (see --budget)"
         warnings.warn(f"--futures has no effect: {cause}, so nothing is forecast.", stacklevel=1)
-    forecast = ba.forecast(study, money, arguments.futures or FUTURES) if can_buy else None
+    can_save = can_buy and study.criterion.unit == "money"
+    forecast = ba.forecast(study, money, arguments.futures or FUTURES) if can_save else None
     write_report(study, state, path, forecast, words, TOP)
     say(f"Wrote {path}.")
 

@@ -46,6 +46,11 @@ class Candidates:
     def of_kind(self, *kinds: str) -> np.ndarray:
         return np.array([offer.kind in kinds for offer in self.offers], dtype=bool)[self.offer]
 
+    def labels_by(self, source: Any) -> np.ndarray:
+        """Which are answers from this annotator, or for the label column true labels."""
+        is_own = [offer.kind == "label" and offer.item == source for offer in self.offers]
+        return np.array(is_own, dtype=bool)[self.offer]
+
     def by_offer(self) -> Iterator[tuple[Offer, np.ndarray]]:
         for at in np.unique(self.offer):
             yield self.offers[at], np.flatnonzero(self.offer == at)

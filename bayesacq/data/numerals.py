@@ -18,6 +18,14 @@ def estimate(value: float, error: float = 0.0) -> str:
     return numeral(value, min(max(known, 1), 3))
 
 
+def with_interval(value: float, low: float, high: float) -> tuple[str, ...]:
+    """The three, to the place that gives the interval's width two digits."""
+    if not 0 < high - low < float("inf"):
+        return tuple(numeral(own, 4) for own in (value, low, high))
+    places = 1 - _place(high - low)
+    return tuple(f"{round(own, places) + 0.0:,.{max(places, 0)}f}" for own in (value, low, high))
+
+
 def told_apart(low: float, high: float) -> tuple[str, str]:
     """Two different numbers, to four digits, or to as many as show two of their difference."""
     digits = _place(max(abs(low), abs(high))) - _place(high - low) + 2

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayesacq.arguments import require
+from bayesacq.criteria.precision import Precision
 from bayesacq.criteria.risk import RiskReduction
 from bayesacq.data.columns import as_number, fold, is_gap, read_numbers, refuse_error
 from bayesacq.data.new_rows import stray_columns
@@ -17,6 +18,7 @@ from bayesacq.data.notation import Notation, read_notations
 from bayesacq.data.plausibility import warn
 from bayesacq.data.structure import check_width
 from bayesacq.data.table import Table
+from bayesacq.io.estimate_settings import read_precision
 from bayesacq.io.keys import read_keys, where
 from bayesacq.io.loss_settings import read_annotator, read_loss_setting
 from bayesacq.io.marks import settle_marks
@@ -86,7 +88,11 @@ class Settings:
     def read(cls, path: str | os.PathLike[str]) -> "Settings":
         return cls(read_keys(path))
 
-    def criterion(self, table: Table) -> RiskReduction:
+    def criterion(self, table: Table) -> RiskReduction | Precision:
+        if "estimate" in self.values:
+            for key in sorted(self.values.keys() & {"loss", "population", "row_weights"}):
+                warn(f"The setting `{key}` is for predictions, and has no effect on an [estimate].")
+            return read_precision(self.values["estimate"])
         if "loss" not in self.values:
             hint = where(self.values, "loss")
             raise ValueError(f"The settings lack `loss`: what one wrong prediction is worth.{hint}")

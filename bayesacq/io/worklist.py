@@ -17,6 +17,7 @@ import pandas as pd
 from bayesacq.arguments import require
 from bayesacq.data.columns import Column, as_number, find_level, fold
 from bayesacq.data.decimals import MARKS
+from bayesacq.data.numerals import numeral
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell, Table, by_column
 from bayesacq.io.marks import settle_marks
@@ -26,6 +27,7 @@ from bayesacq.study import answers, codec
 from bayesacq.study.study import Study
 
 HEADER = ["row", "item", "column", "value", "expects", "key"]
+CHANCE = "chance"  # a last column, where purchases were drawn. It is never read back
 DECLINE_WORDS = ("decline", "declined")
 
 
@@ -43,12 +45,16 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
     """
     path, table = Path(path), study.table
     check_writable(study, path)
-    cells = [(p.item, cell) for p in study.pending for cell in study.state.open_cells(p)]
+    state = study.state
+    asked = [(pick, cell) for pick in state.pending for cell in state.open_cells(pick.purchase)]
+    cells = [(pick.purchase.item, cell) for pick, cell in asked]
     lines = [
         (*map(_printable, (row, item, name)), None, _expects(table, name), _key((row, name)))
         for item, (row, name) in cells
     ]
     sheet = pd.DataFrame(lines, columns=HEADER, dtype=object)
+    if any(pick.chance > 0 for pick, _ in asked):
+        sheet[CHANCE] = [numeral(pick.chance, 4) if pick.chance > 0 else "" for pick, _ in asked]
     if path.suffix.lower() == ".csv":
         save(path, sheet.map(as_text).to_csv(index=False).encode("utf-8-sig"))
     else:
@@ -61,7 +67,7 @@ def _workbook(sheet: pd.DataFrame, expects_text: list[bool]) -> bytes:
     with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
         sheet.to_excel(writer, sheet_name="worklist", index=False, freeze_panes=(1, 0))
         page = writer.sheets["worklist"]
-        for name, cells in zip(HEADER, page.columns):
+        for name, cells in zip(sheet.columns, page.columns):
             width = max(len(str(cell.value)) for cell in cells)
             page.column_dimensions[cells[0].column_letter].width = min(max(width, 12), 60) + 2
             for cell, is_text in zip(cells[1:], expects_text):
@@ -137,7 +143,7 @@ def _may_hold_news(study: Study, sheet: pd.DataFrame, decimal: str | None) -> bo
 
 
 def _additions(sheet: pd.DataFrame, path: Path) -> list[str]:
-    added = [f"the column {name!r}" for name in sheet if name not in HEADER]
+    added = [f"the column {name!r}" for name in sheet if name not in (*HEADER, CHANCE)]
     added += [f"line {line}" for line in sheet.index[sheet["key"].isna()][:3]]
     if sheet.attrs["header"] > 1:
         added.append("lines above the header")
@@ -160,7 +166,7 @@ def _awaited(study: Study) -> set[Cell]:
 
 
 def _read_lines(path: str | os.PathLike[str], encoding: str) -> pd.DataFrame:
-    sheet = read_sheet(path, ["key", *HEADER], Format(encoding=encoding))
+    sheet = read_sheet(path, ["key", *HEADER, CHANCE], Format(encoding=encoding))
     for name in ("key", "row", "column", "value"):
         require(name, sheet.columns, "The worklist's column", "there")
     return sheet

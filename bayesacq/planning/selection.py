@@ -35,6 +35,7 @@ class Pick:
     gain: float = np.nan
     mcse: float = np.nan
     risk: float = np.nan
+    chance: float = np.nan  # of its being drawn, if it was
 
 
 @dataclass(eq=False)

@@ -27,6 +27,8 @@ def purchased_cells(
 ) -> dict[Cell, Any]:
     """The gaps of the purchase that `values` fill; none if all were told before."""
     told, own = _as_cells(table, purchase, values), set(cells_of(purchase))
+    if pending and told.keys() == own and (classes := _plain_classes(table, told)):
+        return classes
     cells = unseen_cells(table, told)
     for row, column in cells:
         if (row, column) not in own:
@@ -41,6 +43,17 @@ def purchased_cells(
         )
     _question(table, cells)
     return cells
+
+
+def _plain_classes(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any] | None:
+    """Labels that are spelt as the table's classes need no reading, which is most of a `tell`."""
+    classes = {(type(own), own) for own in table.classes}
+    told = {cell: plain(value) for cell, value in cells.items()}
+    is_plain = all(
+        name == table.label and isinstance(value, int | str) and (type(value), value) in classes
+        for (_, name), value in told.items()
+    )
+    return told if is_plain and table.label not in table.notations else None
 
 
 def _read(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:

@@ -1,6 +1,7 @@
 """What telling a purchase adds to the spend: within the budget, and never twice for a gap."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -42,6 +43,19 @@ def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | 
             "`set_budget`, or pass `paid=` to record it all the same."
         )
     return price
+
+
+def requoted(state: State, events: list[dict[str, Any]]) -> list[Event]:
+    """With each fee in the quote of the first of their picks that needs it."""
+    picks = [*state.pending, *(pick for event in events for pick in event.get("picks", ()))]
+    prices = iter(state.prices([pick.purchase for pick in picks])[len(state.pending) :])
+
+    def quoted(pick: Pick) -> Pick:
+        purchase, price = pick.purchase, next(prices)
+        fee = purchase.fee + (price - purchase.price)
+        return replace(pick, purchase=replace(purchase, price=price, fee=fee))
+
+    return [e | {"picks": [*map(quoted, e["picks"])]} if "picks" in e else e for e in events]
 
 
 def overpriced_deployments(state: State, closing: Iterable[Any]) -> list[Purchase]:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 FORMAT = "bayesacq journal"
-VERSION = 2
+VERSION = 3
 
 
 class _End(NamedTuple):

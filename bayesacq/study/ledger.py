@@ -14,6 +14,8 @@ import pandas as pd
 
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell
+from bayesacq.estimation.design import Wave
+from bayesacq.estimation.predictions import Prediction
 from bayesacq.planning.selection import Pick
 from bayesacq.study.draft_table import DraftTable
 from bayesacq.study.state import ROUNDING_ALLOWANCE, Arrival, State, Step
@@ -76,6 +78,8 @@ class _Ledger:
         self.withdrawn = list(state.withdrawn)
         self.mixed_with_news = set(state.mixed_with_news)
         self.arrivals, self.taught = list(state.arrivals), state.taught
+        self.waves, self.audited = list(state.waves), dict(state.audited)
+        self.label, self.first_targets = state.table.label, state.first_targets
 
     def state(self) -> State:
         return State(
@@ -93,6 +97,9 @@ class _Ledger:
             closed=frozenset(self.closed),
             arrivals=tuple(self.arrivals),
             taught=self.taught,
+            waves=tuple(self.waves),
+            audited=tuple(self.audited.items()),
+            first_targets=self.first_targets,
         )
 
     def apply(self, event: Event) -> None:
@@ -109,13 +116,47 @@ class _Ledger:
     def _on_ask(self, picks: list[Pick]) -> None:
         self.pending.extend(picks)
 
+    def _on_wave(
+        self,
+        picks: list[Pick],
+        chances: pd.Series,
+        weight: float,
+        columns: list[Hashable],
+        left_out: list[Hashable],
+        predictions: dict[Hashable, pd.DataFrame] | None,
+    ) -> None:
+        """Every row that lacked one of the `columns` had a chance, but for those `left_out`."""
+        self.pending.extend(picks)
+        table = self.table.whole()
+        had_chance = table.gaps(columns).any(1)
+        had_chance[table.locate(left_out)] = False
+        in_force = (
+            self.waves[-1].predictions
+            if predictions is None
+            else {c: Prediction.read(own, table.columns[c]) for c, own in predictions.items()}
+        )
+        bought = frozenset(columns).union(*(pick.purchase.columns for pick in picks))
+        drawn = table.locate(chances.index), chances.to_numpy(float)
+        self.waves.append(Wave(*drawn, weight, bought, self.version, had_chance, in_force))
+
+    def _on_audit(self, picks: list[Pick]) -> None:
+        self.pending.extend(picks)
+        self.audited |= {pick.purchase.rows[0]: None for pick in picks}
+
+    def _on_release(self, rows: list[Hashable]) -> None:
+        """These leave the audit, and their labels go to the model."""
+        labels = {(row, self.label): self.audited.pop(row) for row in rows}
+        if told := {cell: label for cell, label in labels.items() if label is not None}:
+            self._note_news()
+            self._fill(told)
+
     def _on_tell(self, pick: Pick, cells: dict[Cell, Any], paid: float | None) -> None:
         """`paid` is None for the rest of a purchase that was paid for with its first part."""
         if paid is not None:
             self._pay(pick, paid)
-        if cells:
+        if seen := self._unsealed(cells):
             self.version += 1
-            self._fill(cells)
+            self._fill(seen)
         self._tidy([*cells_of(pick.purchase), *cells])
         if self._quotes_exceed_budget():
             self._keep_budget()
@@ -126,13 +167,15 @@ class _Ledger:
         self._tidy(cells)
 
     def _on_record(self, cells: dict[Cell, Any]) -> None:
-        self._note_news()
-        self._fill(cells)
+        if seen := self._unsealed(cells):
+            self._note_news()
+            self._fill(seen)
         self._tidy(list(cells))
 
     def _on_correct(self, cells: dict[Cell, Any]) -> None:
-        self._note_news()
-        self.table.correct(cells)
+        if seen := self._unsealed(cells):
+            self._note_news()
+            self.table.correct(seen)
         self.corrected.update(cells)
         self._tidy(list(cells))
 
@@ -167,6 +210,14 @@ class _Ledger:
         self.budget = budget
         self._keep_budget()
 
+    def _unsealed(self, cells: dict[Cell, Any]) -> dict[Cell, Any]:
+        """Keeps the audit's labels apart, and gives the other cells."""
+        own = {
+            c: value for c, value in cells.items() if c[1] == self.label and c[0] in self.audited
+        }
+        self.audited |= {row: label for (row, _), label in own.items()}
+        return {cell: value for cell, value in cells.items() if cell not in own}
+
     def _fill(self, cells: dict[Cell, Any]) -> None:
         self.table.fill(cells)
         self.arrivals.append(Arrival(self.version, tuple(cells)))
@@ -191,7 +242,8 @@ class _Ledger:
         return [cell for cell in cells_of(purchase) if self._is_open(cell)]
 
     def _is_open(self, cell: Cell) -> bool:
-        return cell not in self.declined and self.table.is_gap(cell)
+        is_sealed = cell[1] == self.label and self.audited.get(cell[0]) is not None
+        return cell not in self.declined and not is_sealed and self.table.is_gap(cell)
 
     def _note_news(self) -> None:
         """The risk stated for pending purchases predates the news, so the next step is hit too."""

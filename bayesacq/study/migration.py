@@ -24,5 +24,6 @@ UNSTATED: dict[str, dict[str, Any]] = {
     },
     "Mixture": {"joint": False},
     "RiskReduction": {"plan": False},
+    "Study": {"audit": None},
     "Table": {"outcome": "classes"},
 }

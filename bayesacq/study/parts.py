@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Parts:
     inference: Inference
     kinds: tuple[str, ...]
     random_seed: int
+    audit: float | None = None
 
     @property
     def as_classifier(self) -> Model:
@@ -43,6 +45,7 @@ class Parts:
         inference: Inference,
         kinds: Sequence[str],
         random_seed: int | np.random.Generator | None,
+        audit: float | None = None,
     ) -> "Parts":
         for name, part, fits, example in (
             ("table", table, isinstance(table, Table), "Table(df, label=...)"),
@@ -65,7 +68,10 @@ class Parts:
             random_seed = int(np.random.default_rng(random_seed).integers(2**32))
         check_count("random_seed", random_seed, 0)
         as_model(classifier)
-        return cls(classifier, criterion, mixture, inference, kinds, int(random_seed))
+        if audit is not None and not (isinstance(audit, Real) and 0 <= audit < 1):
+            raise ValueError(f"`audit` must be a share below 1, such as 0.2, not {audit!r}.")
+        share = float(audit) if audit else None
+        return cls(classifier, criterion, mixture, inference, kinds, int(random_seed), share)
 
     def classifier_under(self, priors: Any, table: Table) -> Model:
         """With these priors, by the name of a model's argument or of a feature."""

@@ -26,7 +26,7 @@ def start_record(table: Table, budget: float | None, parts: Parts) -> Stored:
 def read_start(record: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `Study`. `given` replaces parts, and supplies what is not stored."""
     of_table = {name: item for name, item in record["table"].items() if name != "$"}
-    of_parts = {field.name: record[field.name] for field in fields(Parts)}
+    of_parts = {field.name: (UNSTATED["Study"] | record)[field.name] for field in fields(Parts)}
     values, missing = {}, {}
     replaceable = {*of_parts, *of_table.keys() & {"outcome"}}
     for name, stored in (of_table | of_parts).items():

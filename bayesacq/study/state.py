@@ -1,8 +1,9 @@
 """Everything that a study knows at one moment. `ledger.py` makes the next one."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from bayesacq.data.candidates import Candidates, as_candidates, list_candidates
 from bayesacq.data.fees import Fees
 from bayesacq.data.purchases import Purchase, cells_of, prices_in_turn
 from bayesacq.data.table import Cell, Table
+from bayesacq.estimation.design import Sample, Wave
+from bayesacq.estimation.equation import Quantity
 from bayesacq.planning.plan import Plan, make_plan
 from bayesacq.planning.ranking import Ranking
 from bayesacq.planning.selection import Pick
@@ -40,7 +43,7 @@ class Arrival(NamedTuple):
 class State:
     """The table, the money, and where each purchase stands."""
 
-    table: Table
+    table: Table  # as the model sees it: without the audit's labels
     reference_table: Table  # the earlier table that the encoding and warm starts come from
     budget: float | None
     version: int = 0  # of the table; with the seed it determines all randomness
@@ -54,6 +57,30 @@ class State:
     closed: frozenset[object] = frozenset()  # ids of the rows that were decided
     arrivals: tuple[Arrival, ...] = ()  # of all that the first table lacked, oldest first
     taught: int = 0  # the last version that changed a labelled row, or the reference table
+    waves: tuple[Wave, ...] = ()
+    audited: tuple[tuple[Any, Any], ...] = ()  # row ids, each with its label once that is told
+    first_targets: np.ndarray | None = None  # positions; None in older pickles
+
+    @cached_property
+    def sealed(self) -> dict[Cell, Any]:
+        """The audit's labels that were told."""
+        return {(row, self.table.label): label for row, label in self.audited if label is not None}
+
+    @cached_property
+    def whole_table(self) -> Table:
+        return self.table.with_cells(self.sealed) if self.sealed else self.table
+
+    @property
+    def unaudited(self) -> "State":
+        """Without the audit's pending purchases, or the money for them."""
+        if not self.audited:
+            return self
+        cells = {(row, self.table.label) for row, _ in self.audited}
+        pending = tuple(p for p in self.pending if cells.isdisjoint(cells_of(p.purchase)))
+        other = replace(self, pending=pending)
+        if self.budget is None:
+            return other
+        return replace(other, budget=self.budget - (other.money - self.money))
 
     @property
     def spent(self) -> float:
@@ -74,9 +101,20 @@ class State:
             return None
         return Fees.of(self.table, self.owed, {step.pick.purchase.item for step in self.steps})
 
-    def for_sale(self, kinds: Collection[str]) -> tuple[Candidates, np.ndarray]:
-        """With their prices. What is pending is among them, unless it is paid for."""
-        return list_candidates(self.table, kinds, self.declined | self.owed, self.fees, self.closed)
+    def for_sale(
+        self, kinds: Collection[str], blind: bool = False
+    ) -> tuple[Candidates, np.ndarray]:
+        """With their prices. What is pending is among them, unless it is paid for.
+
+        To a criterion, which is `blind` to the audit, so are the audit's labels.
+        """
+        closed = self.declined.union(self.owed, () if blind else self.sealed)
+        return list_candidates(self.table, kinds, closed, self.fees, self.closed)
+
+    def sample(self, quantity: Quantity) -> Sample:
+        since = self.waves[0].version if self.waves else self.version
+        changed = {c for each in self.arrivals if each.version > since for _, c in each.cells}
+        return Sample(quantity, self.table, self.waves, changed)
 
     def plan(self, ranking: Ranking, fit: Belief, random_seed: int) -> Plan:
         """For the free money, after what is pending.
@@ -101,7 +139,7 @@ class State:
     def open_cells(self, purchase: Purchase) -> list[Cell]:
         """The purchase's cells that are still gaps, and not declined."""
         at = dict(zip(purchase.rows, self.table.locate(purchase.rows)))
-        wanted = (cell for cell in cells_of(purchase) if cell not in self.declined)
+        wanted = (c for c in cells_of(purchase) if c not in self.declined and c not in self.sealed)
         return [(r, c) for r, c in wanted if np.isnan(self.table.columns[c].values[at[r]])]
 
     def paid_for(self, purchase: Purchase) -> float | None:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from typing import Any
 
@@ -15,6 +15,7 @@ import pandas as pd
 from bayesacq.arguments import check_count, check_type, read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
+from bayesacq.criteria.precision import Precision
 from bayesacq.criteria.risk import RiskReduction
 from bayesacq.data.candidates import Candidates
 from bayesacq.data.purchases import Purchase, cells_of, check_purchase, row_name
@@ -29,9 +30,11 @@ from bayesacq.planning.ranking import Ranking, rank, resolved
 from bayesacq.planning.selection import Pick, Selection, shortage, stop_reason
 from bayesacq.progress import progress
 from bayesacq.study import answers, records
-from bayesacq.study.charges import amount_due, entries, overpriced_deployments
+from bayesacq.study.audit import Audit
+from bayesacq.study.charges import amount_due, entries, overpriced_deployments, requoted
 from bayesacq.study.journal import Journal, interrupts_deferred
-from bayesacq.study.ledger import apply_events
+from bayesacq.study.ledger import Event, apply_events
+from bayesacq.study.next_wave import NextWave
 from bayesacq.study.parts import CHECKED, Parts
 from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.state import State
@@ -55,7 +58,9 @@ class Study:
     table : Table
     classifier : Model, or a function that builds a `pm.Model`, optional
         By default an `Average` that suits the table, of which `MarginalLogistic` is the first.
-    criterion : RiskReduction, Refit, PredictiveInformation, InformationGain, Uncertainty, Random
+    criterion : Criterion
+        RiskReduction, Precision, Refit, PredictiveInformation, InformationGain, Uncertainty or
+        Random.
     mixture : Mixture
     inference : Laplace, ADVI, NUTS or MAP
     kinds : sequence of {"label", "view", "cell", "row", "deployment"}
@@ -64,6 +69,9 @@ class Study:
     path : path, optional
         A new journal, which records every change before the call returns.
     random_seed : int or Generator, optional
+    audit : float, optional
+        This share of the labels is drawn at random among the targets, and kept from the model, so
+        that `evaluate` can judge it. `variant(audit=None)` learns from them too.
 
     Warns
     -----
@@ -96,11 +104,13 @@ class Study:
         budget: float | None = None,
         path: str | os.PathLike[str] | None = None,
         random_seed: int | np.random.Generator | None = None,
+        audit: float | None = None,
     ) -> None:
         self._parts = Parts.read(
-            table, classifier, criterion, mixture, inference, kinds, random_seed
+            table, classifier, criterion, mixture, inference, kinds, random_seed, audit
         )
-        self._state = State(table, table, _read_budget(budget))
+        targets = np.flatnonzero(table.is_target)
+        self._state = State(table, table, _read_budget(budget), first_targets=targets)
         self._fitter: Fitter | None = None
         self._fit: Belief | None = None
         self._fit_layout = FIT_LAYOUT
@@ -168,13 +178,16 @@ class Study:
             other = Study(self.table, budget=budget, **parts)
         owed = tuple(p for p in self._state.pending if self._state.owed & set(cells_of(p.purchase)))
         other._state = replace(self._state, budget=other.budget, pending=owed)
+        if self._state.audited and not other.parts.audit:
+            release = {"event": "release", "rows": [row for row, _ in self._state.audited]}
+            other._state = apply_events(other._state, [release])
         other._unchecked = self._unchecked
         announce(other._unused_settings(), known=self._unused_settings())
         return other
 
     @property
     def parts(self) -> Parts:
-        """The `classifier`, `criterion`, `mixture`, `inference`, `kinds` and `random_seed`."""
+        """The `classifier`, `criterion`, `mixture`, `inference`, `kinds`, seed and `audit`."""
         return self._parts
 
     @property
@@ -185,7 +198,7 @@ class Study:
     @property
     def table(self) -> Table:
         """The table with everything told so far."""
-        return self._state.table
+        return self._state.whole_table
 
     @property
     def criterion(self) -> Criterion:
@@ -211,7 +224,10 @@ class Study:
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row per purchase: the `price` paid, the `gain` promised, and the risk before it."""
+        """A row per purchase: the `price` paid, the `gain` promised, and the risk before it.
+
+        A study that draws waves or an audit also has the `chance` of each purchase that it drew.
+        """
         rows, spent = [], 0.0
         for step in self._state.steps:
             purchase, spent = step.pick.purchase, spent + step.paid
@@ -219,7 +235,11 @@ class Study:
             rows.append(
                 (*what, step.paid, spent, step.pick.gain, step.pick.mcse, step.pick.risk, purchase)
             )
-        return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), HISTORY)
+        history = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), HISTORY)
+        chances = np.array([step.pick.chance for step in self._state.steps])
+        if self._parts.audit or isinstance(self.criterion, Precision) or (chances > 0).any():
+            history.insert(len(HISTORY) - 1, "chance", chances)
+        return history
 
     @property
     def promises(self) -> pd.DataFrame:
@@ -228,7 +248,9 @@ class Study:
         A batch shares its fall in risk evenly. Steps are left out where other news, such as a
         correction or new rows, moved the risk too.
         """
-        return promised_and_removed(self.history, self._state.mixed_with_news, self.risk)
+        history = self.history
+        chosen = history[history["chance"].isna()] if "chance" in history else history
+        return promised_and_removed(chosen, self._state.mixed_with_news, self.risk)
 
     @property
     def fit(self) -> Belief:
@@ -270,8 +292,13 @@ class Study:
         purchase before or behind the others.
         """
         if self.criterion.plans:
-            return self._plan.to_frame(self._ranking, self.table, self._unspent.money)
-        return self._ranking.to_frame(self.table, self._ranking.order())
+            ranked = self._plan.to_frame(self._ranking, self.table, self._unspent.money)
+        else:
+            ranked = self._ranking.to_frame(self.table, self._ranking.order())
+        if sealed := self._state.sealed:
+            is_told = ranked["purchase"].map(lambda purchase: cells_of(purchase)[0] in sealed)
+            return ranked[~is_told].reset_index(drop=True)
+        return ranked
 
     def ask(self) -> Purchase | None:
         """The best affordable purchase, or None with `stop_reason` set.
@@ -281,19 +308,14 @@ class Study:
         return next(iter(self.ask_batch(1)), None)
 
     def ask_batch(self, n: int) -> list[Purchase]:
-        """Up to `n` purchases: those still pending, then new ones, each chosen given the others."""
+        """Up to `n` purchases: those still pending, then new ones, each chosen given the others.
+
+        Under `Precision`, the new ones are a wave, drawn at random.
+        """
         check_count("n", n, 1)
-        state = self._state
-        if len(state.pending) < n:
-            candidates, price = self._for_sale
-            least = price - candidates.fee if state.pending else price  # those may hold the fees
-            self._stop_reason = reason = shortage(least, state.money)
-            if reason is None and (picks := self._select(min(n - len(state.pending), len(price)))):
-                self._commit(event="ask", picks=picks)
-            elif state.pending:
-                self._stop_reason = None
-            else:
-                self._stop_reason = reason or stop_reason(self._ranking, self.fit, state.money)
+        while (count := n - len(self._state.pending)) > 0:
+            if not any(event["event"] == "release" for event in self._ask_for(count)):
+                break
         return self.pending[:n]
 
     def tell(self, purchase: Purchase, values: Any, *, paid: float | None = None) -> None:
@@ -401,6 +423,9 @@ class Study:
         risk = self.criterion.decision_risk(self.fit)
         if df is None:
             ids, mean = self.table.ids, risk.row_statistics(np.arange(len(self.table.ids)))
+            if len(audited := self.table.locate(row for row, _ in self._state.sealed)):
+                labels = self.table.columns[self.table.label].values[audited]
+                mean[audited] = risk.loss.certain(labels, self.table)
         else:
             cases = self.fit.read(df)
             mean, ids = self.fit.mean_statistics(risk.loss, cases), cases.ids
@@ -434,7 +459,10 @@ class Study:
         check_type("prices", prices, Mapping, "a mapping by name")
         table, budget = self.table.with_prices(prices or {}), _read_budget(budget)
         announce(unused_case_prices(table, self._parts.kinds, prices or {}))
-        return Policy.of(self.fit, self.criterion, table, self._parts.kinds, budget, look_ahead)
+        anew = partial(_policy_for, self._parts, budget, look_ahead)
+        return Policy.of(
+            self.fit, self.criterion, table, self._parts.kinds, budget, look_ahead, anew
+        )
 
     def __repr__(self) -> str:
         limit = "" if self.budget is None else f" of {self.budget:,.6g}"
@@ -455,6 +483,9 @@ class Study:
         latest = self.history.drop(columns="purchase").tail(5)
         steps = latest.to_html(float_format="{:,.4g}".format) if len(latest) else ""
         return f"<p><b>{escape(repr(self))}</b></p>{self.table._repr_html_()}{steps}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_next_wave"}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         """A pickle of an earlier release keeps all that was told, and is fitted again."""
@@ -482,6 +513,7 @@ class Study:
             after["_fit"] = None
         if state.taught != self._state.taught:
             after["_taught"] = None
+        after.pop("_next_wave", None)
         if event["event"] != "ask":
             for name in ("_for_sale", "_ranking", "_plan"):
                 after.pop(name, None)
@@ -497,6 +529,38 @@ class Study:
                 if journal != self._journal and journal.is_on_disk():
                     self.__dict__ = after
                 raise
+
+    def _ask_for(self, count: int) -> list[Event]:
+        """Records up to so many new purchases, or else why there are none."""
+        state, (candidates, price) = self._state, self._for_sale
+        least = price - candidates.fee if state.pending else price  # those may hold the fees
+        self._stop_reason = shortage(least, state.money)
+        if self._stop_reason is None and (events := self._order(min(count, len(price)))):
+            self._commit(**events[0] if len(events) == 1 else {"event": "enter", "events": events})
+            return events
+        if state.pending:
+            self._stop_reason = None
+        elif self._stop_reason is None and self._next_wave:
+            self._stop_reason = self._next_wave.reason_to_stop(state.money)
+        elif self._stop_reason is None:
+            self._stop_reason = stop_reason(self._ranking, self.fit, state.money)
+        return []
+
+    def _order(self, count: int) -> list[Event]:
+        """What the criterion wants, less what gives way to the audit's share."""
+        state, wave, rng = self._state, self._next_wave, self._rng(f"wave {len(self._state.waves)}")
+        order: dict[str, Any] = {"event": "ask", "picks": []}
+        order |= wave.drawn(count, state.money, rng) if wave else {"picks": self._select(count)}
+        if not (self._parts.audit or state.audited):
+            return [] if not order["picks"] else requoted(state, [order]) if wave else [order]
+        audit = Audit(state, self._parts, *self._for_sale)
+        kept, drawn = audit.share_of(order["picks"], count)
+        if wave and kept < len(order["picks"]):  # a part of a wave would not have its chances
+            money = state.money - sum(pick.purchase.price for pick in drawn)
+            order = {"event": "ask", "picks": []} | wave.drawn(kept, money, rng)
+        elif not wave:
+            order["picks"] = order["picks"][:kept]
+        return requoted(state, audit.events(order, drawn))
 
     def _as_pick(self, purchase: Purchase) -> Pick:
         """With what `ask` promised, or else `rank`, if that is current: telling never fits."""
@@ -514,7 +578,15 @@ class Study:
 
     @cached_property
     def _for_sale(self) -> tuple[Candidates, np.ndarray]:
-        return self._state.for_sale(self._parts.kinds)
+        return self._state.for_sale(self._parts.kinds, blind=True)
+
+    @cached_property
+    def _next_wave(self) -> NextWave | None:
+        if not isinstance(self.criterion, Precision):
+            return None
+        self._check(CHECKED)
+        rng = self._rng("predict")
+        return NextWave(self.criterion, self._state, *self._for_sale, self._fitted, rng)
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -541,16 +613,20 @@ class Study:
         return replace(self._state, pending=())
 
     def _select(self, count: int) -> list[Pick]:
-        state = self._state
-        paid = [(s.pick.purchase, s.paid) for s in state.steps] + [
-            (p, p.price) for p in self.pending
-        ]
+        state = self._state.unaudited
+        pending = [pick.purchase for pick in state.pending]
+        paid = [(s.pick.purchase, s.paid) for s in state.steps] + [(p, p.price) for p in pending]
         lead = sum(price if p.kind == "label" else -price for p, price in paid)
         selection = Selection(self._ranking, self.fit, state.money, lead, self._rng("select"))
         seed = self._parts.random_seed
         plan = state.plan(self._ranking, self.fit, seed) if state.pending else self._plan
-        picks = selection.run(count, self.pending, plan)
+        picks = selection.run(count, pending, plan)
         return [replace(pick, risk=self.risk) for pick in picks]
+
+
+def _policy_for(parts: Parts, budget: float | None, look_ahead: bool, table: Table) -> Policy:
+    with withheld():
+        return Study(table, **vars(parts)).policy(budget, look_ahead=look_ahead)
 
 
 def _read_budget(budget: Any) -> float | None:

@@ -31,6 +31,7 @@ def unused_settings(table: Table, parts: Parts) -> list[str]:
         *_unused_by_criterion(table, parts),
         *unused_prices(table, parts.kinds),
         *_unmatched_kinds(table, parts.kinds),
+        *_unused_audit(table, parts),
     ]
 
 
@@ -118,6 +119,15 @@ def _unmatched_kinds(table: Table, kinds: Collection[str]) -> Iterator[str]:
     unasked = [name for name in table.annotators if name in priced and table.gaps([name]).all()]
     if unasked and "label" not in kinds:
         yield f'The `annotators` {_some(unasked)} are never asked, since `kinds` lacks "label".'
+
+
+def _unused_audit(table: Table, parts: Parts) -> Iterator[str]:
+    is_sold = ~np.isnan(table.row_prices(table.label)[table.is_target])
+    if parts.audit and not ("label" in parts.kinds and is_sold.any()):
+        yield (
+            "`audit` has no effect: it buys labels of targets, and none is for sale. That takes a "
+            f'price for their {table.label!r}, and "label" in `kinds`.'
+        )
 
 
 def _unused_by_model(parts: Parts) -> Iterator[str]:

@@ -40,14 +40,14 @@ def assumptions(study: Study, state: State, words: Wording) -> Iterator[Html]:
     yield element("h3", "Losses")
     yield from losses(study, words)
     yield element("h3", "Prices and budget")
-    yield from _prices(study, words)
+    yield from prices(study, words)
     same_money = "Prices, losses and savings are all in the same money."
     yield paragraph(budget_standing(state, words), same_money * (not words.money.currency))
     yield element("h3", "Data and model")
     yield from _model(study, words)
 
 
-def _prices(study: Study, words: Wording) -> Iterator[Html]:
+def prices(study: Study, words: Wording) -> Iterator[Html]:
     on, kinds = study.table, study.parts.kinds
     priced = [item for item in on.prices if not np.isnan(on.row_prices(item)).all()]
     if not priced:

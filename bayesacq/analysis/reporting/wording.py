@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_type, require
+from bayesacq.criteria.precision import Precision
 from bayesacq.data.numerals import Money, numeral
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
@@ -32,7 +33,8 @@ class Wording:
     def checked(
         cls, study: Study, title: str | None, currency: str | None, names: Mapping[Any, str] | None
     ) -> Self:
-        if study.criterion.unit != "money":
+        is_advice = study.criterion.unit == "money"
+        if not (is_advice or isinstance(study.criterion, Precision) or study.state.audited):
             raise ValueError(
                 "A report is in money. Use `study.variant(criterion=ba.RiskReduction(loss))`."
             )
@@ -49,7 +51,8 @@ class Wording:
         # A name for the class 1 is not meant for the category 1 of some column.
         of_categories = {old: new for old, new in given.items() if old not in own}
         words = cls(study.table, "", Money((currency or "").strip()), given, of_categories)
-        return replace(words, title=title or f"What to buy to learn about {words.label}")
+        usual = f"What to buy to learn about {words.label}" if is_advice else "What the study found"
+        return replace(words, title=title or usual)
 
     @property
     def label(self) -> str:

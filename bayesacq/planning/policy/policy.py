@@ -1,6 +1,6 @@
 """A frozen rule for new cases."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from bayesacq.arguments import check_count
 from bayesacq.beliefs.belief import Belief, Cases
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskReduction
+from bayesacq.data.folds import held_out
 from bayesacq.data.new_rows import NewRows, known_labels
 from bayesacq.data.table import Table
 from bayesacq.losses.entropy import Entropy
@@ -21,7 +22,7 @@ from bayesacq.planning.policy.novelty import Novelty
 from bayesacq.planning.policy.outlook import Outlook
 from bayesacq.planning.policy.pathway import Pathway
 from bayesacq.planning.policy.pointers import Pointers
-from bayesacq.planning.policy.price_list import PriceList
+from bayesacq.planning.policy.price_list import PriceList, named_columns
 from bayesacq.planning.policy.search import STOP, Search
 from bayesacq.planning.policy.simplifying import Simplifier, imagined_results
 from bayesacq.planning.policy.states import States
@@ -69,7 +70,8 @@ class Policy:
     _prices: PriceList
     _search: Search
     _novelty: Novelty
-    _criterion: Criterion = RiskReduction()  # the default serves older pickles
+    _criterion: Criterion = RiskReduction()  # the defaults serve older pickles
+    _anew: Callable[[Table], "Policy"] | None = None  # the same study's policy, for another table
 
     @classmethod
     def of(
@@ -80,6 +82,7 @@ class Policy:
         kinds: Collection[str],
         budget: float | None,
         look_ahead: bool,
+        anew: Callable[[Table], "Policy"] | None = None,
     ) -> Self:
         """`priced` is the fit's table, with the prices for cases."""
         if criterion.unit is None:
@@ -96,7 +99,7 @@ class Policy:
             outlook = Outlook.of(searched, loss if in_money or loss.numeric else Entropy())
         threshold = None if in_money else criterion.threshold
         search = Search(outlook, threshold, Pointers(outlook, prices.gaps), look_ahead)
-        return cls(budget, fit, loss, prices, search, Novelty.of(fit), criterion)
+        return cls(budget, fit, loss, prices, search, Novelty.of(fit), criterion, anew)
 
     @property
     def items(self) -> tuple[Any, ...]:
@@ -146,6 +149,7 @@ class Policy:
         *,
         unavailable: Any = None,
         weights: Any = None,
+        cv: int | None = None,
         progressbar: bool = True,
     ) -> pd.DataFrame:
         """Follow the policy for cases whose results are known, until it stops.
@@ -159,6 +163,9 @@ class Policy:
             not for sale.
         unavailable, weights : optional
             As for `advise`.
+        cv : int, optional
+            For cases that are rows of the history, by their ids. They are split into so many
+            folds, and each follows a policy that was learned without its labels.
         progressbar : bool
 
         Returns
@@ -169,6 +176,13 @@ class Policy:
             the chance of the last class, or the mean.
         """
         new, fit = self._read(truth), self._fit
+        if cv is not None:
+            options = {"unavailable": unavailable, "progressbar": progressbar}
+            factors = pd.Series(case_weights(self._criterion, new, weights), new.frame.index)
+            return pd.concat(
+                policy.replay(new.frame.loc[ids], known, weights=factors[ids], **options)
+                for ids, policy in self._folds(new.frame.index, cv)
+            ).loc[new.frame.index]
         df, read = new.frame, self._weigh(new, weights)
         given, labels = read.known & self._known_columns(known), known_labels(fit.table, df)
         start = self._states(read, given, 0, unavailable, lacking=~read.known)
@@ -243,6 +257,20 @@ class Policy:
     def __setstate__(self, stored: bytes) -> None:
         vars(self).update(cloudpickle.loads(stored))
 
+    def _folds(self, ids: pd.Index, count: int) -> Iterator[tuple[pd.Index, "Policy"]]:
+        if self._anew is None:
+            raise ValueError("This policy is too old for `cv`. Make it again from its study.")
+        seen = ids[ids.isin(self._prices.table.ids)]
+        if ids.has_duplicates or seen.empty:
+            raise ValueError(
+                "`cv` is for rows of the policy's own history, each once and under its id. Other "
+                "cases are new to the model already, so leave it out."
+            )
+        for fold, table in held_out(self._prices.table, seen, count):
+            yield fold, self._anew(table)
+        if len(seen) < len(ids):
+            yield ids[~ids.isin(seen)], self
+
     def _read(self, cases: CaseInput) -> NewRows:
         return NewRows.read(self._fit.table, cases, self._fit.groups, partial=True)
 
@@ -267,7 +295,7 @@ class Policy:
     def _known_columns(self, known: Collection[Any] | None) -> np.ndarray:
         if known is None:
             return self._prices.given_columns
-        return self._prices.columns_of("known", known)
+        return named_columns(self._prices.table, "known", known)
 
     def _states(
         self,

@@ -27,10 +27,9 @@ class PriceList:
 
     @classmethod
     def of(cls, table: Table, kinds: Collection[str], column_of: np.ndarray) -> "PriceList":
-        cells = {column: (column,) for column in table.features} if "cell" in kinds else {}
-        views = {**table.views, **table.panels} if "view" in kinds or not cells else {}
-        prices = {name: _one_price(table, name) for name in (*views, *cells, *table.fees)}
-        groups = {name: cs for name, cs in (cells | views).items() if not pd.isna(prices[name])}
+        items = case_items(table, kinds)
+        prices = {name: _one_price(table, name) for name in (*items, *table.fees)}
+        groups = {name: columns for name, columns in items.items() if not pd.isna(prices[name])}
         if not groups:
             raise ValueError(
                 "No view has a price, so a policy has nothing to advise. Give prices in the "
@@ -43,16 +42,6 @@ class PriceList:
     def given_columns(self) -> np.ndarray:
         """Which columns no item holds, so that a case brings them along or goes without."""
         return ~self.gaps.any(0)
-
-    def columns_of(self, argument: str, names: Any) -> np.ndarray:
-        """A mask of the columns in these views, panels or columns."""
-        table = self.table
-        check_type(argument, names, Iterable, "a list of views")
-        groups = {**{column: (column,) for column in table.features}, **table.views, **table.panels}
-        names = [names] if isinstance(names, str) else list(names)
-        for name in names:
-            require(name, groups, f"In `{argument}`,", "a view, a panel or a feature")
-        return column_masks(table.features, (groups[name] for name in names)).any(0)
 
     def states(
         self,
@@ -72,7 +61,7 @@ class PriceList:
             # Without a panel, its tests can still be had alone.
             panels = [name for name in names if name in self.table.panels]
             prices[np.ix_(rows, [item in panels for item in self.items])] = np.inf
-            tests = self.columns_of("unavailable", (name for name in names if name not in panels))
+            tests = named_columns(self.table, "unavailable", (n for n in names if n not in panels))
             is_open[rows] &= ~tests
         due = np.nan_to_num(fees) * ~(known @ self.covers.T)
         group = self._groups(df, np.column_stack([prices, np.nan_to_num(fees), weights]))
@@ -92,6 +81,22 @@ class PriceList:
         covariates = [pd.factorize(df[c].map(repr))[0] for c in self.table.covariates if c in df]
         described = np.column_stack([amounts, *covariates])
         return np.unique(described, axis=0, return_inverse=True)[1]
+
+
+def case_items(table: Table, kinds: Collection[str]) -> dict[Any, tuple[Any, ...]]:
+    """What a case could buy if it had a price, to its columns."""
+    cells = {column: (column,) for column in table.features} if "cell" in kinds else {}
+    return cells | ({**table.views, **table.panels} if "view" in kinds or not cells else {})
+
+
+def named_columns(table: Table, argument: str, names: Any) -> np.ndarray:
+    """A mask of the columns in these views, panels or columns."""
+    check_type(argument, names, Iterable, "a list of views")
+    groups = {**{column: (column,) for column in table.features}, **table.views, **table.panels}
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        require(name, groups, f"In `{argument}`,", "a view, a panel or a feature")
+    return column_masks(table.features, (groups[name] for name in names)).any(0)
 
 
 def _one_price(table: Table, name: Any) -> float | str:

@@ -1,0 +1,132 @@
+"""How good the model's predictions are, by the audit's labels."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.analysis.noted import noted, warned
+from bayesacq.beliefs.belief import Belief
+from bayesacq.data.table import Table
+from bayesacq.estimation.intervals import Interval, Moments, check_level
+from bayesacq.losses.loss import Loss
+from bayesacq.losses.reading import read_loss
+from bayesacq.study.audit import first_targets
+from bayesacq.study.study import Study
+
+FEW = 10  # audit labels
+
+
+def evaluate(study: Study, level: float = 0.9) -> pd.DataFrame:
+    """Judge the present model's predictions for the rows that were targets at the start.
+
+    They are those of `predict`, from the features alone. Rows whose labels the model has count as
+    they are. The others are estimated from the labels of `Study(audit=)`, which it has not seen.
+
+    Returns
+    -------
+    DataFrame
+        The rows are the `loss` for one target, and the `accuracy` or `rmse`. The columns are the
+        `estimate`, its interval from `low` to `high`, and what the model itself has `stated`.
+
+    Warns
+    -----
+    UserWarning
+        For whatever may bias the estimates or leaves them missing, as `estimate` does.
+
+    Examples
+    --------
+    >>> audited = study.variant(criterion=ba.Random(), kinds=["label"], audit=0.5)
+    >>> _ = ba.simulate(audited, truth, batch=24, steps=24, progressbar=False)
+    >>> list(ba.evaluate(audited).index)
+    ['loss', 'accuracy']
+    """
+    return warned(evaluation(study, level))
+
+
+def evaluation(study: Study, level: float) -> pd.DataFrame:
+    check_level(level)
+    if not len(rows := first_targets(study.state)):
+        raise ValueError("The study began without targets, so there are no predictions to judge.")
+    table, fit, criterion = study.table, study.fit, study.criterion
+    labels = table.columns[table.label].values[rows]
+    is_open = study.state.table.gaps([table.label])[rows, 0]
+    judged = _Judged(fit, rows, labels, is_open)
+    loss = judged.mean(criterion.decision_loss(table), criterion.weights_of(table.ids[rows]), level)
+    estimate, low, high, stated = judged.mean(read_loss(1, table), np.ones(len(rows)), level).clip(
+        0
+    )
+    if table.classes:
+        plain = {"accuracy": 1 - np.minimum([estimate, high, low, stated], 1)}
+    else:
+        plain = {"rmse": np.sqrt([estimate, low, high, stated])}
+    columns = ["estimate", "low", "high", "stated"]
+    frame = pd.DataFrame.from_dict({"loss": loss} | plain, "index", columns=columns)
+    return noted(frame, list(_caveats(study, table, judged)), labels=int(judged.is_audited.sum()))
+
+
+class _Judged(NamedTuple):
+    fit: Belief
+    rows: np.ndarray
+    labels: np.ndarray
+    is_open: np.ndarray  # whether the model lacks the label
+
+    @property
+    def is_audited(self) -> np.ndarray:
+        return self.is_open & ~np.isnan(self.labels)
+
+    def mean(self, loss: Loss, weights: np.ndarray, level: float) -> np.ndarray:
+        """The loss of a row: its estimate, the interval's ends, and as it is stated."""
+        fit, is_told, audited = self.fit, ~np.isnan(self.labels), self.is_audited
+        statistics = fit.mean_statistics(loss, fit.cases(self.rows))
+        stated, met = weights * loss.risk(statistics), np.zeros(len(weights))
+        met[is_told] = loss.incurred(statistics[is_told], self.labels[is_told], fit.table)
+        met *= weights
+        known = np.where(self.is_open, stated, met).mean()
+        if not self.is_open.any():
+            return np.array([known, known, known, stated.mean()])
+        if audited.sum() < 2:
+            return np.array([np.nan, np.nan, np.nan, stated.mean()])
+        chance = audited.sum() / self.is_open.sum()
+        possible, odds = self._possible(loss, statistics[audited])
+        possible = weights[audited, None] * possible
+        errors = (met - stated)[audited, None] / (chance * len(met))
+        deviations = (possible - stated[audited, None])[..., None] / (chance * len(met))
+        moments = Moments.of(errors, np.full(len(errors), chance), deviations, odds)
+        # An audit is small, and may by luck show none of the large losses.
+        more = (moments.stated_second - moments.second).clip(0)
+        found: Interval = moments.interval(known + errors.sum(0), level, more)
+        found = found.within(min(possible.min(), met.min(), 0), np.inf)
+        return np.array([*found.estimate, *found.low, *found.high, stated.mean()])
+
+    def _possible(self, loss: Loss, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The losses that the audited rows might have met, and their chances: (row, node)."""
+        fit, some_draws = self.fit, slice(None, None, max(self.fit.n_draws // 64, 1))
+        values, chances = fit.predict(fit.cases(self.rows[self.is_audited]), some_draws).nodes()
+        values = np.broadcast_to(values, chances.shape[:2])
+        met = [loss.incurred(statistics, np.asarray(own, float), fit.table) for own in values.T]
+        return np.column_stack(met), chances.mean(-1)
+
+
+def _caveats(study: Study, table: Table, judged: _Judged) -> Iterator[str]:
+    count, state = int(judged.is_audited.sum()), study.state
+    if not judged.is_open.any():
+        yield "The model has every target's label, so these figures do not say how it predicts."
+        return
+    if count < 2:
+        yield (
+            f"Only `stated` can be given, since {count} audit labels have come. Labels that were "
+            "chosen for their worth are no random sample: start with Study(..., audit=0.2)."
+        )
+        return
+    if count < FEW:
+        yield f"Only {count} audit labels have come, so the intervals are rough."
+    if absent := len(state.audited) - count:
+        yield (
+            f"{absent:,} of the audit's {len(state.audited):,} labels were declined or have not "
+            "come. If those rows are harder to predict, that biases the estimates."
+        )
+    is_unsold = np.isnan(table.row_prices(table.label)[judged.rows]) & np.isnan(judged.labels)
+    if unsold := int(is_unsold.sum()):
+        yield f"{unsold:,} targets have no label for sale, and are taken to be like the others."

@@ -1,0 +1,180 @@
+"""The estimate that rests on the waves' chances alone. It fits no model of the study's."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesacq.data.columns import Column
+from bayesacq.data.table import Table
+from bayesacq.estimation.equation import Equation, Quantity, Records
+from bayesacq.estimation.intervals import Interval, Moments
+from bayesacq.estimation.predictions import Completions, Prediction, Predictions
+from bayesacq.estimation.recalibration import recalibrated, standardised
+
+
+@dataclass(frozen=True, eq=False)
+class Wave:
+    """Rows that were drawn together."""
+
+    rows: np.ndarray  # positions
+    chances: np.ndarray
+    weight: float  # in the mix of waves: its expected precision, set before it was drawn
+    columns: frozenset[Hashable]  # that it buys
+    version: int  # of the table
+    had_chance: np.ndarray  # for each row that the table then had
+    predictions: Predictions  # the same object for waves between which they were not renewed
+
+
+class _Part(NamedTuple):
+    """One wave in the mix."""
+
+    wave: Wave
+    shares: np.ndarray  # (drawn row,)
+    rows: np.ndarray  # those whose values came
+    chances: np.ndarray  # of being drawn and coming
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What the waves have shown of a quantity.
+
+    A wave's pseudo-table has the known rows, the predictions for the others, and each drawn row's
+    error over its chance. The quantity is solved on the mix of those tables.
+    """
+
+    quantity: Quantity
+    table: Table
+    all_waves: Sequence[Wave]
+    changed: Collection[Hashable]  # columns that got values, and so may tell which rows were drawn
+
+    @cached_property
+    def equation(self) -> Equation:
+        return self.quantity.equation(self.table)
+
+    @cached_property
+    def lacking(self) -> list[Column]:
+        return [self.table.columns[name] for name in self.quantity.lacking(self.table)]
+
+    @cached_property
+    def is_known(self) -> np.ndarray:
+        gaps = [np.isnan(column.values) for column in self.lacking]
+        return ~np.any([np.zeros(len(self.table.ids), bool), *gaps], 0)
+
+    @cached_property
+    def waves(self) -> list[Wave]:
+        """Those that bought what the quantity lacks, and of which something has come."""
+        names = {column.name for column in self.lacking}
+        return [w for w in self.all_waves if names <= w.columns and self.is_known[w.rows].any()]
+
+    @property
+    def count(self) -> int:
+        """The drawn rows whose values have come."""
+        return sum(int(self.is_known[wave.rows].sum()) for wave in self.waves)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.array([wave.weight * self.is_known[wave.rows].mean() for wave in self.waves])
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether every row with a gap was in the table when some wave was drawn."""
+        return bool(self.is_known[len(self.waves[-1].had_chance) if self.waves else 0 :].all())
+
+    @property
+    def never_had_chance(self) -> np.ndarray:
+        never = ~self.is_known
+        for wave in self.waves:
+            never[: len(wave.had_chance)] &= ~wave.had_chance
+        return never
+
+    def interval(self, level: float, population: bool = False, aided: bool = True) -> Interval:
+        """Without aid the predictions are left out, and rows count by inverse chances alone."""
+        equation, known = self.equation, np.flatnonzero(self.is_known)
+        if not self.is_covered:
+            return Interval.missing(len(equation.parts))
+        parts, actual, predicted = self._mix()
+        completions = self._completions(predicted, aided)
+        told = Records(known, {column.name: column.values[known] for column in self.lacking})
+        terms = equation.terms(Records.joined(told, *(c.records for c in completions.values())))
+        weights = np.concatenate(
+            [
+                actual[known],
+                *(
+                    (aided * predicted[key][:, None] * c.chances).ravel()
+                    for key, c in completions.items()
+                ),
+            ]
+        )
+        estimate, influence = equation.solve(terms, weights), equation.influence(terms, weights)
+        ends = np.cumsum([len(known), *(c.chances.size for c in completions.values())])
+        of_told, *of_predicted = np.split(influence, ends[:-1])
+        possible = dict(zip(completions, of_predicted))
+        moments = np.zeros((len(Moments._fields), len(estimate)))
+        for wave, shares, rows, chances in parts:
+            own = completions[id(wave.predictions)]
+            nodes, odds = own.by_row(possible[id(wave.predictions)])[rows], own.chances[rows]
+            expected = aided * np.einsum("rn,rnp->rp", odds, nodes)
+            scale = (shares / chances)[:, None]
+            errors = scale * (of_told[np.searchsorted(known, rows)] - expected)
+            moments += Moments.of(
+                errors, chances, scale[:, None] * (nodes - expected[:, None]), odds
+            )
+        between_tables = (weights @ influence**2).clip(0) if population else 0
+        found = Moments(*moments).interval(estimate, level, between_tables)
+        # A part with gaps, on which no drawn row bears, is the model's word alone.
+        is_unseen = (moments[3] == 0) & self._depends_on_gaps(completions, possible)
+        blanked = (np.where(is_unseen, np.nan, field) for field in found)
+        return Interval(*blanked).within(*equation.bounds)
+
+    def _mix(self) -> tuple[list[_Part], np.ndarray, dict[int, np.ndarray]]:
+        """The waves' parts, each row's weight, and that of its prediction in each set of them.
+
+        What did not come, or had no chance, is taken to err as the rest of its wave.
+        """
+        total, parts = np.zeros(len(self.is_known)), []
+        for wave, weight in zip(self.waves, self.weights):
+            total[: len(wave.had_chance)] += weight
+        actual, predicted = 1.0 * (total == 0), dict[int, np.ndarray]()
+        for wave, weight in zip(self.waves, self.weights):
+            count, came = len(wave.had_chance), self.is_known[wave.rows]
+            shares, was_open = weight / total[:count], wave.had_chance | ~self.is_known[:count]
+            rows = wave.rows[came]
+            chances = wave.chances[came] * came.mean() * wave.had_chance.sum() / was_open.sum()
+            own = predicted.setdefault(id(wave.predictions), np.zeros(count))
+            actual[:count] += shares * ~was_open
+            own += shares * was_open
+            actual[rows] += shares[rows] / chances
+            own[rows] -= shares[rows] / chances
+            parts.append(_Part(wave, shares[rows], rows, chances))
+        return parts, actual, predicted
+
+    def _completions(self, predicted: dict[int, np.ndarray], aided: bool) -> dict[int, Completions]:
+        found = {}
+        for key, stored in {id(w.predictions): w.predictions for w in self.waves}.items():
+            count, own = len(predicted[key]), {}
+            for column in self.lacking:
+                blank = Prediction((), np.empty((count, 0)), np.ones(count, bool))
+                prediction = stored.get(column.name, blank).suited_to(column)
+                own[column.name] = (
+                    recalibrated(prediction, column, self._helpers) if aided else prediction
+                )
+            found[key] = Completions.of(own, self.lacking, np.arange(count))
+        return found
+
+    @cached_property
+    def _helpers(self) -> np.ndarray:
+        table, barred = self.table, {*self.changed, *(column.name for column in self.lacking)}
+        names = sorted({*table.features, table.label} - barred, key=str)
+        return standardised((table.columns[name] for name in names), len(table.ids))
+
+    def _depends_on_gaps(
+        self, completions: dict[int, Completions], influence: dict[int, np.ndarray]
+    ) -> np.ndarray | bool:
+        if not self.waves:
+            return False
+        key = id(self.waves[-1].predictions)
+        nodes = completions[key].by_row(influence[key])
+        return (nodes[~self.is_known[: len(nodes)]] != 0).any((0, 1))

@@ -1,0 +1,117 @@
+"""One side of a formula, as columns of numbers. A journal may hold it, so it runs no code."""
+
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from numbers import Real
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.arguments import require
+from bayesacq.data.columns import Column
+from bayesacq.estimation.equation import Records, seen_values
+
+_NUMPY = {
+    name: getattr(np, name)
+    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "minimum", "maximum")
+}
+_FUNCTIONS = _NUMPY | {"min": np.minimum, "max": np.maximum}
+_LEARNED = ("center", "scale", "standardize", "bs", "poly")  # from all of a column's values
+_CALLABLE = (*_FUNCTIONS, *(f"np.{name}" for name in _NUMPY), "I", "C", "T", *_LEARNED)
+
+
+def variables_of(side: str) -> list[str]:
+    """The names that it reads. Whatever cannot be evaluated on a table is refused."""
+    from formulae import model_description
+
+    for name in _calls(side):
+        require(name, _CALLABLE, "In the formula,", "a function that it may call")
+    try:
+        described = model_description(side)
+    except Exception as error:  # the parser's errors have no common base
+        raise ValueError(f"The formula cannot be read at {side.strip()!r}: {error}") from None
+    if described.group_terms:
+        raise ValueError(
+            "A quantity's formula takes no group terms, such as (1|site). Use C(site)."
+        )
+    return sorted(described.var_names - {""})
+
+
+class Design:
+    """The matrix of one side of a formula, for any records of the table."""
+
+    def __init__(self, side: str, columns: Mapping[Hashable, Column]) -> None:
+        from formulae import design_matrices
+        from formulae.environment import Environment
+
+        self.columns = [columns[name] for name in variables_of(side)]
+        lacking = {c.name for c in self.columns if np.isnan(c.values).any()}
+        functions = Environment([_FUNCTIONS | {"np": SimpleNamespace(**_NUMPY)}])
+        rows = len(next(iter(columns.values())).values)
+        frame = _frame([_filled(column) for column in self.columns], rows)
+        try:
+            with np.errstate(all="ignore"):
+                self.common = design_matrices(side, frame, env=functions).common
+            self.labels = list(self.common.as_dataframe().columns)
+        except Exception as error:
+            raise ValueError(
+                f"The formula's {side.strip()!r} cannot be evaluated: {error}"
+            ) from None
+        self.fixed = None if lacking else np.asarray(self.common.design_matrix, float)
+        for name, term in self.common.terms.items():
+            if (gaps := term.var_names & lacking) and set(_calls(name)) & set(_LEARNED):
+                raise ValueError(
+                    f"The term {name} depends on all values of {min(gaps)!r}, which has gaps. "
+                    "Write it with fixed numbers, as in I((x - 50) / 10)."
+                )
+
+    def __call__(self, records: Records) -> np.ndarray:
+        if self.fixed is not None:
+            return self.fixed[records.rows]
+        columns = [replace(column, values=records.of(column)) for column in self.columns]
+        with np.errstate(all="ignore"):
+            evaluated = self.common.evaluate_new_data(_frame(columns, len(records.rows)))
+        return np.asarray(evaluated.design_matrix, float)
+
+    def positions(self, term: str) -> list[int]:
+        """The columns of a term, or the one with that label."""
+        every = range(len(self.labels))
+        known = {label: [at] for at, label in enumerate(self.labels)}
+        known |= {name: list(every[part]) for name, part in self.common.slices.items()}
+        spelt = {_plain(name): name for name in known}
+        require(name := spelt.get(_plain(term), term), known, "The term", "in the formula")
+        return known[name]
+
+
+def _calls(text: str) -> list[str]:
+    unquoted = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", "_", text)
+    return re.findall(r"([\w.]+)\s*\(", unquoted)
+
+
+def _plain(term: str) -> tuple[str, ...]:
+    return tuple(sorted(re.sub(r"[\s`]", "", term).split(":")))
+
+
+def _filled(column: Column) -> Column:
+    """With some of its own values in its gaps, from which only its levels are learned."""
+    gaps, seen = np.isnan(column.values), seen_values(column)
+    values = column.values.copy()
+    values[gaps] = np.resize(seen if len(seen) > 1 else np.union1d(seen, (0, 1)), gaps.sum())
+    return replace(column, values=values)
+
+
+def _frame(columns: list[Column], rows: int) -> pd.DataFrame:
+    return pd.DataFrame({c.name: _cells(c) for c in columns}, range(rows)).assign(**{"": 0})
+
+
+def _cells(column: Column) -> np.ndarray | pd.Categorical:
+    """Two classes that are numbers stay numbers. Of other categories, the first is the baseline."""
+    levels = column.levels or ()
+    if not levels:
+        return column.values
+    codes = column.values.astype(int).clip(max=len(levels) - 1)
+    if len(levels) <= 2 and not column.verbatim and all(isinstance(v, Real) for v in levels):
+        return np.array(levels, float)[codes]
+    return pd.Categorical.from_codes(codes, list(levels), ordered=True)

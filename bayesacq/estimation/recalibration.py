@@ -1,0 +1,70 @@
+"""Stored predictions, corrected by what was bought since. No value corrects its own prediction.
+
+A first wave is drawn before the model knows anything, so without this it would get no help.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesacq.data.columns import Column
+from bayesacq.estimation.predictions import Prediction, codes_of
+
+PENALTIES = np.logspace(-1, 5, 13)  # on standardised columns; the last leaves all as it is
+LEAST_ROWS = 10
+MAX_LEVELS = 50  # a column with more categories is too sparse to help
+LEAST_CHANCE = 1e-3
+
+
+def standardised(columns: Iterable[Column], rows: int) -> np.ndarray:
+    """(row, term), with a term for each category. A gap is at the mean."""
+    terms = [np.empty((rows, 0))]
+    for column in columns:
+        if column.width == 1:
+            terms.append(column.values[:, None])
+        elif column.width <= MAX_LEVELS:
+            terms.append(1.0 * (column.values[:, None] == np.arange(column.width)))
+    return _standardised(np.hstack(terms))
+
+
+def recalibrated(prediction: Prediction, column: Column, helpers: np.ndarray) -> Prediction:
+    """With a ridge regression of its errors, on itself and on the `helpers` (row, term)."""
+    count, stated = len(prediction.gaps), prediction.parameters
+    rows = np.flatnonzero(prediction.gaps & ~np.isnan(column.values[:count]))
+    if len(rows) < LEAST_ROWS:
+        return prediction
+    told = column.values[rows, None]
+    if prediction.levels is None:
+        stated = stated[:, :1]
+    else:
+        told = 1.0 * (told == codes_of(column, prediction.levels))
+    x = np.hstack([np.ones((count, 1)), _standardised(stated[:, -MAX_LEVELS:]), helpers[:count]])
+    mended = stated + _ridge(x, rows, told - stated[rows])
+    if prediction.levels is not None:
+        mended = mended.clip(LEAST_CHANCE * stated + 1e-9)
+        return replace(prediction, parameters=mended / mended.sum(1, keepdims=True))
+    # A far row must not be sent further than anything that was seen or predicted.
+    mended = mended.clip(np.minimum(stated, told.min()), np.maximum(stated, told.max()))
+    spread = np.minimum(prediction.parameters[:, 1:], told.std())
+    return replace(prediction, parameters=np.hstack([mended, spread]))
+
+
+def _ridge(x: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Fitted values for all of `x`; for the `rows` that have a `y`, with that one left out."""
+    u, singular, vt = np.linalg.svd(x[rows], full_matrices=False)
+    projected = u.T @ y
+
+    def errors_left_out(penalty: float) -> np.ndarray:
+        kept = singular**2 / (singular**2 + penalty)
+        return (y - (u * kept) @ projected) / (1 - u**2 @ kept)[:, None]
+
+    penalty = min(PENALTIES, key=lambda penalty: (errors_left_out(penalty) ** 2).sum())
+    fitted = x @ ((vt.T * (singular / (singular**2 + penalty))) @ projected)
+    fitted[rows] = y - errors_left_out(penalty)
+    return fitted
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    x = x[:, np.fmax.reduce(x, 0) > np.fmin.reduce(x, 0)]
+    return np.nan_to_num((x - np.nanmean(x, 0)) / np.nanstd(x, 0))

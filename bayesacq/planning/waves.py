@@ -1,0 +1,186 @@
+"""How large the next wave is, which rows it draws, and when no more are needed."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesacq.criteria.precision import Precision
+from bayesacq.data.candidates import Candidates
+from bayesacq.data.numerals import Money, estimate, numeral
+from bayesacq.data.table import Table
+from bayesacq.estimation.design import Sample
+from bayesacq.estimation.sampling import Leverage, chances_for, highest_price
+
+PILOT = 40  # rows before any stop, since fewer often understate their own spread
+# A wave that is to reach a margin adds at least this share. Otherwise the study would creep up
+# to its margin, and stop at the first lucky dip.
+LEAST_GROWTH = 0.1
+CENSUS = 1e-9  # of the variance of one purchase: what is left when a wave takes every row
+
+
+class Pool(NamedTuple):
+    """The rows whose gaps in some columns can all be bought, and the cheapest way to."""
+
+    rows: np.ndarray
+    members: np.ndarray  # (row, column): a candidate, or -1 if none is needed
+    price: np.ndarray  # without what is paid once for the whole study
+    set_up: float
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        names: Collection[Hashable],
+        candidates: Candidates,
+        price: np.ndarray,
+        is_allowed: np.ndarray,
+    ) -> "Pool":
+        count, set_up, fees = len(table.ids), 0.0, candidates.fees
+        members, covered = [], np.zeros((count, len(table.features)), bool)
+        total, is_met = np.zeros(count), table.gaps(names).any(1)
+        for name in names:
+            wanted = table.gaps([name])[:, 0]
+            if name == table.label:
+                fills = candidates.labels_by(name)
+                set_up = fees.setups.get(name, 0.0) if fees else 0.0
+            else:
+                wanted = wanted & ~covered[:, (at := table.features.index(name))]
+                fills = candidates.gaps[:, at] & ~(candidates.gaps & covered[candidates.row]).any(1)
+            offered = np.flatnonzero(
+                fills & is_allowed & (candidates.row >= 0) & wanted[candidates.row]
+            )
+            offered = offered[np.argsort(price[offered], kind="stable")]
+            rows, first = np.unique(candidates.row[offered], return_index=True)
+            members.append(own := np.full(count, -1))
+            own[rows] = offered[first]
+            total[rows] += price[own[rows]] - set_up * (name == table.label)
+            covered[rows] |= candidates.gaps[own[rows]]
+            is_met &= ~wanted | (own >= 0)
+        rows = np.flatnonzero(is_met)
+        return cls(rows, np.column_stack(members)[rows], total[rows], set_up)
+
+
+@dataclass(frozen=True, eq=False)
+class WavePlan:
+    """What a next wave of any size would cost, and what precision it would leave."""
+
+    criterion: Precision
+    sample: Sample
+    leverage: Leverage
+    pool: Pool
+    awaited: np.ndarray  # for each row, whether it is pending
+
+    def chances(self, size: int) -> np.ndarray:
+        return chances_for(self._priority, size)
+
+    def price(self, size: int) -> float:
+        """On average."""
+        return float(self.chances(size) @ self.pool.price + self.pool.set_up) if size else 0.0
+
+    def weight(self, size: int) -> float:
+        """Its precision, as the number of ideal purchases from an endless table that give it."""
+        if not size:
+            return 0.0
+        deviations = self.leverage.deviations
+        variance = deviations[self.pool.rows] ** 2 @ (1 / self.chances(size) - 1)
+        return 1 / max(variance / deviations.sum() ** 2, CENSUS)
+
+    def margin(self, size: int) -> float:
+        """The widest that is expected once this wave and what is pending have come."""
+        return float(self._z * np.sqrt(self._variances(size).max()))
+
+    def affordable(self, most: int, money: float) -> int:
+        """The largest size up to `most` that stays within the money, whatever is drawn."""
+
+        def price(size: int) -> float:
+            return highest_price(self.chances(size), self.pool.price) + self.pool.set_up
+
+        sizes = range(1, min(most, len(self.pool.rows)) + 1)
+        if not sizes or price(sizes[-1]) <= money:
+            return len(sizes)
+        return bisect_right(sizes, money, key=price)
+
+    def needed(self, most: int) -> int:
+        """The size, up to `most`, at which the criterion would stop."""
+        loss, margin = self.criterion.loss, self.criterion.margin
+        drawn = self.sample.count + self._pending_rows
+        size, pilot = most, min(max(PILOT - drawn, 0), most)
+        if not self.has_scale:
+            return most if loss is None and margin is None else pilot
+        if margin is not None:
+            least = bisect_left(range(most), True, key=lambda size: self.margin(size) <= margin)
+            size = min(least and max(least, ceil(LEAST_GROWTH * drawn)), most)
+        if loss is not None and np.isfinite(self._risk(most)):
+            if not drawn and self._risk(1) <= self.price(pilot):
+                return 0
+            tried = np.unique(np.geomspace(1, size + 1, 48).round().astype(int)) - 1
+            size = min(tried.tolist(), key=lambda size: self._risk(size) + self.price(size))
+        return max(size, pilot)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether enough drawn rows have come to show how large the quantity's error is."""
+        return self.sample.count >= PILOT / 2 and self.sample.is_covered
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether they or the model say anything of that."""
+        return self.is_measured or self.leverage.has_scale
+
+    def reason_to_stop(self) -> str:
+        """Given that `needed` is zero."""
+        margin, level = self.criterion.margin, f"{100 * self.criterion.level:g}%"
+        if margin is not None and (reached := self.margin(0)) <= margin:
+            return (
+                f"The margin of {numeral(margin)} is reached: the {level} interval extends at "
+                f"most {numeral(reached, 3)} from the estimate."
+            )
+        size = min(max(ceil(LEAST_GROWTH * self.sample.count), PILOT), len(self.pool.rows))
+        saving = self._risk(0 if self.sample.count else 1) - self._risk(size)
+        return (
+            f"No wave is worth its price. {size:,} more rows would save {estimate(saving)} for a "
+            f"price of {Money().exact(self.price(size))}."
+        )
+
+    def _risk(self, size: int) -> float:
+        return float((self.criterion.loss or 0) * self._variances(size).sum())
+
+    def _variances(self, size: int) -> np.ndarray:
+        total = self.sample.weights.sum() + self._pending_weight + self.weight(size)
+        unit = self._seen_variances
+        if unit is None:
+            by_part = self.leverage.variances.sum(0)
+            unit = self.leverage.deviations.sum() ** 2 * by_part / by_part.sum()
+        return unit / total if total else np.full(len(unit), np.inf)
+
+    @cached_property
+    def _seen_variances(self) -> np.ndarray | None:
+        """For a weight of one, from the interval's longer arm, which allows for rare events."""
+        if not self.is_measured:
+            return None
+        variances = (self.sample.interval(self.criterion.level).margin / self._z) ** 2
+        return np.where(np.isnan(variances), np.inf, variances) * self.sample.weights.sum()
+
+    @property
+    def _z(self) -> float:
+        return float(ndtri((1 + self.criterion.level) / 2))
+
+    @cached_property
+    def _pending_rows(self) -> int:
+        return sum(int(self.awaited[wave.rows].sum()) for wave in self.sample.all_waves)
+
+    @cached_property
+    def _pending_weight(self) -> float:
+        return sum(wave.weight * self.awaited[wave.rows].mean() for wave in self.sample.all_waves)
+
+    @cached_property
+    def _priority(self) -> np.ndarray:
+        # Next to any price, what is free is all but certain.
+        price = self.pool.price.clip(1e-12 * self.pool.price.max() or 1)
+        return self.leverage.deviations[self.pool.rows] / np.sqrt(price)
