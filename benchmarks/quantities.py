@@ -1,20 +1,25 @@
-"""Estimates of quantities: their errors and intervals, beside published designs and two packages."""
+"""Estimates of quantities: their errors and intervals, beside published designs and peers."""
 
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+import pymc as pm
 
 import bayesacq as ba
-from benchmarks.harness import ratio
+from benchmarks.harness import interval, ratio
 from benchmarks.tables import Known
 
 WAVES, LEVEL = 6, 0.9
+MODELS = {"linear": ba.MarginalLogistic(), "default": None}
 TRIALS = {"linear": 200, "default": 30}
+PUBLISHED_SIZES = {"hedge": 650, "first person plural": 2097}  # Gligorić and others
+# The cheap prediction of each label, and a coefficient for it that has the wrong sign.
+PROXIES = {"polite": ("llm_polite", -3), "disordered": ("predicted", -3)}
 
 
 class Task(NamedTuple):
@@ -23,7 +28,6 @@ class Task(NamedTuple):
     quantity: object
     count: int
     margin: float  # about what two thirds of the purchases give
-    prototype: float | None = None  # its root mean squared error
 
 
 def folder(name):
@@ -44,12 +48,12 @@ def slope(label, feature):
 
 RELAPSE = "relapse ~ central_histology + min(age, 1) + max(age, 1) + I(stage >= 3) * diameter"
 TASKS = {
-    "hedge": Task(folder("politeness"), "polite", slope("polite", "hedge"), 500, 0.3, 0.149),
+    "hedge": Task(folder("politeness"), "polite", slope("polite", "hedge"), 500, 0.3),
     "first person plural": Task(
-        folder("politeness"), "polite", slope("polite", "first_person_plural"), 500, 0.3, 0.122
+        folder("politeness"), "polite", slope("polite", "first_person_plural"), 500, 0.3
     ),
     "alphafold": Task(
-        folder("alphafold"), "disordered", slope("disordered", "phosphorylated"), 540, 0.27, 0.132
+        folder("alphafold"), "disordered", slope("disordered", "phosphorylated"), 540, 0.27
     ),
     "wilms": Task(
         folder("wilms"),
@@ -57,7 +61,6 @@ TASKS = {
         ba.Coefficient(RELAPSE, "central_histology"),
         720,
         0.27,
-        0.129,
     ),
 }
 MEANS = {
@@ -82,3 +85,157 @@ def buy(study, truth, task, size):
         cells = [(purchase.rows[0], task.sold) for purchase in wave]
         study.enter({cell: truth.at[cell] for cell in cells})
     return study
+
+
+def wrong_model(label):
+    """Sure that the cheap prediction says the opposite of what it does."""
+    proxy, effect = PROXIES[label]
+    return ba.MarginalLogistic(priors={proxy: partial(pm.Normal, mu=effect, sigma=0.01)})
+
+
+def of_full_table(known, task):
+    """The quantity, and the variance that one plain random row would leave in a population."""
+    study = ba.Study(ba.Table(known.truth, label=known.label, views=known.views), MODELS["linear"])
+    found = study.state.sample(task.quantity).interval(LEVEL, population=True)
+    return found.estimate[0], len(known.truth) * found.se[0] ** 2
+
+
+def judged(found, value):
+    estimate, _, low, high = np.ravel(found)
+    return {"error": estimate - value, "covers": low <= value <= high, "width": high - low}
+
+
+def finished(bench, task, seed, model, **stop):
+    known, budget = task.load(bench), None if stop else task.count
+    criterion = ba.Precision(task.quantity, **stop)
+    study = ba.Study(gappy(known, task), model, criterion, budget=budget, random_seed=seed)
+    return known, buy(study, known.truth, task, -(-task.count // WAVES))
+
+
+def run(bench, task, model, seed):
+    known, study = finished(bench, own := EVERY[task], seed, MODELS[model])
+    value, variance = of_full_table(known, own)
+    wider = study.state.sample(own.quantity).interval(LEVEL, population=True)
+    shared = {"variance": variance, "rows": len(known.truth), "population": judged(wider, 0)["width"]}
+    return [
+        {"method": method} | judged(row, value) | shared
+        for method, row in ba.estimate(study, level=LEVEL).iterrows()
+    ]
+
+
+def under_strain(bench, task, strain, seed):
+    own = EVERY[task]
+    model = wrong_model(own.sold) if strain == "a wrong model" else MODELS["linear"]
+    stop = {"margin": own.margin} if strain == "stopped by a margin" else {}
+    known, study = finished(bench, own, seed, model, **stop)
+    found = study.state.sample(own.quantity).interval(LEVEL)
+    return judged(found, of_full_table(known, own)[0]) | {"purchases": study.spent}
+
+
+def by_peers(bench, task, seed):
+    """glide's active sampler gets the proxy's own deviation, a tenth of it spread evenly."""
+    from glide.estimators import ASIMeanEstimator, PPIMeanEstimator
+    from glide.samplers import ActiveSampler
+    from ppi_py import ppi_mean_ci
+
+    own = MEANS[task]
+    truth = own.load(bench).truth
+    y, proxy = (truth[name].to_numpy(float) for name in (own.sold, PROXIES[own.sold][0]))
+    drawn = np.random.default_rng(seed).permutation(len(y)) < own.count
+    sure = truth["llm_confidence"].to_numpy() if "llm_confidence" in truth else proxy
+    doubt = np.sqrt(sure * (1 - sure))
+    chances, chosen = ActiveSampler().sample(0.9 * doubt + 0.1 * doubt.mean(), own.count, seed)
+    with warnings.catch_warnings(action="ignore"):  # of rows that its budget cut off
+        of_glide = {
+            "glide, random": PPIMeanEstimator().estimate(
+                np.where(drawn, y, np.nan), proxy, confidence_level=LEVEL
+            ),
+            "glide, active": ASIMeanEstimator().estimate(
+                np.where(chosen == 1, y, np.nan), proxy, chances, confidence_level=LEVEL
+            ),
+        }
+    ends = {"ppi-python": np.ravel(ppi_mean_ci(y[drawn], proxy[drawn], proxy[~drawn], 1 - LEVEL))}
+    for name, found in of_glide.items():
+        ends[name] = found.confidence_interval.lower_bound, found.confidence_interval.upper_bound
+    return [{"peer": name, "width": high - low} for name, (low, high) in ends.items()]
+
+
+def timed(bench, seed):
+    """CPU seconds of a study that tells each label singly, and of fits to its six tables."""
+    task = TASKS["hedge"]
+    known, tables, start = task.load(bench), [], time.process_time()
+    criterion = ba.Precision(task.quantity)
+    study = ba.Study(gappy(known, task), MODELS["linear"], criterion, budget=500, random_seed=seed)
+    while wave := study.ask_batch(-(-500 // WAVES)):
+        for purchase in wave:
+            study.tell(purchase, known.truth.at[purchase.rows[0], task.sold])
+        tables.append(study.table)
+    ba.estimate(study)
+    middle = time.process_time()
+    for table in tables:
+        _ = ba.Study(table, MODELS["linear"], random_seed=seed).fit
+    return {"study": middle - start, "fits": time.process_time() - middle}
+
+
+def root_mean_square(errors):
+    """With the half-width of its 95% interval, by the delta method."""
+    size = np.sqrt((errors**2).mean())
+    return f"{size:.3g} ± {0.98 * (errors**2).sem() / size:.2g}"
+
+
+def summarise(runs):
+    design, unaided, posterior = (runs[runs["method"] == m] for m in runs["method"].unique())
+    variance, rows = design["variance"].iloc[0], design["rows"].iloc[0]
+    return pd.Series(
+        {
+            "error": root_mean_square(design["error"]),
+            "covers": f"{design['covers'].mean():.3f}",
+            "effective size": round(variance / ((design["error"] ** 2).mean() + variance / rows)),
+            "unaided error": root_mean_square(unaided["error"]),
+            "unaided covers": f"{unaided['covers'].mean():.3f}",
+            "posterior covers": f"{posterior['covers'].mean():.3f}",
+        }
+    )
+
+
+def errors(bench, model="linear", tasks=EVERY):
+    if not bench.data or bench.quick:
+        return {}
+    runs = bench.grid(run, task=tasks, model=[model], seed=bench.seed_range(TRIALS[model]))
+    by_task = runs.groupby("task", sort=False).apply(summarise)
+    by_task.insert(3, "published size", by_task.index.map(lambda t: PUBLISHED_SIZES.get(t, "")))
+    tables = {"About the full table's value": by_task}
+    if tasks is EVERY:
+        peers = bench.grid(by_peers, task=MEANS, seed=bench.seed_range(TRIALS[model]))
+        widths = peers.pivot_table("width", ["task", "seed"], "peer", sort=False)
+        widths.insert(0, "ours", runs.groupby(["task", "seed"])["population"].first())
+        tables["Width of the interval for the population, in points"] = (
+            (100 * widths).groupby("task", sort=False).agg(interval, 2)
+        )
+    return tables
+
+
+def errors_of_default(bench):
+    """The default has no part in `wilms`, where a feature is for sale."""
+    return errors(bench, "default", [task for task in TASKS if task != "wilms"])
+
+
+def strains(bench):
+    if not bench.data or bench.quick:
+        return {}
+    seeds, of_labels = bench.seed_range(200), [t for t in EVERY if EVERY[t].sold in PROXIES]
+    runs = pd.concat(
+        bench.grid(under_strain, task=tasks, strain=[strain], seed=seeds)
+        for strain, tasks in (("a wrong model", of_labels), ("stopped by a margin", EVERY))
+    )
+    groups = runs.groupby(["strain", "task"], sort=False)
+    found = groups.agg(error=("error", root_mean_square), covers=("covers", "mean"))
+    return {"Intervals": found.assign(purchases=groups["purchases"].mean().round()).round(3)}
+
+
+def speed(bench):
+    if not bench.data or bench.quick:
+        return {}
+    runs = bench.timings(timed, seed=bench.seed_range(10))
+    row = runs[["study", "fits"]].mean().round(2).to_dict()
+    return {"CPU seconds": pd.DataFrame([row | {"ratio": ratio(runs["study"], runs["fits"])}], ["hedge"])}

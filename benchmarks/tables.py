@@ -31,6 +31,8 @@ IN_DATA_FOLDER = (
     "thyroid",
     "spam",
     "wilms",
+    "politeness",
+    "alphafold",
     *OUTCOMES,
     *LABEL_TABLES,
 )
