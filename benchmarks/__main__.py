@@ -62,6 +62,12 @@ BENCHMARKS = {
     "ablation": "cotraining.ablation",
     "krishnapuram": "krishnapuram.on_independent_views",
     "krishnapuram-digits": "krishnapuram.on_digits",
+    "quantities": "quantities.errors",
+    "quantities-default": "quantities.errors_of_default",
+    "strained-intervals": "quantities.strains",
+    "wave-speed": "quantities.speed",
+    "audits": "audits.coverage",
+    "audits-default": "audits.coverage_of_default",
     "corrupt-rows": "peers.corrupt_rows",
     "peers": "peers.quality",
 }

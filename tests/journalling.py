@@ -1,8 +1,9 @@
 """What the tests of journals share."""
 
 import inspect
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 
+import numpy as np
 import pandas as pd
 
 from bayesacq.inference.distribution import Distribution
@@ -14,7 +15,15 @@ def snapshot(study):
     state = {field.name: getattr(study.state, field.name) for field in fields(study.state)}
     for name in ("table", "reference_table"):
         state[name] = object_codec.encode(state[name].to_dict())
+    state["first_targets"] = state["first_targets"].tolist()
+    state["waves"] = [_plain(vars(wave)) for wave in state["waves"]]
     return state | {name: repr(state[name]) for name in ("steps", "pending")}  # they hold NaN
+
+
+def _plain(value):
+    if isinstance(value, dict):
+        return {key: _plain(vars(own) if is_dataclass(own) else own) for key, own in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def assert_same(one, other):

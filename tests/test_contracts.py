@@ -15,6 +15,7 @@ from bayesacq.beliefs.belief import Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.fantasy import Fantasy
 from bayesacq.data.candidates import as_candidates
+from bayesacq.estimation.equation import Records
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.kernel import KernelBasis, inducing_points
 from bayesacq.features.bases.linear import AlignedBasis, LinearBasis
@@ -25,6 +26,7 @@ from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.reading import read_loss
 from bayesacq.outcomes.outcome import LinearOutput
+from tests.surveys import for_sale
 from tests.tables import hide, known, numeric_table, study, table
 
 NURSE = {"nurse": ba.Annotator(0.1, 0.2)}
@@ -272,6 +274,32 @@ def test_model(name):
     pd.testing.assert_frame_equal(fitted_first.predict(), told_first.predict())
     assert not told_first.predict().equals(run.predict())
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(run)).predict(), run.predict())
+
+
+QUANTITIES = {
+    "share": ba.Mean("y"),
+    "shares of classes": ba.Mean("site", by="y"),
+    "means": ba.Mean("dose", by="flag"),
+    "linear": ba.Coefficient("dose ~ age + site", "site"),
+    "logistic": ba.Coefficient("y ~ dose + age", "dose"),
+    "poisson": ba.Coefficient("visits ~ dose", "dose", "poisson"),
+}
+
+
+@pytest.mark.parametrize("name", QUANTITIES)
+def test_quantity(name):
+    quantity, rng = QUANTITIES[name], np.random.default_rng(0)
+    equation, rows = quantity.equation(for_sale(known=400)), np.arange(400)
+    terms, weights = equation.terms(Records(rows, {})), rng.uniform(-0.2, 2, 400)
+    value = equation.solve(terms, weights)
+    assert value.shape == (len(equation.parts),) and pickle.loads(pickle.dumps(quantity)) == quantity
+
+    # A weight counts as copies of a record do, and influence is the slope in it.
+    twice = equation.terms(Records(np.tile(rows, 2), {}))
+    np.testing.assert_allclose(equation.solve(twice, np.tile(weights, 2)), value, atol=1e-7)
+    step = 1e-3 * rng.normal(size=400)
+    moved = equation.solve(terms, weights + step) - equation.solve(terms, weights - step)
+    np.testing.assert_allclose(moved / 2, step @ equation.influence(terms, weights), rtol=1e-3)
 
 
 # These imagine values by other draws than those that predict from them.

@@ -125,6 +125,9 @@ class _Regression(Equation):
 
     def check(self, table: Table, lacking: list[Column], family: str) -> None:
         """Refuse a formula that the complete rows do not suit."""
+        fixed = self.design.fixed
+        if fixed is not None and np.isfinite(fixed).all() and not _is_definite(fixed.T @ fixed):
+            raise ValueError("The formula's terms are collinear, or one is constant. Drop it.")
         is_complete = ~np.isnan([column.values for column in lacking]).any(0)
         rows = np.flatnonzero(np.broadcast_to(is_complete, len(table.ids)))
         if not len(rows):
@@ -137,8 +140,6 @@ class _Regression(Equation):
             if is_wrong.any():
                 row = plain(table.ids[rows[is_wrong.argmax()]])
                 raise ValueError(f"The formula {fault} in row {row!r}.")
-        if self.design.fixed is not None and not _is_full_rank(self.design.fixed):
-            raise ValueError("The formula's terms are collinear, or one is constant. Drop it.")
 
     def terms(self, records: Records) -> Terms:
         x, y = self.design(records), self.response(records)
@@ -175,10 +176,6 @@ class _Regression(Equation):
             share = min(LONGEST_STEP / length, 1)
             found, predictor = found + share * step, predictor + share * change
         return np.full(len(found), np.nan)
-
-
-def _is_full_rank(x: np.ndarray) -> bool:
-    return _is_definite(x.T @ x)
 
 
 def _is_definite(matrix: np.ndarray) -> bool:

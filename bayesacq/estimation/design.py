@@ -67,7 +67,8 @@ class Sample:
     def waves(self) -> list[Wave]:
         """Those that bought what the quantity lacks, and of which something has come."""
         names = {column.name for column in self.lacking}
-        return [w for w in self.all_waves if names <= w.columns and self.is_known[w.rows].any()]
+        useful = (wave for wave in self.all_waves if names and names <= wave.columns)
+        return [wave for wave in useful if self.is_known[wave.rows].any()]
 
     @property
     def count(self) -> int:

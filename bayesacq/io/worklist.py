@@ -17,7 +17,6 @@ import pandas as pd
 from bayesacq.arguments import require
 from bayesacq.data.columns import Column, as_number, find_level, fold
 from bayesacq.data.decimals import MARKS
-from bayesacq.data.numerals import numeral
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell, Table, by_column
 from bayesacq.io.marks import settle_marks
@@ -54,7 +53,8 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
     ]
     sheet = pd.DataFrame(lines, columns=HEADER, dtype=object)
     if any(pick.chance > 0 for pick, _ in asked):
-        sheet[CHANCE] = [numeral(pick.chance, 4) if pick.chance > 0 else "" for pick, _ in asked]
+        chances = [float(f"{p.chance:.4g}") if p.chance > 0 else None for p, _ in asked]
+        sheet[CHANCE] = pd.Series(chances, dtype=object)
     if path.suffix.lower() == ".csv":
         save(path, sheet.map(as_text).to_csv(index=False).encode("utf-8-sig"))
     else:
