@@ -51,7 +51,9 @@ def run(bench, table, model, seed):
     )
     found = found.assign(actual=actual, crossed=crossed.mean(), crossed_se=crossed.sem())
     found.loc["loss"] /= SPEND_ALL
-    return found.assign(audited=found.attrs["labels"]).reset_index(names="measure").to_dict("records")
+    return (
+        found.assign(audited=found.attrs["labels"]).reset_index(names="measure").to_dict("records")
+    )
 
 
 def coverage(bench, model="linear"):
@@ -74,7 +76,10 @@ def coverage(bench, model="linear"):
         "crossed_covers": "which covers",
     }
     return {
-        measure.capitalize(): own.groupby("table", sort=False)[list(names)].mean().round(3).rename(columns=names)
+        measure.capitalize(): own.groupby("table", sort=False)[list(names)]
+        .mean()
+        .round(3)
+        .rename(columns=names)
         for measure, own in runs.groupby("measure")
     }
 

@@ -116,7 +116,11 @@ def run(bench, task, model, seed):
     known, study = finished(bench, own := EVERY[task], seed, MODELS[model])
     value, variance = of_full_table(known, own)
     wider = study.state.sample(own.quantity).interval(LEVEL, population=True)
-    shared = {"variance": variance, "rows": len(known.truth), "population": judged(wider, 0)["width"]}
+    shared = {
+        "variance": variance,
+        "rows": len(known.truth),
+        "population": judged(wider, 0)["width"],
+    }
     return [
         {"method": method} | judged(row, value) | shared
         for method, row in ba.estimate(study, level=LEVEL).iterrows()
@@ -238,4 +242,8 @@ def speed(bench):
         return {}
     runs = bench.timings(timed, seed=bench.seed_range(10))
     row = runs[["study", "fits"]].mean().round(2).to_dict()
-    return {"CPU seconds": pd.DataFrame([row | {"ratio": ratio(runs["study"], runs["fits"])}], ["hedge"])}
+    return {
+        "CPU seconds": pd.DataFrame(
+            [row | {"ratio": ratio(runs["study"], runs["fits"])}], ["hedge"]
+        )
+    }

@@ -43,7 +43,9 @@ def test_every_criterion_leaves_the_audit_its_share(criterion):
 def test_the_audits_labels_teach_the_model_nothing_until_they_are_released():
     run = audited()
     rows = [row for row, _ in run.state.sealed]
-    assert run.table.frame.loc[rows, "y"].equals(TRUTH.loc[rows, "y"].astype(run.table.frame["y"].dtype))
+    assert run.table.frame.loc[rows, "y"].equals(
+        TRUTH.loc[rows, "y"].astype(run.table.frame["y"].dtype)
+    )
     assert (run.decide().loc[rows, "decision"] == TRUTH.loc[rows, "y"]).all()
     assert not set(run.rank()["row"]) & set(rows)
     before, judged = run.predict(), ba.evaluate(run)

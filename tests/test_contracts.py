@@ -292,7 +292,9 @@ def test_quantity(name):
     equation, rows = quantity.equation(for_sale(known=400)), np.arange(400)
     terms, weights = equation.terms(Records(rows, {})), rng.uniform(-0.2, 2, 400)
     value = equation.solve(terms, weights)
-    assert value.shape == (len(equation.parts),) and pickle.loads(pickle.dumps(quantity)) == quantity
+    assert (
+        value.shape == (len(equation.parts),) and pickle.loads(pickle.dumps(quantity)) == quantity
+    )
 
     # A weight counts as copies of a record do, and influence is the slope in it.
     twice = equation.terms(Records(np.tile(rows, 2), {}))

@@ -18,7 +18,9 @@ def value(quantity):
 
 
 def fitted(model, y, *columns):
-    exact = {} if isinstance(model, LinearRegression) else {"solver": "newton-cholesky", "tol": 1e-10}
+    exact = (
+        {} if isinstance(model, LinearRegression) else {"solver": "newton-cholesky", "tol": 1e-10}
+    )
     return model.set_params(**exact).fit(np.column_stack(columns), y).coef_.ravel()
 
 
@@ -47,7 +49,12 @@ AGE, DOSE, FLAG, VISITS = (PEOPLE[name] for name in ("age", "dose", "flag", "vis
         (("log(age) ~ y", "y"), LinearRegression(), np.log(AGE), (YES,)),
         (("y ~ flag * dose", "dose:flag"), LOGISTIC, YES, (FLAG * DOSE, FLAG, DOSE)),
         (("y ~ min(age, 50)", "min(age, 50)"), LOGISTIC, YES, (AGE.clip(upper=50),)),
-        (("I(site == 'east') ~ age", "age", "logistic"), LOGISTIC, PEOPLE["site"] == "east", (AGE,)),
+        (
+            ("I(site == 'east') ~ age", "age", "logistic"),
+            LOGISTIC,
+            PEOPLE["site"] == "east",
+            (AGE,),
+        ),
     ],
 )
 def test_a_coefficient_is_that_of_the_plain_regression(arguments, model, y, columns):

@@ -31,7 +31,9 @@ def test_savings_are_those_of_the_bayes_rule():
 
 
 def test_it_says_whether_the_policy_is_ahead_of_a_fixed_panel():
-    assert "so the fixed panel will do" in " ".join(repr(ba.value_of_views(clinic(quick=0.01, noise=1)[1], cv=2)).split())
+    assert "so the fixed panel will do" in " ".join(
+        repr(ba.value_of_views(clinic(quick=0.01, noise=1)[1], cv=2)).split()
+    )
     _, run = clinic(quick=14, noise=14)
     assert ba.value_of_views(run, known=["scan"], cv=2).attrs["panel"] == ()
 

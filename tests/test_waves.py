@@ -152,7 +152,14 @@ def test_a_forecast_says_when_the_money_is_short():
 
 def test_a_loss_stops_near_the_best_size():
     """Error falls as 1/n, so the best n is the root of the loss times one row's variance."""
-    run = buy(survey(ba.Mean("dose"), for_sale("dose", truth=PEOPLE.drop(columns="reading")), stop={"loss": 4000}), 20)
+    run = buy(
+        survey(
+            ba.Mean("dose"),
+            for_sale("dose", truth=PEOPLE.drop(columns="reading")),
+            stop={"loss": 4000},
+        ),
+        20,
+    )
     one_row = design(run)["se"] ** 2 / (1 / run.spent - 1 / 400)
     assert run.spent == pytest.approx(np.sqrt(4000 * one_row), rel=0.25)
     assert "No wave is worth its price" in run.stop_reason
@@ -188,7 +195,14 @@ def test_rows_that_are_not_for_sale_are_named():
 def test_a_corrected_value_counts_as_if_it_had_been_told_right():
     slipped = survey()
     row = slipped.ask_batch(60)[0].rows[0]
-    buy(slipped, 60, 1, PEOPLE.assign(y=PEOPLE["y"].mask(PEOPLE.index == row, PEOPLE["y"].map({"no": "yes", "yes": "no"}))))
+    buy(
+        slipped,
+        60,
+        1,
+        PEOPLE.assign(
+            y=PEOPLE["y"].mask(PEOPLE.index == row, PEOPLE["y"].map({"no": "yes", "yes": "no"}))
+        ),
+    )
     right = design(buy(survey(), 60, 1))
     assert design(slipped)["estimate"] != pytest.approx(right["estimate"])
     slipped.correct(row, {"y": PEOPLE.at[row, "y"]})

@@ -93,9 +93,15 @@ class Sample:
 
     def interval(self, level: float, population: bool = False, aided: bool = True) -> Interval:
         """Without aid the predictions are left out, and rows count by inverse chances alone."""
-        equation, known = self.equation, np.flatnonzero(self.is_known)
         if not self.is_covered:
-            return Interval.missing(len(equation.parts))
+            return Interval.missing(len(self.equation.parts))
+        estimate, moments, between_tables = self.solved(aided)
+        found = moments.interval(estimate, level, between_tables if population else 0)
+        return found.within(*self.equation.bounds)
+
+    def solved(self, aided: bool = True) -> tuple[np.ndarray, Moments, np.ndarray]:
+        """The estimate, the moments of its error, and the quantity's variance between tables."""
+        equation, known = self.equation, np.flatnonzero(self.is_known)
         parts, actual, predicted = self._mix()
         completions = self._completions(predicted, aided)
         told = Records(known, {column.name: column.values[known] for column in self.lacking})
@@ -123,12 +129,11 @@ class Sample:
             moments += Moments.of(
                 errors, chances, scale[:, None] * (nodes - expected[:, None]), odds
             )
-        between_tables = (weights @ influence**2).clip(0) if population else 0
-        found = Moments(*moments).interval(estimate, level, between_tables)
         # A part with gaps, on which no drawn row bears, is the model's word alone.
         is_unseen = (moments[3] == 0) & self._depends_on_gaps(completions, possible)
-        blanked = (np.where(is_unseen, np.nan, field) for field in found)
-        return Interval(*blanked).within(*equation.bounds)
+        moments[:, is_unseen] = np.nan
+        between_tables = (weights @ influence**2).clip(0)
+        return np.where(is_unseen, np.nan, estimate), Moments(*moments), between_tables
 
     def _mix(self) -> tuple[list[_Part], np.ndarray, dict[int, np.ndarray]]:
         """The waves' parts, each row's weight, and that of its prediction in each set of them.

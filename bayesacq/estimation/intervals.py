@@ -61,6 +61,11 @@ class Moments(NamedTuple):
             *(factor @ own for factor, own in zip((left, skew), stated)),
         )
 
+    def with_more(self, factor: float) -> "Moments":
+        """For a sample that is so many times as precise."""
+        powers = 1, 2, 3, 1, 2
+        return Moments(*(own / factor**power for own, power in zip(self, powers)))
+
     def interval(
         self, estimate: np.ndarray, level: float, more: np.ndarray | float = 0
     ) -> Interval:

@@ -15,6 +15,7 @@ from bayesacq.data.candidates import Candidates
 from bayesacq.data.numerals import Money, estimate, numeral
 from bayesacq.data.table import Table
 from bayesacq.estimation.design import Sample
+from bayesacq.estimation.intervals import Moments
 from bayesacq.estimation.sampling import Leverage, chances_for, highest_price
 
 PILOT = 40  # rows before any stop, since fewer often understate their own spread
@@ -152,20 +153,21 @@ class WavePlan:
         return float((self.criterion.loss or 0) * self._variances(size).sum())
 
     def _variances(self, size: int) -> np.ndarray:
-        total = self.sample.weights.sum() + self._pending_weight + self.weight(size)
-        unit = self._seen_variances
-        if unit is None:
-            by_part = self.leverage.variances.sum(0)
-            unit = self.leverage.deviations.sum() ** 2 * by_part / by_part.sum()
+        """Once measured, from the interval's longer arm, which allows for rare events."""
+        have = self.sample.weights.sum()
+        total = have + self._pending_weight + self.weight(size)
+        if self.is_measured:
+            estimate, moments, _ = self._solved
+            expected = moments.with_more(total / have).interval(estimate, self.criterion.level)
+            margins = expected.within(*self.sample.equation.bounds).margin
+            return np.where(np.isnan(margins), np.inf, (margins / self._z) ** 2)
+        by_part = self.leverage.variances.sum(0)
+        unit = self.leverage.deviations.sum() ** 2 * by_part / by_part.sum()
         return unit / total if total else np.full(len(unit), np.inf)
 
     @cached_property
-    def _seen_variances(self) -> np.ndarray | None:
-        """For a weight of one, from the interval's longer arm, which allows for rare events."""
-        if not self.is_measured:
-            return None
-        variances = (self.sample.interval(self.criterion.level).margin / self._z) ** 2
-        return np.where(np.isnan(variances), np.inf, variances) * self.sample.weights.sum()
+    def _solved(self) -> tuple[np.ndarray, Moments, np.ndarray]:
+        return self.sample.solved()
 
     @property
     def _z(self) -> float:
