@@ -70,6 +70,8 @@ def ways_to_buy(task, title):
     stage = STAGES[title]
     ways = {name: (criterion, stage, leaders) for name, criterion in CRITERIA.items()}
     ways["random"] = CRITERIA["random"], stage._replace(refits=1), leaders
+    if stage.of_labelled:  # what there is to gain
+        ways["every such view"] = CRITERIA["random"], stage._replace(count=ROWS, refits=1), leaders
     if task != DIGITS:
         del ways["risk reduction"]
     elif title == LABELS:
@@ -120,6 +122,8 @@ def on_independent_views(bench):
     if not bench.data or bench.quick:
         return {}
     runs = bench.grid(run, task=INDEPENDENT, seed=bench.seed_range(40))
+    together = runs.groupby(["stage", "criterion", "seed"], sort=False)[["AUC", "errors"]].mean()
+    runs = pd.concat([runs, together.reset_index().assign(task="together")])
     by_task = runs.groupby("task", sort=False)
     return {
         "AUC of random, and the lead over it": by_task.apply(against_random, "AUC", 4),

@@ -23,6 +23,7 @@ class Setting(NamedTuple):
     hidden: float
     batch: int
     margin: float  # the paper's lead in AUC
+    trials: int
 
     def replay(self, known, seed, **changes):
         sizes = {"labelled": self.labelled, "for_sale": 0, "targets": self.unlabelled}
@@ -72,10 +73,10 @@ def digits(bench, seed):
 
 SETTINGS = {
     "synthetic": Setting(
-        synthetic, ("label", "row", "deployment", "cell"), 20, 180, 0.43, 10, 0.103
+        synthetic, ("label", "row", "deployment", "cell"), 20, 180, 0.43, 10, 0.103, 20
     ),
-    "landmine": Setting(landmine, ("view",), 25, 224, 0.36, 1, 0.060),
-    "digits": Setting(digits, ("deployment",), 36, 677, 0.48, 1, 0.145),
+    "landmine": Setting(landmine, ("view",), 25, 224, 0.36, 1, 0.060, 40),
+    "digits": Setting(digits, ("deployment",), 36, 677, 0.48, 1, 0.145, 40),
 }
 
 
@@ -116,25 +117,46 @@ def run(bench, table, unit, seed):
     }
 
 
+def by_information(bench, table, unit, trial):
+    """As many purchases, by a criterion that cares for every row's probability, as AUC does."""
+    setting, criterion, (seed, count) = SETTINGS[table], ba.PredictiveInformation(), trial
+    known, offer = setting.build(bench, seed)
+    on = setting.replay(known, seed, **offer(unit))
+    played = play(on, known.truth, criterion, seed, kinds=setting.kinds, steps=count)
+    return {"information": played["auc"].iloc[-1]}
+
+
 def unit_price(bench, table):
     seeds = PILOT_SEEDS[:2] if bench.quick else PILOT_SEEDS
     totals = bench.grid(pilot, table=[table], seed=seeds)[["saved", "units"]].sum()
     return float(f"{COST_OF_ALL * totals['saved'] / totals['units']:.2g}")
 
 
+def trials(bench, table):
+    """Where purchases are of one kind, and so of one price, information gets as many."""
+    fixed, setting = {"table": [table], "unit": [unit_price(bench, table)]}, SETTINGS[table]
+    runs = bench.grid(run, **fixed, seed=bench.seed_range(setting.trials))
+    if len(setting.kinds) > 1:
+        return runs.assign(information=np.nan)
+    points = runs[["seed", "purchases"]].to_numpy().tolist()
+    return runs.assign(information=bench.grid(by_information, **fixed, trial=points)["information"])
+
+
+def leads(runs, column):
+    if runs[column].isna().any():
+        return "", ""
+    lead = runs[column] - runs["random"]
+    return interval(lead, 3), ratio(lead, runs["every feature"] - runs["random"])
+
+
 def table_one(bench):
-    runs = pd.concat(
-        bench.grid(run, table=[table], unit=[unit_price(bench, table)], seed=bench.seed_range(20))
-        for table in bench.available(*SETTINGS)
-    )
-    runs = runs.assign(
-        lead=runs["ours"] - runs["random"], gap=runs["every feature"] - runs["random"]
-    )
+    runs = pd.concat(trials(bench, table) for table in bench.available(*SETTINGS))
     groups = runs.groupby("table", sort=False)
     auc = groups[["start", "random", "ours", "every feature"]].mean().round(3)
-    auc["ours − random"] = groups["lead"].apply(interval, 3)
-    auc["÷ (every feature − random)"] = groups.apply(lambda g: ratio(g["lead"], g["gap"]))
-    auc["the paper's lead"] = [SETTINGS[table].margin for table in auc.index]
+    auc.insert(0, "trials", groups.size())
+    lead = pd.DataFrame({"the paper's": [SETTINGS[t].margin for t in auc.index]}, auc.index)
+    for column in ("ours", "information"):
+        lead[[column, f"{column}, as a share"]] = [leads(own, column) for _, own in groups]
     money = groups[["purchases", *runs.filter(regex="^(spent|errors)")]].mean().round(1)
     money.insert(0, "unit price", groups["unit"].first())
-    return {"AUC": auc, "Money and errors": money}
+    return {"AUC": auc, "Lead in AUC over random": lead, "Money and errors": money}

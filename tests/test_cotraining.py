@@ -305,6 +305,17 @@ def test_the_graph_is_chosen_for_clusters_and_not_by_chance():
     assert not any(is_on_graphs(table(hide(known(seed=seed)))) for seed in range(8))
 
 
+def test_clusters_give_co_training_a_head_start_in_an_average():
+    def weight(**settings):
+        truth, views = clusters()
+        df = truth.assign(y=(truth["y"] % 2).where(truth.index < 10))
+        both = ba.Average(ba.MarginalLogistic(), ba.CoTraining(**settings))
+        run = ba.Study(ba.Table(df, label="y", views=views), both, random_seed=0)
+        return run.fit.model_weights["CoTraining"]
+
+    assert weight() > weight(basis="graph") + 0.2
+
+
 def test_a_cluster_without_a_label_stays_in_doubt_and_a_batch_visits_each():
     truth, views = clusters(1200)
     cluster, told = truth["y"], (truth["y"] < 5) & (truth.index < 32)

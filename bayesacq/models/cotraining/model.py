@@ -38,9 +38,9 @@ from bayesacq.outcomes.class_likelihood import ClassLikelihood
 BASES = ("linear", "graph", None)
 PRIOR_DATA = ("size", "ridge_groups", "intercept_precision", *MATRICES.values())
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
-# Ten labels are too few to outweigh the other members, so clear agreement gets a head start.
-# Twice these odds cost accuracy on tables whose views agree on something other than the class.
-CLEAR_AGREEMENT_ODDS = 8.0
+# Ten labels are too few to outweigh the other members, so clear agreement or clusters get a head
+# start. Twice these odds cost accuracy where those have nothing to do with the class.
+CLEAR_STRUCTURE_ODDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,12 @@ class CoTraining(DeclaredModel):
             yield "CoTraining has no ridge for `ridge_per` to divide, since `ridge` is None."
 
     def prior_odds(self, rows: EncodedTable) -> float:
-        is_borne_out = self.learns_directions and self.agreement_in(rows).is_clear
-        return CLEAR_AGREEMENT_ODDS if is_borne_out else 1.0
+        """Raised if the views clearly agree, or have shown that their graphs suit them."""
+        if not self.learns_directions:
+            return 1.0
+        views = self._label_free_terms(rows)
+        chose_graphs = self.basis is None and not views.basis.terms_are_features
+        return CLEAR_STRUCTURE_ODDS if chose_graphs or views.agreement.is_clear else 1.0
 
     def agreement_in(self, rows: EncodedTable) -> Agreement:
         """Between the views' terms, on the reference table."""
