@@ -11,6 +11,7 @@ import bayesacq as ba
 from benchmarks import independent_views
 from benchmarks.cotraining import digits_task, lacking_views
 from benchmarks.harness import SPEND_ALL, interval
+from benchmarks.tables import Known
 
 RISK = ba.RiskReduction(SPEND_ALL)
 CRITERIA = {"random": ba.Random(), "information": ba.InformationGain(), "risk reduction": RISK}
@@ -94,6 +95,22 @@ def run(bench, task, seed):
     return results
 
 
+def on_new_rows(bench, task, seed):
+    """Labels again, judged on rows that were never for sale, so that none can be taken out."""
+    known, stage = independent_views.load(bench, task, seed, 3 * ROWS), STAGES[LABELS]
+    table = ba.Table(**lacking_views(known, seed, ROWS, stage.labels, LACKING), prices={"y": 1})
+    others = Known(known.truth.drop(table.ids), known.label, known.views)
+    new = lacking_views(others, seed, 2 * ROWS, 0, LACKING)["df"].drop(columns="y")
+    settings = {"kinds": ["label"], "inference": ba.Laplace(256), "random_seed": seed}
+    results = []
+    for name, (criterion, *how) in ways_to_buy(task, LABELS).items():
+        study = ba.Study(table, ba.CoTraining(), criterion, **settings)
+        play(study, known.truth, *how)
+        auc = roc_auc_score(known.truth.loc[new.index, "y"], study.predict(new)[1])
+        results.append({"stage": task, "criterion": name, "AUC": auc})
+    return results
+
+
 def roc_curves(runs):
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     axes = figure.subplots(1, len(STAGES), sharey=True)
@@ -102,7 +119,7 @@ def roc_curves(runs):
             ax.plot(RATES, np.mean(list(curves), 0), label=name)
         ax.set(title=stage, xlabel="false positive rate", xlim=(0, 0.4), ylim=(0.6, 1))
     axes[0].set_ylabel("true positive rate")
-    axes[0].legend(frameon=False)
+    axes[1].legend(frameon=False)  # it has every curve
     return figure
 
 
@@ -122,12 +139,14 @@ def on_independent_views(bench):
     if not bench.data or bench.quick:
         return {}
     runs = bench.grid(run, task=INDEPENDENT, seed=bench.seed_range(40))
+    new = bench.grid(on_new_rows, task=INDEPENDENT[:2], seed=bench.seed_range(20))
     together = runs.groupby(["stage", "criterion", "seed"], sort=False)[["AUC", "errors"]].mean()
     runs = pd.concat([runs, together.reset_index().assign(task="together")])
     by_task = runs.groupby("task", sort=False)
     return {
         "AUC of random, and the lead over it": by_task.apply(against_random, "AUC", 4),
         "Errors of random, and the excess over it": by_task.apply(against_random, "errors", 1),
+        "AUC after the labels, on 1,400 new rows": against_random(new, "AUC", 4),
         "ROC curves after each stage, on the first task": roc_curves(
             by_task.get_group(INDEPENDENT[0])
         ),
