@@ -68,6 +68,7 @@ BENCHMARKS = {
     "wave-speed": "quantities.speed",
     "audits": "audits.coverage",
     "audits-default": "audits.coverage_of_default",
+    "audits-with-views": "audits.coverage_with_views",
     "corrupt-rows": "peers.corrupt_rows",
     "peers": "peers.quality",
 }

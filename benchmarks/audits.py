@@ -9,17 +9,18 @@ from benchmarks.harness import SPEND_ALL
 from benchmarks.quantities import MODELS, TRIALS
 
 TUNING, HELD_OUT = ("breast cancer", "heart"), ("pima", "wisconsin")
-ROWS, LABELS, SHARE, BATCH = 296, 16, 0.25, 20
-PRICES, BUDGET = {"label": 0.2, "view": 0.1}, 18
+ROWS, LABELS, SHARE, BATCH = 296, 16, 0.25, 25
+PRICES = {"label": 0.2, "view": 0.1}
+BUDGET = 20  # a hundred labels
 MISS = 4  # times a false alarm, so that the loss is not the error rate again
 
 
-def gappy(known, seed):
-    """Half of the views are hidden, and the label of every target is for sale."""
+def gappy(known, hidden, seed):
+    """This share of the views is hidden, and for sale like the label of every target."""
     rng, truth = np.random.default_rng(seed), known.truth.sample(ROWS, random_state=seed)
     df = truth.copy()
     for columns in known.views.values():
-        df[columns] = df[columns].mask(pd.Series(rng.random(ROWS) < 0.5, df.index), axis=0)
+        df[columns] = df[columns].mask(pd.Series(rng.random(ROWS) < hidden, df.index), axis=0)
     df[known.label] = df[known.label].where(np.arange(ROWS) < LABELS)
     prices = dict.fromkeys(known.views, PRICES["view"]) | {known.label: PRICES["label"]}
     classes = list(truth[known.label].value_counts().index)
@@ -34,8 +35,8 @@ def measures(study, truth, ids, losses):
     return pd.DataFrame({"loss": met, "accuracy": chances.argmax(1) == actual})
 
 
-def run(bench, table, model, seed):
-    truth, on = gappy(bench.load(table), seed)
+def run(bench, table, model, hidden, seed):
+    truth, on = gappy(bench.load(table), hidden, seed)
     losses = SPEND_ALL * np.array([[0, MISS], [1, 0]])
     criterion = ba.RiskReduction(pd.DataFrame(losses, on.classes, on.classes))
     budget = 6 if bench.quick else BUDGET
@@ -56,9 +57,11 @@ def run(bench, table, model, seed):
     )
 
 
-def coverage(bench, model="linear"):
+def coverage(bench, model="linear", hidden=0.0, trials=TRIALS["linear"]):
     tables = bench.available(*TUNING, *HELD_OUT)
-    runs = bench.grid(run, table=tables, model=[model], seed=bench.seed_range(TRIALS[model]))
+    runs = bench.grid(
+        run, table=tables, model=[model], hidden=[hidden], seed=bench.seed_range(trials)
+    )
     runs = runs.assign(
         table=runs["table"].map(lambda name: name + " (held out)" * (name in HELD_OUT)),
         covers=runs["actual"].between(runs["low"], runs["high"]),
@@ -85,4 +88,8 @@ def coverage(bench, model="linear"):
 
 
 def coverage_of_default(bench):
-    return {} if bench.quick else coverage(bench, "default")
+    return {} if bench.quick else coverage(bench, "default", trials=TRIALS["default"])
+
+
+def coverage_with_views(bench):
+    return {} if bench.quick else coverage(bench, hidden=0.5, trials=TRIALS["default"])

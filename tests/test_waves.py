@@ -148,6 +148,8 @@ def test_a_forecast_says_when_the_money_is_short():
     found = ba.forecast(buy(survey(stop={"margin": 0.01}, budget=80), 60, 1))
     assert (found.purchases, found.reaches_goal) == (20, False) and "short of" in repr(found)
     assert found.curve["margin"].is_monotonic_decreasing
+    drawn = ba.plot_forecast(found).axes[0].lines[0]
+    np.testing.assert_array_equal(drawn.get_ydata(), found.curve["margin"])
 
 
 def test_a_loss_stops_near_the_best_size():
@@ -188,7 +190,7 @@ def test_declines_and_late_values_are_allowed_for_and_named():
 
 def test_rows_that_are_not_for_sale_are_named():
     run = buy(survey(on=for_sale(prices={"y": pd.Series(1, PEOPLE.index[50:])})), 60, 1)
-    with pytest.warns(UserWarning, match="50 rows with gaps had no chance"):
+    with pytest.warns(UserWarning, match="50 of the rows with gaps had little or no chance"):
         ba.estimate(run)
 
 
@@ -216,6 +218,74 @@ def test_new_rows_need_a_wave():
         assert np.isnan(ba.estimate(run).loc["design", "estimate"])
     found = design(buy(run, 80, 1))
     assert abs(found["estimate"] - SHARE) < 3 * found["se"] < 0.12
+
+
+def test_new_rows_reopen_a_study_that_had_reached_its_margin():
+    run = buy(survey(on=for_sale(truth=PEOPLE[:397]), stop={"margin": 0.05}), 40)
+    run.add_rows(PEOPLE[397:].drop(columns="y"))
+    assert ba.forecast(run).purchases >= 40
+    found = design(buy(run, 40))
+    assert "is reached" in run.stop_reason and 0 < found["high"] - found["low"] <= 0.1
+
+
+@pytest.mark.parametrize(("usual", "rare"), [("neg", "pos"), (False, True), (0, 800), (10, 20)])
+def test_values_that_are_all_alike_give_no_interval_and_no_stop(usual, rare):
+    run = survey(ba.Mean("flag"), for_sale("flag"), stop={"margin": 0.1})
+    drawn = [purchase.rows[0] for purchase in run.ask_batch(40)]
+    is_rare = PEOPLE.index.isin(PEOPLE.index.drop(drawn)[:20])
+    truth = PEOPLE.assign(flag=np.where(is_rare, rare, usual))
+    with pytest.warns(UserWarning, match="all alike|too few values"):
+        found = ba.estimate(buy(run, 40, 1, truth))
+    assert found["high"].isna().all() and "all alike" in found.attrs["notes"][0]
+    assert design(buy(run, 40, truth=truth))["estimate"] > 0 and run.spent > 40
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_figure_depends_on_which_category_came_first(path, seed):
+    truth = PEOPLE[:80].assign(flag=np.where(PEOPLE["flag"][:80], "pos", "neg"))
+    run = survey(ba.Mean("site", by="flag"), for_sale("flag", "site", truth=truth), seed)
+    ba.Study(buy(run, 160, truth=truth).table, path=path)
+    complete = survey(on=for_sale(known=80, truth=truth))
+    for quantity in (
+        ba.Mean("flag"),
+        run.criterion.quantity,
+        ba.Coefficient("flag ~ site", "site"),
+    ):
+        for other in (run, ba.Study.load(path)):
+            pd.testing.assert_frame_equal(
+                ba.estimate(other, quantity), ba.estimate(complete, quantity)
+            )
+    assert ba.estimate(run, ba.Mean("flag")).columns.name == "share of flag = pos"
+    assert (
+        ba.estimate(run, ba.Coefficient("y ~ flag", "flag")).columns.name == "flag[pos] on y = yes"
+    )
+
+
+@pytest.mark.parametrize(("label", "outcome"), [("dose", "continuous"), ("visits", "count")])
+def test_a_number_needs_no_values_to_start_with(path, label, outcome):
+    df = PEOPLE.assign(**{label: np.nan})
+    on = ba.Table(df, label=label, outcome=outcome, prices={label: 1})
+    survey(ba.Mean(label), on, budget=80, path=path)
+    ba.simulate(run := ba.Study.load(path), PEOPLE, batch=40, progressbar=False)
+    found = ba.estimate(run)
+    assert run.spent == 80
+    assert ((found["estimate"] - PEOPLE[label].mean()).abs() < 3 * found["se"]).all()
+
+
+def test_one_dear_row_does_not_hold_back_the_money():
+    prices = pd.Series([90.0] + [1.0] * 399, PEOPLE.index)
+    run = buy(survey(on=for_sale(prices={"y": prices}), budget=100), 50)
+    with pytest.warns(UserWarning, match="1 of the rows with gaps had little or no chance"):
+        ba.estimate(run)
+    assert run.spent == 100
+
+
+def test_values_that_came_undrawn_are_named():
+    run = buy(survey(), 40, 1)
+    undrawn = PEOPLE.index.drop(run.history["row"])[:30]
+    run.enter({(row, "y"): PEOPLE.at[row, "y"] for row in undrawn})
+    with pytest.warns(UserWarning, match="30 values came undrawn"):
+        ba.estimate(run)
 
 
 def test_single_asks_share_their_predictions():

@@ -13,6 +13,7 @@ from bayesacq.estimation.imputation import DRAWS, Imputer, filled_tables
 from bayesacq.estimation.intervals import Interval, check_level
 from bayesacq.parallel import blocks, serial_blas
 from bayesacq.planning.waves import PILOT
+from bayesacq.study.next_wave import RENEWAL
 from bayesacq.study.study import Study
 
 METHODS = ("design", "unaided", "posterior")
@@ -74,6 +75,7 @@ def estimates(
     notes = list(_caveats(study, sample, design))
     if np.isnan(posterior.estimate).any():
         notes.append("`posterior` is missing where too few values are known to fit a model.")
+    frame = frame.rename_axis(columns=sample.equation.subject)
     return noted(frame.droplevel(1) if parts[0] is None else frame, notes)
 
 
@@ -82,7 +84,7 @@ def _posterior(study: Study, sample: Sample, level: float, population: bool) -> 
     equation, table = sample.equation, sample.table
     rng, rows = np.random.default_rng([study.parts.random_seed, *b"estimate"]), len(table.ids)
     imputers = [Imputer.of(table, c.name, lambda: study.fit, rng) for c in sample.lacking]
-    if not all(imputer.fit for imputer in imputers):
+    if sample.without_spread or not all(imputer.fit for imputer in imputers):
         return Interval.missing(len(equation.parts))
     complete = [Records(np.arange(rows), {})] * (DRAWS if population else 2)
     draws = []
@@ -109,7 +111,13 @@ def _caveats(study: Study, sample: Sample, design: Interval) -> Iterator[str]:
     if not sample.is_covered:
         yield f"{absent}, since rows with gaps were added after the last wave. Draw another."
         return
-    if np.isnan(design.estimate).any():
+    if sample.without_spread:
+        yield (
+            f"{absent}, since the values of {sample.without_spread} are all alike so far, and "
+            "nothing says what another could be. Draw more. If it is a yes or no, a "
+            "`pd.Categorical` of both gives a bound."
+        )
+    elif np.isnan(design.estimate).any():
         yield "`design` is missing where too few rows have been drawn to give a value."
     elif names and sample.count < PILOT:
         yield f"Only {sample.count} drawn rows have come, so the intervals are rough."
@@ -130,11 +138,17 @@ def _absences(study: Study, sample: Sample) -> Iterator[str]:
         )
     if awaited := len(absent) - declined:
         yield (
-            f"{awaited:,} of the {len(drawn):,} drawn rows have no value yet. If those that come "
-            "late differ, that may bias the estimate until they do."
+            f"{awaited:,} of the {len(drawn):,} drawn rows are pending or were withdrawn. If they "
+            "differ from those that came, that may bias the estimate."
         )
-    if never := int(sample.never_had_chance.sum()):
+    if passed := int(sample.passed_over.sum()):
         yield (
-            f"{never:,} rows with gaps had no chance of being drawn, as they were not for sale. "
-            "They rest on the model, which may bias every estimate."
+            f"{passed:,} of the rows with gaps had little or no chance of being drawn: they were "
+            "not for sale, too dear, or no gaps then. They rest on the model, which may bias every "
+            "estimate."
+        )
+    if sample.told_since > RENEWAL * sample.count:
+        yield (
+            f"{sample.told_since:,} values came undrawn after the last wave. They narrow the "
+            "intervals of `design` and `unaided` only through further waves."
         )

@@ -115,10 +115,14 @@ def _caveats(study: Study, table: Table, judged: _Judged) -> Iterator[str]:
         yield "The model has every target's label, so these figures do not say how it predicts."
         return
     if count < 2:
-        yield (
-            f"Only `stated` can be given, since {count} audit labels have come. Labels that were "
-            "chosen for their worth are no random sample: start with Study(..., audit=0.2)."
+        remedy = (
+            "The audit is a share of the labels that are bought. For more of them, use "
+            'variant(criterion=ba.Random(), kinds=["label"], audit=0.9).'
+            if study.parts.audit
+            else "Labels that were chosen for their worth are no random sample: start with "
+            "Study(..., audit=0.2)."
         )
+        yield f"Only `stated` can be given, since {count} audit labels have come. {remedy}"
         return
     if count < FEW:
         yield f"Only {count} audit labels have come, so the intervals are rough."

@@ -57,7 +57,7 @@ class MarginForecast:
                 f"The money is short of the goal, which takes about {count:,}, for "
                 f"{money.about(price)}."
             )
-        if self.is_rough:
+        if self.is_rough and self.purchases:
             sentences.append("Few values are known, so this is rough. Forecast again after a wave.")
         return " ".join(sentences)
 
@@ -80,7 +80,7 @@ def forecast_margin(study: Study, criterion: Precision, budget: float | None) ->
     if not plan.has_scale:
         raise ValueError(
             f"Too few values of {list(wave.columns)} are known to say how they vary. Buy a first "
-            "wave of some 40, and forecast then."
+            "wave of some 40, and forecast once they differ."
         )
     every, each = len(plan.pool.rows), (plan.pool.members >= 0).sum(1).mean()
     most, goal = plan.affordable(every, state.money * ROUNDING_ALLOWANCE), plan.needed(every)

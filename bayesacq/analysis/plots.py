@@ -16,6 +16,7 @@ from bayesacq.analysis.column_effects import effects
 from bayesacq.analysis.comparison import Comparison
 from bayesacq.analysis.forecast_result import Forecast, most_spent
 from bayesacq.analysis.lettering import finished, legend, literal, plain_ticks, plot_named
+from bayesacq.analysis.margin_forecast import MarginForecast
 from bayesacq.analysis.on_offer import is_planned
 from bayesacq.analysis.simulation import predicted_targets, true_labels
 from bayesacq.data.purchases import KINDS
@@ -197,16 +198,23 @@ def plot_comparison(
     return finished(ax)
 
 
-def plot_forecast(forecast: Forecast, *, ax: Axes | None = None) -> Figure:
+def plot_forecast(forecast: Forecast | MarginForecast, *, ax: Axes | None = None) -> Figure:
     """The saving against the budget, with its 80% interval, what is paid, and the best budgets.
 
-    It ends a little past the most that any future spends.
+    It ends a little past the most that any future spends. Under `Precision`, it is the margin
+    against the number of purchases.
 
     Examples
     --------
     >>> figure = ba.plot_forecast(ba.forecast(study, budget=10, futures=2))
     """
     ax = _axes(ax)
+    if isinstance(forecast, MarginForecast):
+        ax.plot(forecast.curve["margin"], label="margin")
+        ax.axvline(forecast.purchases, label="expected stop", **GUIDE)
+        ax.set(xlabel="further purchases", ylabel="margin", ylim=(0, None))
+        _legend_above(ax)
+        return finished(ax)
     curve, ceiling = forecast.curve, forecast.ceilings[EVERYTHING]
     ax.plot(curve["saving"], drawstyle="steps-post", label="saving")
     ax.fill_between(

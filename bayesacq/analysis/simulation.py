@@ -129,6 +129,8 @@ def predicted_targets(study: Study, labels: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _measure(study: Study, judge: Criterion, labels: np.ndarray) -> dict[str, float]:
+    if study.parts.awaits_labels(study.state.table):
+        return {"risk": np.nan}
     table, risk = study.table, judge.decision_risk(study.fit)
     rows = np.flatnonzero(table.is_target & ~np.isnan(labels))
     decided = risk.row_statistics(rows), labels[rows], table

@@ -73,7 +73,9 @@ def value_of_views(
     if not trial.items:
         return noted(frame, notes)
     panel = trial.best_panel()
-    lead = pd.Series(_interval(trial.total(panel) - trial.by_policy(), level), frame.columns[:3])
+    fixed, adaptive = trial.total(panel), trial.by_policy()
+    saved = np.where(np.isclose(fixed, adaptive, 1e-5, 0), 0, fixed - adaptive)  # but for rounding
+    lead = pd.Series(_interval(saved, level), frame.columns[:3])
     return noted(frame, [_verdict(panel, lead), *notes], panel=panel, policy=lead.to_dict())
 
 
@@ -193,6 +195,8 @@ def _interval(values: np.ndarray, level: float) -> list[float]:
 
 def _verdict(panel: tuple[Any, ...], lead: pd.Series) -> str:
     named = f"is {', '.join(map(str, panel))}" if panel else "is to buy nothing"
+    if not lead.any():
+        return f"The best fixed panel {named}. The policy does the same, so the panel will do."
     saving, low, high = map(estimate, lead)
     standing = (
         "The policy is ahead of it"
@@ -207,8 +211,8 @@ def _verdict(panel: tuple[Any, ...], lead: pd.Series) -> str:
 
 
 def _caveats(study: Study, trial: _Trial) -> Iterator[str]:
-    picks = [step.pick for step in study.state.steps if step.pick.purchase.kind == "label"]
-    if picks and not all(pick.chance > 0 for pick in picks):
-        yield "Labels that the study chose are harder than most, so savings may be overstated."
+    bought = (step.pick.purchase for step in study.state.steps)
+    if {p.rows[0] for p in bought if p.kind == "label"} - dict(study.state.audited).keys():
+        yield "Labels that the study chose may be harder than most, which overstates savings."
     if not trial.has[:, ~trial.known].all():
         yield "A view is judged on the rows that have it, which may be unlike future cases."

@@ -108,11 +108,20 @@ class Column:
     transform: str | None = None  # one of TRANSFORMS, in place of the default encoding
     verbatim: bool = False  # its categories are codes, so `250.1` and `250.10` are two
     ordered: bool = False
+    later_levels: int = 0  # how many of the last `levels` came with values that were told
 
     @property
     def width(self) -> int:
         """How many encoded features the column becomes."""
         return len(self.levels) if self.levels and len(self.levels) > 2 else 1
+
+    @property
+    def in_order(self) -> tuple[Any, ...]:
+        """The levels as they were declared, or else sorted, whichever came first."""
+        levels = list(self.levels or ())
+        first, later = levels[: (count := len(levels) - self.later_levels)], levels[count:]
+        is_declared = first != sort_levels(first)
+        return (*first, *sort_levels(later)) if is_declared else tuple(sort_levels(levels))
 
     def value(self, position: int) -> Any:
         """A cell in the user's terms, or None."""
@@ -205,7 +214,7 @@ def _with_level(column: Column, cell: Any) -> Column:
         )
     level = as_code(cell) if column.verbatim or isinstance(cell, str) else plain(cell)
     _check_level_count(column.name, len(levels) + 1)
-    return replace(column, levels=(*levels, level))
+    return replace(column, levels=(*levels, level), later_levels=column.later_levels + 1)
 
 
 def read_column(name: Hashable, cells: pd.Series, transform: str | None = None) -> Column:

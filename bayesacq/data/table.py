@@ -330,6 +330,7 @@ class Table:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything from which `from_dict` builds this table again."""
+        later = {name: c.later_levels for name, c in self.columns.items() if c.later_levels}
         return {
             "frame": self.frame,
             "label": self.label,
@@ -341,6 +342,7 @@ class Table:
             "transforms": self.transforms,
             "categorical": [*(n for n, c in self.columns.items() if c.verbatim), *self.groups],
             **({"auxiliary": list(self.auxiliary)} if self.auxiliary else {}),
+            **({"later_levels": later} if later else {}),
             "notations": {name: asdict(notation) for name, notation in self.notations.items()},
             "closed_targets": list(self.closed_targets),
             "targets": self.targets.tolist(),
@@ -370,6 +372,8 @@ class Table:
             for view in views.values()
             for name in view
         }
+        for name, count in rest.pop("later_levels", {}).items():
+            columns[name] = replace(columns[name], later_levels=count)
         columns[label] = read_labels(label, df[label], rest.pop("classes"), outcome, True)
         table, default_targets = object.__new__(cls), rest.pop("default_targets")
         vars(table).update(

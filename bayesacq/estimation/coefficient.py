@@ -13,7 +13,15 @@ from bayesacq.arguments import plain, require
 from bayesacq.data.columns import Column
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
-from bayesacq.estimation.equation import Equation, Quantity, Records, Terms, is_share
+from bayesacq.estimation.equation import (
+    Equation,
+    Quantity,
+    Records,
+    Terms,
+    as_numbers,
+    counted_class,
+    is_share,
+)
 from bayesacq.estimation.formula import Design, variables_of
 
 MAX_STEPS, TOLERANCE = 60, 1e-7
@@ -85,6 +93,9 @@ class Coefficient(Quantity):
             response, family = _computed(left, Design(f"0 + {left}", columns)), "linear"
         design, family = Design(right, columns), (self.family or family).lower()
         equation = _Regression(design, response, FAMILIES[family], design.positions(self.term))
+        counted = f" = {counted_class(column)}" if column is not None and column.levels else ""
+        term = self.term if len(equation.wanted) > 1 else design.labels[equation.wanted[0]]
+        equation.subject = f"{term} on {left.strip()}{counted}"
         equation.check(table, [columns[name] for name in self.lacking(table)], family)
         return equation
 
@@ -101,7 +112,7 @@ def _as_response(column: Column) -> Callable[[Records], np.ndarray]:
             f"{column.name!r} has more than two classes, so it is no regression's response. Name "
             f"one, as in I({column.name} == {column.levels[-1]!r}), with family='logistic'."  # type: ignore[index]
         )
-    return lambda records: records.of(column)
+    return lambda records: as_numbers(column, records.of(column))
 
 
 def _computed(side: str, design: Design) -> Callable[[Records], np.ndarray]:

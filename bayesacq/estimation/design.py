@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesacq.data.columns import Column
 from bayesacq.data.table import Table
-from bayesacq.estimation.equation import Equation, Quantity, Records
+from bayesacq.estimation.equation import Equation, Quantity, Records, seen_values
 from bayesacq.estimation.intervals import Interval, Moments
 from bayesacq.estimation.predictions import Completions, Prediction, Predictions
 from bayesacq.estimation.recalibration import recalibrated, standardised
@@ -84,16 +84,32 @@ class Sample:
         """Whether every row with a gap was in the table when some wave was drawn."""
         return bool(self.is_known[len(self.waves[-1].had_chance) if self.waves else 0 :].all())
 
+    @cached_property
+    def without_spread(self) -> list[Hashable]:
+        """The columns that show one value at most, and do not say what another could be."""
+        return [column.name for column in self.lacking if len(seen_values(column)) < 2]
+
     @property
-    def never_had_chance(self) -> np.ndarray:
-        never = ~self.is_known
-        for wave in self.waves:
-            never[: len(wave.had_chance)] &= ~wave.had_chance
-        return never
+    def passed_over(self) -> np.ndarray:
+        """The undrawn rows with gaps that had no chance in waves of over half of the weight."""
+        balance = np.zeros(len(self.is_known))
+        for wave, weight in zip(self.waves, self.weights):
+            balance[: len(wave.had_chance)] += np.where(wave.had_chance, weight, -weight)
+        for wave in self.all_waves:
+            balance[wave.rows] = np.inf
+        return (balance < 0) & ~self.is_known
+
+    @property
+    def told_since(self) -> int:
+        """The rows whose values came after the last wave, and were not drawn."""
+        was_open = self.waves[-1].had_chance.copy() if self.waves else np.zeros(0, bool)
+        for wave in self.all_waves:
+            was_open[wave.rows[wave.rows < len(was_open)]] = False
+        return int(self.is_known[: len(was_open)] @ was_open.astype(int))
 
     def interval(self, level: float, population: bool = False, aided: bool = True) -> Interval:
         """Without aid the predictions are left out, and rows count by inverse chances alone."""
-        if not self.is_covered:
+        if not self.is_covered or self.without_spread:
             return Interval.missing(len(self.equation.parts))
         estimate, moments, between_tables = self.solved(aided)
         found = moments.interval(estimate, level, between_tables if population else 0)

@@ -42,6 +42,7 @@ class Equation(ABC):
     """A quantity on one table. It may have several parts, such as a mean for each group."""
 
     parts: pd.Index
+    subject: str  # what it is of, with the class that counts and the category that is compared
     bounds: tuple[float, float] = (-np.inf, np.inf)
 
     @abstractmethod
@@ -107,3 +108,21 @@ def is_share(column: Column) -> bool:
     """Whether its values say yes or no."""
     seen = seen_values(column)
     return bool(len(seen)) and bool(np.isin(seen, (0, 1)).all())
+
+
+def ranks(column: Column, values: np.ndarray) -> np.ndarray:
+    """Positions in `Column.in_order`, for those in its `levels`."""
+    places = np.array([column.in_order.index(level) for level in column.levels or ()])
+    return places[values.astype(int).clip(max=len(places) - 1)]
+
+
+def counted_class(column: Column) -> Any:
+    """Of at most two, the one that a share is of."""
+    return True if column.in_order == (False,) else column.in_order[-1]
+
+
+def as_numbers(column: Column, values: np.ndarray) -> np.ndarray:
+    """Numbers as they are, and of two classes 1 for the one that counts."""
+    if not column.levels:
+        return values
+    return 1.0 * (values == column.find(counted_class(column)))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesacq.arguments import require
 from bayesacq.data.columns import Column
-from bayesacq.estimation.equation import Records, seen_values
+from bayesacq.estimation.equation import Records, ranks, seen_values
 
 _NUMPY = {
     name: getattr(np, name)
@@ -108,10 +108,9 @@ def _frame(columns: list[Column], rows: int) -> pd.DataFrame:
 
 def _cells(column: Column) -> np.ndarray | pd.Categorical:
     """Two classes that are numbers stay numbers. Of other categories, the first is the baseline."""
-    levels = column.levels or ()
-    if not levels:
+    if not (levels := column.in_order):
         return column.values
-    codes = column.values.astype(int).clip(max=len(levels) - 1)
+    codes = ranks(column, column.values)
     if len(levels) <= 2 and not column.verbatim and all(isinstance(v, Real) for v in levels):
         return np.array(levels, float)[codes]
     return pd.Categorical.from_codes(codes, list(levels), ordered=True)

@@ -9,7 +9,16 @@ import pandas as pd
 from bayesacq.arguments import check_type
 from bayesacq.data.columns import Column
 from bayesacq.data.table import Table
-from bayesacq.estimation.equation import Equation, Quantity, Records, Terms, is_share, seen_values
+from bayesacq.estimation.equation import (
+    Equation,
+    Quantity,
+    Records,
+    Terms,
+    as_numbers,
+    counted_class,
+    ranks,
+    seen_values,
+)
 
 MAX_PARTS = 100
 
@@ -18,7 +27,8 @@ MAX_PARTS = 100
 class Mean(Quantity):
     """The mean of a column over all rows of the table.
 
-    Of two classes it is the share of the second, and of more the share of each.
+    Of two classes it is the share of the second, and of more the share of each. Their order is
+    that of the table's `classes` or of a `pd.Categorical`, and otherwise the alphabet's.
 
     Parameters
     ----------
@@ -57,10 +67,10 @@ class _Means(Equation):
 
     def __init__(self, column: Column, by: Column | None) -> None:
         self.column, self.by = column, by
-        classes = column.levels if len(column.levels or ()) > 2 else None
+        classes = column.in_order if len(column.levels or ()) > 2 else None
         self.classes = np.arange(len(classes)) if classes else None
         self.groups = np.zeros(1) if by is None or not len(seen_values(by)) else seen_values(by)
-        axes = {} if by is None else {by.name: by.levels or _whole(self.groups)}
+        axes = {} if by is None else {by.name: by.in_order or _whole(self.groups)}
         axes |= {column.name: classes} if classes else {}
         if (count := np.prod([len(own) for own in axes.values()])) > MAX_PARTS:
             raise ValueError(
@@ -71,14 +81,20 @@ class _Means(Equation):
         if axes:
             parts = pd.MultiIndex.from_product(list(axes.values()), names=list(axes))
             self.parts = parts if len(axes) > 1 else parts.get_level_values(0)
-        if classes or (column.levels and is_share(column)):
-            self.bounds = 0.0, 1.0
+        self.subject = f"mean of {column.name}"
+        if column.levels:
+            self.bounds, counted = (0.0, 1.0), "each" if classes else counted_class(column)
+            self.subject = f"share of {column.name} = {counted}"
 
     def terms(self, records: Records) -> Terms:
-        y = records.of(self.column)[:, None]
-        named = np.zeros(len(y)) if self.by is None else records.of(self.by)
+        y, named = records.of(self.column)[:, None], np.zeros(len(records.rows))
+        if self.by is not None:
+            named = ranks(self.by, records.of(self.by)) if self.by.levels else records.of(self.by)
         group = np.searchsorted(self.groups, named).clip(max=len(self.groups) - 1)
-        y = y if self.classes is None else 1.0 * (y == self.classes)
+        if self.classes is None:
+            y = as_numbers(self.column, y)
+        else:
+            y = 1.0 * (ranks(self.column, y) == self.classes)
         return Terms(group, y, self.groups[group] == named)
 
     def solve(self, terms: Terms, weights: np.ndarray) -> np.ndarray:

@@ -52,6 +52,14 @@ class Prediction:
         """As if these rows too lacked the column."""
         return replace(self, gaps=self.gaps | rows)
 
+    def doubted(self, share: float) -> "Prediction":
+        """With this share of the average row's chances, or of its variance."""
+        own = self.parameters
+        if self.levels is not None:
+            return replace(self, parameters=(1 - share) * own + share * own.mean(0))
+        variance = (1 - share) * own[:, 1] ** 2 + share * (own[:, 1] ** 2).mean()
+        return replace(self, parameters=np.column_stack([own[:, 0], np.sqrt(variance)]))
+
     def nodes(self, column: Column, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and their chances, each (row, node). A cell that was known takes its value."""
         own = self.parameters[rows]

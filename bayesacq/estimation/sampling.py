@@ -8,7 +8,9 @@ from bayesacq.data.table import Table
 from bayesacq.estimation.equation import Quantity, Records
 from bayesacq.estimation.predictions import Completions, Predictions
 
-EVEN_SHARE = 0.1  # of the chances, which bounds the harm of a model that is sure and wrong
+# Models are too sure of rows that look plain. From 0.03 to 0.2 serve alike; none costs up to 15%.
+DOUBT = 0.1
+EVEN_SHARE = 0.1  # of the chances, which bounds the harm of a wrong guess at a row's influence
 
 
 class Leverage(NamedTuple):
@@ -22,7 +24,10 @@ class Leverage(NamedTuple):
         equation, rows = quantity.equation(table), np.arange(len(table.ids))
         columns = [table.columns[name] for name in quantity.lacking(table)]
         is_known = ~table.gaps(column.name for column in columns).any(1)
-        suited = {c.name: predictions[c.name].suited_to(c).also_for(is_known) for c in columns}
+        suited = {
+            c.name: predictions[c.name].suited_to(c).doubted(DOUBT).also_for(is_known)
+            for c in columns
+        }
         completions = Completions.of(suited, columns, rows)
         told = Records(rows[is_known], {c.name: c.values[is_known] for c in columns})
         weights = np.append(completions.chances * ~is_known[:, None], np.ones(len(told.rows)))

@@ -96,10 +96,14 @@ class DeclaredModel(Model):
         return DeclaredFitter(table, rows, replace_priors(self, own), inference)
 
 
+def lacks_label_scale(table: Table) -> bool:
+    outcome = None if table.classes else outcome_of(table)
+    return isinstance(outcome, NumericOutcome) and None in (outcome.centre, outcome.scale)
+
+
 def check_label_scale(table: Table) -> None:
     """For a model whose priors are in units of a numeric label's spread."""
-    outcome = outcome_of(table)
-    if isinstance(outcome, NumericOutcome) and None in (outcome.centre, outcome.scale):
+    if lacks_label_scale(table):
         raise ValueError(
             f"The priors take their units from the labels in {table.label!r}, which do not yet "
             "show two different values. Give some, or state the units, as in "

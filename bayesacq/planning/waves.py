@@ -23,6 +23,7 @@ PILOT = 40  # rows before any stop, since fewer often understate their own sprea
 # to its margin, and stop at the first lucky dip.
 LEAST_GROWTH = 0.1
 CENSUS = 1e-9  # of the variance of one purchase: what is left when a wave takes every row
+FEW = 0.05  # of the rows: so many may rest on the model, rather than hold back the money
 
 
 class Pool(NamedTuple):
@@ -66,6 +67,12 @@ class Pool(NamedTuple):
         rows = np.flatnonzero(is_met)
         return cls(rows, np.column_stack(members)[rows], total[rows], set_up)
 
+    def within(self, money: float) -> "Pool":
+        """Without the rows that are dearer, if they are few."""
+        if (is_dear := self.price + self.set_up > money).mean() > FEW:
+            return self
+        return Pool(self.rows[~is_dear], self.members[~is_dear], self.price[~is_dear], self.set_up)
+
 
 @dataclass(frozen=True, eq=False)
 class WavePlan:
@@ -94,6 +101,8 @@ class WavePlan:
 
     def margin(self, size: int) -> float:
         """The widest that is expected once this wave and what is pending have come."""
+        if size == len(self.pool.rows) == (~self.sample.is_known).sum():
+            return 0.0
         return float(self._z * np.sqrt(self._variances(size).max()))
 
     def affordable(self, most: int, money: float) -> int:
@@ -110,15 +119,16 @@ class WavePlan:
     def needed(self, most: int) -> int:
         """The size, up to `most`, at which the criterion would stop."""
         loss, margin = self.criterion.loss, self.criterion.margin
-        drawn = self.sample.count + self._pending_rows
-        size, pilot = most, min(max(PILOT - drawn, 0), most)
+        drawn = self.sample.count * self.sample.is_covered + self._pending_rows
+        least = max(PILOT, 2 * self.sample.count * bool(self.sample.without_spread))
+        size, pilot = most, min(max(least - drawn, 0), most)
         if not self.has_scale:
             return most if loss is None and margin is None else pilot
         if margin is not None:
             least = bisect_left(range(most), True, key=lambda size: self.margin(size) <= margin)
             size = min(least and max(least, ceil(LEAST_GROWTH * drawn)), most)
         if loss is not None and np.isfinite(self._risk(most)):
-            if not drawn and self._risk(1) <= self.price(pilot):
+            if not (drawn or self.sample.waves) and self._risk(1) <= self.price(pilot):
                 return 0
             tried = np.unique(np.geomspace(1, size + 1, 48).round().astype(int)) - 1
             size = min(tried.tolist(), key=lambda size: self._risk(size) + self.price(size))
@@ -132,7 +142,7 @@ class WavePlan:
     @property
     def has_scale(self) -> bool:
         """Whether they or the model say anything of that."""
-        return self.is_measured or self.leverage.has_scale
+        return not self.sample.without_spread and (self.is_measured or self.leverage.has_scale)
 
     def reason_to_stop(self) -> str:
         """Given that `needed` is zero."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesacq.data.columns import Column
 from bayesacq.data.table import Cell, Table
+from bayesacq.models.declared import lacks_label_scale
 
 REFERENCE_GROWTH = 0.25
 MIN_NEW_LABELS = 3  # so that the first few labels do not each start everything anew
@@ -31,7 +32,9 @@ class _Coverage:
 
     @classmethod
     def of_labels(cls, now: Table, then: Table) -> "_Coverage":
-        """Annotators' answers count as labels."""
+        """Annotators' answers count as labels. Any may be the one that gives numbers a scale."""
+        if lacks_label_scale(then):
+            return cls(0, None)
         said, before = ((~t.gaps([t.label, *t.annotators])).sum() for t in (now, then))
         return cls(before + max(REFERENCE_GROWTH * before, MIN_NEW_LABELS) - said, None)
 

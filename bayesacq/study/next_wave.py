@@ -42,14 +42,12 @@ class NextWave:
         """None if no row's gaps can be bought."""
         if not self.columns:
             return None
-        table, quantity, (awaited, is_allowed) = (
-            self.state.table,
-            self.criterion.quantity,
-            self._free,
-        )
+        table, quantity = self.state.table, self.criterion.quantity
+        awaited, is_allowed = self._free
         pool = Pool.of(table, self.columns, self.candidates, self.price, is_allowed)
         if not len(pool.rows):
             return None
+        pool = pool.within(self.state.money)
         leverage = Leverage.of(quantity, table, self._predictions)
         return WavePlan(self.criterion, self.state.sample(quantity), leverage, pool, awaited)
 
@@ -120,10 +118,8 @@ class NextWave:
         return {name: Prediction.read(own, columns[name]) for name, own in self._renewed.items()}
 
     def _is_current(self, name: Hashable) -> bool:
-        stored, gaps = (
-            self.state.waves[-1].predictions.get(name),
-            self.state.table.gaps([name])[:, 0],
-        )
+        stored = self.state.waves[-1].predictions.get(name)
+        gaps = self.state.table.gaps([name])[:, 0]
         if stored is None or len(stored.gaps) < len(gaps) or (gaps & ~stored.gaps).any():
             return False
         return bool((~gaps).sum() <= (1 + RENEWAL) * (~stored.gaps).sum())

@@ -10,11 +10,13 @@ import numpy as np
 from bayesacq.arguments import check_count, check_type, require
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
+from bayesacq.criteria.precision import Precision
 from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.custom import as_model
+from bayesacq.models.declared import lacks_label_scale
 from bayesacq.models.default import default_model
 from bayesacq.models.model import Fitter, Model
 
@@ -100,6 +102,14 @@ class Parts:
         fitter = model.fitter(table, rows, inference)
         fitter.set_seed(self.random_seed)
         return fitter
+
+    def awaits_labels(self, table: Table) -> bool:
+        """Whether a first wave is to bring the numbers that the model takes its units from."""
+        return isinstance(self.criterion, Precision) and lacks_label_scale(table)
+
+    def due(self, table: Table) -> frozenset[str]:
+        """The parts that must work with the table before anything is bought."""
+        return CHECKED - {"classifier"} if self.awaits_labels(table) else CHECKED
 
     def check(self, table: Table, names: Collection[str]) -> None:
         """Raise a `ValueError` if one of these parts cannot work with the table and the others."""

@@ -116,7 +116,7 @@ class Study:
         self._fit_layout = FIT_LAYOUT
         self._stop_reason: str | None = None
         if not self._is_resumed:
-            self._check(CHECKED)
+            self._check(self._parts.due(table))
             announce(self._unused_settings())
         self._journal = None if path is None else Journal(path)
         if self._journal:
@@ -141,7 +141,7 @@ class Study:
             cls.__init__(study, **records.read_start(next(lines), parts))
             study._state = apply_events(study._state, map(records.read_event, lines))
         study._journal = journal
-        for name in sorted(CHECKED):
+        for name in sorted(study._parts.due(study.state.table)):
             try:
                 study._check({name})
             except ValueError as error:
@@ -280,7 +280,10 @@ class Study:
 
     @property
     def risk(self) -> float:
-        """The expected loss over the targets; expected mistakes if the criterion has no loss."""
+        """The expected loss over the targets; expected mistakes if the criterion has no loss.
+
+        It is the model's, to which an audit's labels are gaps.
+        """
         return self.criterion.decision_risk(self.fit).risk()
 
     def rank(self) -> pd.DataFrame:
@@ -584,7 +587,7 @@ class Study:
     def _next_wave(self) -> NextWave | None:
         if not isinstance(self.criterion, Precision):
             return None
-        self._check(CHECKED)
+        self._check(self._parts.due(self._state.table))
         rng = self._rng("predict")
         return NextWave(self.criterion, self._state, *self._for_sale, self._fitted, rng)
 

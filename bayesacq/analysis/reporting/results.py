@@ -43,7 +43,8 @@ def quantity(study: Study, words: Wording) -> Iterator[Html]:
         "quote." * bool(found.loc[["design"], "estimate"].notna().any()),
     )
     if rows:
-        yield table(["How", "Group", "Estimate", f"{level} interval"], rows, (2, 3))
+        heading = f"Estimate: {found.columns.name}"
+        yield table(["How", "Group", heading, f"{level} interval"], rows, (2, 3))
     yield from _caveats(found)
     yield element("h2", "What to buy")
     if not study.state.pending and not (trial := study.variant()).ask_batch(1):
