@@ -17,6 +17,8 @@ from benchmarks.tables import Known
 WAVES, LEVEL = 6, 0.9
 MODELS = {"linear": ba.MarginalLogistic(), "default": None}
 TRIALS = {"linear": 200, "default": 30}
+# The errors of the plain method: a logistic regression on all columns, and waves of equal weight.
+PROTOTYPE = {"hedge": 0.149, "first person plural": 0.122, "alphafold": 0.132, "wilms": 0.129}
 PUBLISHED_SIZES = {"hedge": 650, "first person plural": 2097}  # Gligorić and others
 # The cheap prediction of each label, and a coefficient for it that has the wrong sign.
 PROXIES = {"polite": ("llm_polite", -3), "disordered": ("predicted", -3)}
@@ -69,6 +71,7 @@ MEANS = {
     "a share of 2%": Task(rare, "disordered", ba.Mean("disordered"), 540, 0.012),
 }
 EVERY = TASKS | MEANS
+STRAINED = [*TASKS, "a share of 2%"]
 
 
 def gappy(known, task):
@@ -79,12 +82,10 @@ def gappy(known, task):
     return ba.Table(df, label=known.label, views=known.views, classes=classes, prices={item: 1})
 
 
-def buy(study, truth, task, size):
-    """Asks and enters waves until the study stops."""
-    while wave := study.ask_batch(size):
-        cells = [(purchase.rows[0], task.sold) for purchase in wave]
-        study.enter({cell: truth.at[cell] for cell in cells})
-    return study
+def buy_wave(study, truth, task):
+    """Whether there was one."""
+    cells = [(p.rows[0], task.sold) for p in study.ask_batch(-(-task.count // WAVES))]
+    return bool(study.enter({cell: truth.at[cell] for cell in cells}))
 
 
 def wrong_model(label):
@@ -105,15 +106,20 @@ def judged(found, value):
     return {"error": estimate - value, "covers": low <= value <= high, "width": high - low}
 
 
-def finished(bench, task, seed, model, **stop):
-    known, budget = task.load(bench), None if stop else task.count
-    criterion = ba.Precision(task.quantity, **stop)
-    study = ba.Study(gappy(known, task), model, criterion, budget=budget, random_seed=seed)
-    return known, buy(study, known.truth, task, -(-task.count // WAVES))
+def begun(known, task, seed, model, margin=None):
+    criterion, budget = ba.Precision(task.quantity, margin=margin), None if margin else task.count
+    return ba.Study(gappy(known, task), model, criterion, budget=budget, random_seed=seed)
+
+
+def finished(study, known, task):
+    while buy_wave(study, known.truth, task):
+        pass
+    return study
 
 
 def run(bench, task, model, seed):
-    known, study = finished(bench, own := EVERY[task], seed, MODELS[model])
+    known = (own := EVERY[task]).load(bench)
+    study = finished(begun(known, own, seed, MODELS[model]), known, own)
     value, variance = of_full_table(known, own)
     wider = study.state.sample(own.quantity).interval(LEVEL, population=True)
     shared = {
@@ -127,13 +133,23 @@ def run(bench, task, model, seed):
     ]
 
 
-def under_strain(bench, task, strain, seed):
-    own = EVERY[task]
-    model = wrong_model(own.sold) if strain == "a wrong model" else MODELS["linear"]
-    stop = {"margin": own.margin} if strain == "stopped by a margin" else {}
-    known, study = finished(bench, own, seed, model, **stop)
-    found = study.state.sample(own.quantity).interval(LEVEL)
-    return judged(found, of_full_table(known, own)[0]) | {"purchases": study.spent}
+def outcome(study, known, task):
+    found = finished(study, known, task).state.sample(task.quantity).interval(LEVEL)
+    return judged(found, of_full_table(known, task)[0]) | {"purchases": study.spent}
+
+
+def under_wrong_model(bench, task, seed):
+    known = (own := EVERY[task]).load(bench)
+    return outcome(begun(known, own, seed, wrong_model(own.sold)), known, own)
+
+
+def to_margin(bench, task, model, seed):
+    """With the purchases in all that were forecast after two waves."""
+    known = (own := EVERY[task]).load(bench)
+    study = begun(known, own, seed, MODELS[model], own.margin)
+    for _ in range(2):
+        buy_wave(study, known.truth, own)
+    return {"forecast": study.spent + ba.forecast(study).purchases} | outcome(study, known, own)
 
 
 def by_peers(bench, task, seed):
@@ -161,16 +177,18 @@ def by_peers(bench, task, seed):
     ends = {"ppi-python": np.ravel(ppi_mean_ci(y[drawn], proxy[drawn], proxy[~drawn], 1 - LEVEL))}
     for name, found in of_glide.items():
         ends[name] = found.confidence_interval.lower_bound, found.confidence_interval.upper_bound
-    return [{"peer": name, "width": high - low} for name, (low, high) in ends.items()]
+    return [
+        {"peer": name} | {"width": high - low, "covers": low <= y.mean() <= high}
+        for name, (low, high) in ends.items()
+    ]
 
 
 def timed(bench, seed):
     """CPU seconds of a study that tells each label singly, and of fits to its six tables."""
     task = TASKS["hedge"]
     known, tables, start = task.load(bench), [], time.process_time()
-    criterion = ba.Precision(task.quantity)
-    study = ba.Study(gappy(known, task), MODELS["linear"], criterion, budget=500, random_seed=seed)
-    while wave := study.ask_batch(-(-500 // WAVES)):
+    study = begun(known, task, seed, MODELS["linear"])
+    while wave := study.ask_batch(-(-task.count // WAVES)):
         for purchase in wave:
             study.tell(purchase, known.truth.at[purchase.rows[0], task.sold])
         tables.append(study.table)
@@ -207,34 +225,54 @@ def errors(bench, model="linear", tasks=EVERY):
         return {}
     runs = bench.grid(run, task=tasks, model=[model], seed=bench.seed_range(TRIALS[model]))
     by_task = runs.groupby("task", sort=False).apply(summarise)
-    by_task.insert(3, "published size", by_task.index.map(lambda t: PUBLISHED_SIZES.get(t, "")))
-    tables = {"About the full table's value": by_task}
-    if tasks is EVERY:
-        peers = bench.grid(by_peers, task=MEANS, seed=bench.seed_range(TRIALS[model]))
-        widths = peers.pivot_table("width", ["task", "seed"], "peer", sort=False)
-        widths.insert(0, "ours", runs.groupby(["task", "seed"])["population"].first())
-        tables["Width of the interval for the population, in points"] = (
-            (100 * widths).groupby("task", sort=False).agg(interval, 2)
-        )
-    return tables
+    by_task.insert(1, "prototype", [PROTOTYPE.get(task, "") for task in by_task.index])
+    by_task.insert(4, "published size", [PUBLISHED_SIZES.get(task, "") for task in by_task.index])
+    design, means = runs[runs["method"] == "design"], [task for task in tasks if task in MEANS]
+    peers = bench.grid(by_peers, task=means, seed=bench.seed_range(TRIALS[model]))
+    both = pd.concat([design.assign(peer="ours", width=design["population"]), peers])
+    both = both.assign(width=100 * both["width"])[both["task"].isin(means)]
+    widths = both.groupby(["task", "peer"], sort=False)["width"].agg(interval, 2)
+    covered = peers.pivot_table("covers", "task", "peer", sort=False).round(3)
+    covers = design[design["task"].isin(TASKS)].groupby("task")["covers"].mean()
+    sizes = by_task["effective size"]
+    return {
+        "headline": f"For two coefficients in a table of texts, 500 labels are worth "
+        f"{sizes['hedge']:,} and {sizes['first person plural']:,} plain random ones. On four real "
+        f"quantities, 90% intervals cover {covers.min():.0%} to {covers.max():.0%} of the time.",
+        "About the full table's value": by_task,
+        "Width of the interval for the population, in points": widths.unstack(sort=False),
+        "How often the peers' intervals hold the full table's value": covered,
+    }
 
 
 def errors_of_default(bench):
     """The default has no part in `wilms`, where a feature is for sale."""
-    return errors(bench, "default", [task for task in TASKS if task != "wilms"])
+    return errors(bench, "default", [task for task in EVERY if task != "wilms"])
 
 
-def strains(bench):
+def _of_strain(runs):
+    groups, counts = runs.groupby("task", sort=False), ["purchases", "forecast"]
+    found = groups.agg(error=("error", root_mean_square), covers=("covers", "mean")).round(3)
+    return found.join(groups[runs.columns.intersection(counts)].mean().round().astype(int))
+
+
+def wrong_models(bench):
     if not bench.data or bench.quick:
         return {}
-    seeds, of_labels = bench.seed_range(200), [t for t in EVERY if EVERY[t].sold in PROXIES]
-    runs = pd.concat(
-        bench.grid(under_strain, task=tasks, strain=[strain], seed=seeds)
-        for strain, tasks in (("a wrong model", of_labels), ("stopped by a margin", EVERY))
-    )
-    groups = runs.groupby(["strain", "task"], sort=False)
-    found = groups.agg(error=("error", root_mean_square), covers=("covers", "mean"))
-    return {"Intervals": found.assign(purchases=groups["purchases"].mean().round()).round(3)}
+    tasks = [task for task in STRAINED if EVERY[task].sold in PROXIES]
+    runs = bench.grid(under_wrong_model, task=tasks, seed=bench.seed_range(TRIALS["linear"]))
+    return {"Intervals": _of_strain(runs).drop(columns="purchases")}
+
+
+def margins(bench, model="linear", tasks=STRAINED):
+    if not bench.data or bench.quick:
+        return {}
+    seeds = bench.seed_range(TRIALS[model])
+    return {"Intervals": _of_strain(bench.grid(to_margin, task=tasks, model=[model], seed=seeds))}
+
+
+def margins_of_default(bench):
+    return margins(bench, "default", [task for task in TASKS if task != "wilms"])
 
 
 def speed(bench):

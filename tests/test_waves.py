@@ -140,7 +140,8 @@ def test_a_margin_stops_the_study_about_when_the_forecast_said():
     found = design(buy(run, 40))
     assert 0.024 < max(found["high"] - found["estimate"], found["estimate"] - found["low"]) <= 0.03
     assert "margin of 0.03 is reached" in run.stop_reason
-    assert expected.reaches_goal and expected.purchases == pytest.approx(run.spent - 60, rel=0.4)
+    # It leaves out what the model will learn. Over 30 seeds, four in five are 1.0 to 1.6 times.
+    assert expected.reaches_goal and 0.9 < expected.purchases / (run.spent - 60) < 1.6
     assert ba.forecast(run).purchases == 0
 
 

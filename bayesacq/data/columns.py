@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -287,7 +288,7 @@ def refuse_error(name: Hashable, cell: Any) -> None:
 
 def count_cells(name: Hashable, cells: pd.Series) -> Counter:
     try:
-        return Counter(cells.dropna().tolist())
+        return Counter(compress(cells.tolist(), ~pd.isna(cells.array)))
     except TypeError:
         raise ValueError(f"Column {name!r} holds lists or the like, not single values.") from None
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from html import escape
@@ -447,6 +448,10 @@ class Table:
     def locate(self, ids: Iterable[Any]) -> np.ndarray:
         """Positions of rows."""
         wanted = [ids] if isinstance(ids, str) else list(ids)
+        if len(wanted) == 1:  # as in each `tell`, where building an index takes most of the time
+            with suppress(KeyError, TypeError, pd.errors.InvalidIndexError):
+                if isinstance(position := self.ids.get_loc(wanted[0]), int):
+                    return np.array([position])
         positions = self.ids.get_indexer(wanted)
         if (positions < 0).any():
             raise ValueError(f"Row {plain(wanted[positions.argmin()])!r} is not in the table.")

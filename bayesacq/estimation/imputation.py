@@ -15,6 +15,7 @@ from bayesacq.estimation.equation import Records, seen_values
 from bayesacq.estimation.predictions import MOMENTS, codes_of, discrete_levels
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.laplace import Laplace
+from bayesacq.losses.reading import read_loss
 from bayesacq.models.marginal_logistic import MarginalLogistic
 from bayesacq.parallel import blocks, serial_blas
 
@@ -48,10 +49,14 @@ class Imputer(NamedTuple):
         """For every row, from all but its own value: the chance of each level, or two moments."""
         if (fit := self.fit) is None:
             return pd.DataFrame(index=self.table.ids)
-        summary = fit.summary(fit.cases(np.arange(len(self.table.ids))))
+        cases = fit.cases(np.arange(len(self.table.ids)))
         if not (classes := fit.table.classes):
-            return pd.DataFrame(summary[:, :2], self.table.ids, list(MOMENTS), dtype=float)
-        summary = summary * np.where(fit.rows.known[:, None], 1, fit.rows.label_likelihood)
+            statistics = fit.mean_statistics(squared := read_loss(1, fit.table), cases)
+            moments = squared.decide(statistics), np.sqrt(squared.risk(statistics).clip(0))
+            return pd.DataFrame(dict(zip(MOMENTS, moments)), self.table.ids, dtype=float)
+        summary = fit.summary(cases) * np.where(
+            fit.rows.known[:, None], 1, fit.rows.label_likelihood
+        )
         chances = (summary / summary.sum(1, keepdims=True)).astype(float).round(6)
         return pd.DataFrame(chances, self.table.ids, pd.Index(classes, object))
 
