@@ -13,8 +13,10 @@ from scipy.optimize import minimize
 from scipy.stats import binomtest
 
 import bayesacq as ba
+from bayesacq.data.columns import Column
 from bayesacq.estimation import recalibration
 from bayesacq.estimation.intervals import Moments
+from bayesacq.estimation.predictions import Prediction
 from bayesacq.estimation.sampling import chances_for, draw, highest_price
 from tests.journalling import assert_same
 from tests.surveys import PEOPLE, SHARE, buy, design, for_sale, survey
@@ -72,6 +74,13 @@ def test_no_value_recalibrates_its_own_prediction(monkeypatch):
     others = x[1:12]
     weights = np.linalg.solve(others.T @ others + 2 * np.eye(3), others.T @ y[1:])
     np.testing.assert_allclose(recalibration._ridge(x, rows, y)[0], x[0] @ weights)
+
+
+def test_the_largest_value_does_not_raise_the_limit_of_its_own_prediction():
+    values = np.append(np.arange(19.0), 500)
+    stored = Prediction(None, np.tile([5.0, 1.0], (20, 1)), np.ones(20, bool))
+    mended = recalibration.recalibrated(stored, Column("y", values), values[:, None])
+    assert mended.parameters[-1, 0] == 18
 
 
 def test_one_wave_without_aid_is_the_inverse_chance_mean_of_the_rest():

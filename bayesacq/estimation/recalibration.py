@@ -44,8 +44,11 @@ def recalibrated(prediction: Prediction, column: Column, helpers: np.ndarray) ->
     if prediction.levels is not None:
         mended = mended.clip(LEAST_CHANCE * stated + 1e-9)
         return replace(prediction, parameters=mended / mended.sum(1, keepdims=True))
-    # A far row must not be sent further than anything that was seen or predicted.
-    mended = mended.clip(np.minimum(stated, told.min()), np.maximum(stated, told.max()))
+    # A far row must not be sent further than it was predicted, or than another row was seen.
+    ranked = np.argsort(told[:, 0])
+    low, high = np.full_like(stated, told.min()), np.full_like(stated, told.max())
+    low[rows[ranked[0]]], high[rows[ranked[-1]]] = told[ranked[1]], told[ranked[-2]]
+    mended = mended.clip(np.minimum(stated, low), np.maximum(stated, high))
     spread = np.minimum(prediction.parameters[:, 1:], told.std())
     return replace(prediction, parameters=np.hstack([mended, spread]))
 
