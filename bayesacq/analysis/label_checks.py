@@ -62,10 +62,10 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
 
 
 def bayes_factor(study: Study, model: Model, rival: Model) -> float:
-    """Its log, on today's table."""
+    """Its log, on today's table without an audit's labels."""
 
     def log_evidence(each: Model) -> float:
-        fitter = study.parts.fitter(study.table, each, BRIEF)
+        fitter = study.parts.fitter(study.state.table, each, BRIEF)
         return float(Evidence.of(each, fitter).terms(fitter.reference_rows.x).sum())
 
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study

@@ -226,7 +226,8 @@ class Study:
     def history(self) -> pd.DataFrame:
         """A row per purchase: the `price` paid, the `gain` promised, and the risk before it.
 
-        A study that draws waves or an audit also has the `chance` of each purchase that it drew.
+        A study that draws waves or an audit also has the `chance` of each purchase in its own wave.
+        Each label of an audit is a wave of one.
         """
         rows, spent = [], 0.0
         for step in self._state.steps:
