@@ -39,7 +39,7 @@ BASES = ("linear", "graph", None)
 PRIOR_DATA = ("size", "ridge_groups", "intercept_precision", *MATRICES.values())
 RIDGE_DIMS = {"shared": None, "view": "view", "weight": "feature"}
 # Ten labels are too few to outweigh the other members, so clear agreement or clusters get a head
-# start. Twice these odds cost accuracy where those have nothing to do with the class.
+# start. For agreement that has nothing to do with the class, twice these odds cost accuracy.
 CLEAR_STRUCTURE_ODDS = 8.0
 
 
