@@ -49,8 +49,8 @@ def estimate(
 
     Examples
     --------
-    >>> survey = study.variant(criterion=ba.Precision(ba.Mean("diagnosis")))
-    >>> _ = ba.simulate(survey, truth, batch=40, steps=40, progressbar=False)
+    >>> survey = study.variant(criterion=ba.Precision(ba.Mean("diagnosis")), budget=1000)
+    >>> _ = ba.simulate(survey, truth, batch=10, progressbar=False)
     >>> list(ba.estimate(survey).index)
     ['design', 'unaided', 'posterior']
     """

@@ -37,8 +37,8 @@ def evaluate(study: Study, level: float = 0.9) -> pd.DataFrame:
 
     Examples
     --------
-    >>> audited = study.variant(criterion=ba.Random(), kinds=["label"], audit=0.5)
-    >>> _ = ba.simulate(audited, truth, batch=24, steps=24, progressbar=False)
+    >>> audited = study.variant(criterion=ba.Random(), kinds=["label"], audit=0.5, budget=1200)
+    >>> _ = ba.simulate(audited, truth, batch=12, progressbar=False)
     >>> list(ba.evaluate(audited).index)
     ['loss', 'accuracy']
     """

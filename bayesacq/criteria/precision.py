@@ -39,7 +39,8 @@ class Precision(Criterion):
 
     Examples
     --------
-    >>> survey = study.variant(criterion=ba.Precision(ba.Mean("diagnosis"), margin=0.05))
+    >>> criterion = ba.Precision(ba.Mean("diagnosis"), margin=0.05)
+    >>> survey = study.variant(criterion=criterion, budget=None)
     >>> len(survey.ask_batch(3))
     3
     """
