@@ -89,6 +89,14 @@ def test_without_an_audit_only_the_models_word_is_given():
     assert found["stated"].notna().all() and found["estimate"].isna().all()
 
 
+def test_an_audit_that_has_no_labels_yet_says_how_to_get_them():
+    run = study(ON, audit=0.3)
+    with pytest.warns(UserWarning, match="a share of the labels that are bought"):
+        ba.evaluate(run)
+    more = buy(run.variant(criterion=ba.Random(), kinds=["label"], audit=0.9), 20, 1, TRUTH)
+    assert ba.evaluate(more).attrs["labels"] == pytest.approx(18, abs=1)
+
+
 def test_declined_labels_are_named_and_the_journal_keeps_the_audit(path):
     run = audited(path=path, budget=17)
     run.ask_batch(6)

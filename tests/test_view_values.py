@@ -7,6 +7,7 @@ from scipy.stats import norm
 
 import bayesacq as ba
 from bayesacq.data.folds import held_out
+from tests.surveys import PEOPLE, buy, survey
 from tests.tables import known, study, table
 
 
@@ -36,6 +37,19 @@ def test_it_says_whether_the_policy_is_ahead_of_a_fixed_panel():
     )
     _, run = clinic(quick=14, noise=14)
     assert ba.value_of_views(run, known=["scan"], cv=2).attrs["panel"] == ()
+
+
+def test_a_policy_that_always_buys_the_panel_is_neither_ahead_nor_behind():
+    views, prices = {"clinic": ["age"], "meter": ["reading"]}, {"meter": 1}
+    on = ba.Table(PEOPLE[:100], label="dose", views=views, prices=prices, outcome="continuous")
+    found = ba.value_of_views(study(on, criterion=ba.RiskReduction(1)), cv=2)
+    assert found.attrs["policy"] == {"saving": 0, "low": 0, "high": 0}
+    assert "does the same" in found.attrs["notes"][0]
+
+
+def test_labels_that_were_drawn_at_uneven_chances_count_as_chosen():
+    run = buy(survey(), 30, 2).variant(criterion=ba.RiskReduction(10))
+    assert "may be harder" in ba.value_of_views(run, cv=2).attrs["notes"][0]
 
 
 def test_folds_cover_each_row_once_and_hide_its_label():

@@ -282,6 +282,13 @@ def test_a_number_needs_no_values_to_start_with(path, label, outcome):
     assert ((found["estimate"] - PEOPLE[label].mean()).abs() < 3 * found["se"]).all()
 
 
+def test_an_annotator_is_not_taken_for_the_true_label():
+    annotators = {"model": ba.Annotator(price=0.01, error=0.2)}
+    run = buy(survey(on=for_sale(annotators=annotators)), 40, 2)
+    assert set(run.history["item"]) == {"y"}
+    assert abs(design(run)["estimate"] - SHARE) < 3 * design(run)["se"]
+
+
 def test_one_dear_row_does_not_hold_back_the_money():
     prices = pd.Series([90.0] + [1.0] * 399, PEOPLE.index)
     run = buy(survey(on=for_sale(prices={"y": prices}), budget=100), 50)
