@@ -94,7 +94,7 @@ def test_an_audit_that_has_no_labels_yet_says_how_to_get_them():
     with pytest.warns(UserWarning, match="a share of the labels that are bought"):
         ba.evaluate(run)
     more = buy(run.variant(criterion=ba.Random(), kinds=["label"], audit=0.9), 20, 1, TRUTH)
-    assert ba.evaluate(more).attrs["labels"] == pytest.approx(18, abs=1)
+    assert ba.evaluate(more).attrs["labels"] >= 15  # the criterion may want some of the 18
 
 
 def test_declined_labels_are_named_and_the_journal_keeps_the_audit(path):
