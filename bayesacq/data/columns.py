@@ -118,7 +118,7 @@ class Column:
 
     @property
     def in_order(self) -> tuple[Any, ...]:
-        """The levels as they were declared, or else sorted, whichever came first."""
+        """The levels as they were declared, or else sorted. The order of arrival plays no part."""
         levels = list(self.levels or ())
         first, later = levels[: (count := len(levels) - self.later_levels)], levels[count:]
         is_declared = first != sort_levels(first)
