@@ -1,3 +1,4 @@
+from .analysis.annotator_errors import annotator_accuracy as annotator_accuracy
 from .analysis.column_effects import effects as effects
 from .analysis.comparison import compare as compare
 from .analysis.diagnostics import diagnose as diagnose
@@ -6,6 +7,7 @@ from .analysis.evaluation import evaluate as evaluate
 from .analysis.explanation import explain as explain
 from .analysis.forecasting import forecast as forecast
 from .analysis.inference_data import to_arviz as to_arviz
+from .analysis.plots import plot_annotator_accuracy as plot_annotator_accuracy
 from .analysis.plots import plot_comparison as plot_comparison
 from .analysis.plots import plot_effects as plot_effects
 from .analysis.plots import plot_forecast as plot_forecast
@@ -32,6 +34,7 @@ from .criteria.predictive_information import PredictiveInformation as Predictive
 from .criteria.refit import Refit as Refit
 from .criteria.risk import RiskReduction as RiskReduction
 from .criteria.target_risk import TargetRisk as TargetRisk
+from .crowds.crowd import Crowd as Crowd
 from .data.annotators import Annotator as Annotator
 from .data.purchases import Purchase as Purchase
 from .data.table import Table as Table

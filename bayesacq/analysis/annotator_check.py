@@ -1,4 +1,4 @@
-"""What `diagnose` asks of annotators: do they err as stated, where the true label is known?"""
+"""What `diagnose` asks of annotators: do they err as stated, and can the data tell?"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from bayesacq.analysis.annotator_errors import annotator_accuracy
 from bayesacq.analysis.checks import SIGNIFICANCE
+from bayesacq.data.candidates import Offer
 from bayesacq.inference.checks import Verdict
+from bayesacq.inference.normal_scores import KNOTS, quantiles
 from bayesacq.study.study import Study
 
 MIN_ROWS = 10  # fewer can contradict an annotator, but cannot clear one
+# A 90% interval that leaves open whether an annotator is good or poor: for a chance, and a number.
+WIDEST, WIDEST_RATIO = 0.25, 2.5
+RELIED_ON = 0.25  # of all answers
+MOST_NAMED = 5
 
 
 class _Finding(NamedTuple):
@@ -19,26 +26,107 @@ class _Finding(NamedTuple):
 
 
 def annotators(study: Study) -> Iterator[Verdict]:
+    verdicts = [*_as_stated(study), *_can_be_told(study)]
+    if verdicts:
+        failed = [verdict for verdict in verdicts if verdict.failed]
+        yield Verdict(
+            "annotators",
+            " ".join(verdict.text for verdict in failed or verdicts),
+            bool(failed) or (None if any(v.failed is None for v in verdicts) else False),
+            " ".join(verdict.advice for verdict in failed),
+        )
+
+
+def _as_stated(study: Study) -> Iterator[Verdict]:
+    """Of those whose `error` is a number or a prior, where the true label is known."""
     table = study.table
-    if not table.annotators:
-        return
     both = {
-        name: np.flatnonzero(~table.gaps([name, table.label]).any(1)) for name in table.annotators
+        name: np.flatnonzero(~table.gaps([name, table.label]).any(1))
+        for name, annotator in table.annotators.items()
+        if annotator.error is not None
     }
-    test = _of_classes if table.classes else _of_numbers
-    found = [test(study, name, rows) for name, rows in both.items() if len(rows)]
+    if not both:
+        return
+    of_stated = _of_classes if table.classes else _of_numbers
+    tests = {name: _of_prior if name in table.learned else of_stated for name in both}
+    found = [tests[name](study, name, rows) for name, rows in both.items() if len(rows)]
     found = sorted(_Finding(min(p_value * len(found), 1), text) for p_value, text in found)
     failed = [finding for finding in found if finding.p_value < SIGNIFICANCE]
     if not failed and max(map(len, both.values())) < MIN_ROWS:
-        yield Verdict("annotators", "Too few rows have both an answer and a true label.", None)
+        text = f"Too few rows have both an answer and a true label to judge {_listed(list(both))}."
+        yield Verdict("annotators", text, None)
         return
     yield Verdict(
         "annotators",
         " ".join(f"{text} (p = {p_value:.2g})." for p_value, text in failed or found[:1]),
         bool(failed),
-        "Answers are weighed and priced by the stated error. Give `Annotator(error=)` what the "
-        "true labels show: a confusion matrix if the mistakes run one way.",
+        "Answers are weighed and priced by the stated error. Leave `Annotator(error=)` out to have "
+        "it learned, which `study.variant(priors={name: None})` does for a running study.",
     )
+
+
+def _can_be_told(study: Study) -> Iterator[Verdict]:
+    """Of the learned ones. Without a true label, nothing shows the errors that they share."""
+    if not (table := study.table).learned:
+        return
+    found = annotator_accuracy(study).loc[list(table.learned)]
+    low, high, answers = found["low"], found["high"], found["answers"]
+    is_vague = high - low > WIDEST if table.classes else high > WIDEST_RATIO * low
+    is_checked = (table.settled & ~table.gaps(table.learned).all(1)).any()
+    vague = answers[is_vague | (not is_checked)].sort_values(ascending=False, kind="stable")
+    if vague.empty:
+        widest = (high - low).idxmax()
+        text = f"The least known is {widest!r}, at {low[widest]:.2g} to {high[widest]:.2g}."
+        yield Verdict("annotators", f"The data tell each learned accuracy. {text}", False)
+        return
+    first = vague.index[0]
+    text = f"The data cannot yet tell the accuracy of {_listed(list(vague.index))}: " + (
+        f"that of {first!r} lies from {low[first]:.2g} to {high[first]:.2g}."
+        if is_checked
+        else "no row has both an answer and a true label."
+    )
+    yield Verdict(
+        "annotators",
+        text,
+        True if vague.sum() > RELIED_ON * answers.sum() else None,
+        "What rests on their answers then rests on the prior. Put true labels on sale, or get "
+        "some for rows that they have answered.",
+    )
+
+
+def _listed(names: list[Any]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(map(repr, names[:MOST_NAMED])) + more
+
+
+def _of_prior(study: Study, name: Any, rows: np.ndarray) -> _Finding:
+    """Where the answers' error lies among those that the prior would give.
+
+    Rows whose label was bought are left out, since a study buys those whose answers it doubts.
+    """
+    table, rows = study.table, rows[~_were_bought(study, rows)]
+    truth, said = (table.columns[c].values[rows] for c in (table.label, name))
+    errors = quantiles(table.annotators[name].error, repr(name), bool(table.classes))
+    if len(rows) < 2:
+        return _Finding(1, f"Too few rows were labelled regardless of {name!r} to judge its prior")
+    if table.classes:
+        law, seen = stats.binom(len(rows), errors), (said != truth).sum()
+        tails, text = (law.cdf(seen), law.sf(seen - 1)), f"is wrong in {seen:,} of"
+    else:
+        outcome: Any = study.fit.rows.outcome
+        noise = np.std(outcome.link(said) - outcome.link(truth))
+        law, seen = stats.chi2(len(rows) - 1, scale=errors**2), len(rows) * noise**2
+        tails, text = (law.cdf(seen), law.sf(seen)), f"has a noise of {noise:.3g} in"
+    return _Finding(
+        2 * np.average(tails, 1, stats.norm.pdf(KNOTS)).min(),
+        f"{name!r} {text} {len(rows):,} rows with a true label, where the prior expects an error "
+        f"of {np.median(errors):.2g}",
+    )
+
+
+def _were_bought(study: Study, rows: np.ndarray) -> np.ndarray:
+    table, steps = study.table, (step.pick.purchase for step in study.state.steps)
+    return np.isin(rows, table.locate(p.rows[0] for p in steps if p.item == table.label))
 
 
 def _of_classes(study: Study, name: Any, rows: np.ndarray) -> _Finding:
@@ -54,8 +142,7 @@ def _of_classes(study: Study, name: Any, rows: np.ndarray) -> _Finding:
     np.add.at(seen, (truth, said), 1)
     # A study buys the labels whose answers it doubts, so those are wrong more often than stated.
     # There the answer is taken as given, and the true class as what was left to chance.
-    steps = (step.pick.purchase for step in study.state.steps)
-    bought = np.isin(rows, table.locate(p.rows[0] for p in steps if p.item == table.label))
+    bought = _were_bought(study, rows)
     np.add.at(trials, truth[~bought], 1)
     np.add.at(expected, truth[~bought], confusion[truth[~bought]])
     if bought.any():
@@ -86,7 +173,8 @@ def _before_the_label(study: Study, rows: np.ndarray) -> np.ndarray:
     for name in table.annotators:
         said = table.columns[name].values[rows]
         known = ~np.isnan(said)
-        chances[known] *= table.confusion(name).T[said[known].astype(int)].clip(1e-12)
+        confusion = fit.confusion(Offer.of_label(table, name))
+        chances[known] *= confusion.T[said[known].astype(int)].clip(1e-12)
     return chances / chances.sum(1, keepdims=True)
 
 

@@ -66,7 +66,7 @@ def diagnose(study: Study) -> Report:
     `signal` warns if the features tell nothing. `agreement` shows how far the views agree, and
     whether the labels bear that out. Of an average, it shows the weights, and checks the
     members that carry most. A table with annotators has their stated errors checked against the
-    true labels.
+    true labels, and is told whose accuracy the data cannot yet tell.
 
     Examples
     --------

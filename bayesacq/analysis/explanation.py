@@ -39,14 +39,14 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
     check_effort("outcomes", outcomes, 1, MAX_REPEATS)
     fit, table, rng = study.fit, study.table, np.random.default_rng(0)
     candidate = as_candidates(table, [purchase])
-    (rows, gaps), confusion = candidate.extent(0), candidate.offers[0].confusion
-    if confusion is None:
+    rows, gaps = candidate.extent(0)
+    if purchase.kind != "label":
         imagined = fantasize(fit, rows, gaps, outcomes, rng)
         fantasies = collected("Refitting", imagined, outcomes)
         chances = np.full(outcomes, 1 / outcomes)
         shown = [_values(fantasy, rows, purchase) for fantasy in fantasies]
     else:
-        answers, chances, fantasies = answer_refits(fit, rows, confusion, rng)
+        answers, chances, fantasies = answer_refits(fit, candidate, rng)
         shown = fit.rows.outcome.describe(answers)
 
     risk = study.criterion.decision_risk(fit)

@@ -29,15 +29,21 @@ def fingerprint(study: Study) -> dict[str, str]:
             sorted(f"{item} {price}" for item, price in table.setup_prices.items()),
             [str(item) for item in items],
             *map(table.row_prices, items),
-            *map(table.confusion, table.annotators),
+            *map(table.confusion, table.stated[:-1]),
         ),
         "losses": _digest(
             _probed_loss(study),
             study.criterion.weights_of(table.ids),
             float(getattr(study.criterion, "population", None) or 0),
         ),
-        "model": _digest(re.sub(r" at 0x\w+", "", repr(study.parts.classifier))),
+        "model": _digest(re.sub(r" at 0x\w+", "", repr(_model(study)))),
     }
+
+
+def _model(study: Study) -> Any:
+    table, parts = study.table, study.parts
+    errors = [table.annotators[name].error for name in table.learned]
+    return (parts.classifier, parts.crowd, errors) if errors else parts.classifier
 
 
 def _probed_loss(study: Study) -> list[str]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -65,10 +66,14 @@ def bayes_factor(study: Study, model: Model, rival: Model) -> float:
     """Its log, on today's table without an audit's labels."""
 
     def log_evidence(each: Model) -> float:
-        fitter = study.parts.fitter(study.state.table, each, BRIEF)
+        fitter = each.fitter(table, rows, BRIEF)
+        fitter.set_seed(study.parts.random_seed)
         return float(Evidence.of(each, fitter).terms(fitter.reference_rows.x).sum())
 
     with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
+        rows = study.parts.encoded(table := study.state.table)
+        if table.learned:  # both models are judged on the same evidence
+            rows = replace(rows, label_likelihood=study.fit.rows.label_likelihood)
         return log_evidence(model) - log_evidence(rival)
 
 

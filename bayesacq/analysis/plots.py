@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 from sklearn.metrics import auc, roc_curve
 
+from bayesacq.analysis.annotator_errors import annotator_accuracy
 from bayesacq.analysis.ceilings import EVERYTHING
 from bayesacq.analysis.column_effects import effects
 from bayesacq.analysis.comparison import Comparison
@@ -19,6 +20,7 @@ from bayesacq.analysis.lettering import finished, legend, literal, plain_ticks, 
 from bayesacq.analysis.margin_forecast import MarginForecast
 from bayesacq.analysis.on_offer import is_planned
 from bayesacq.analysis.simulation import predicted_targets, true_labels
+from bayesacq.arguments import check_count
 from bayesacq.data.purchases import KINDS
 from bayesacq.study.study import Study
 
@@ -89,6 +91,31 @@ def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> F
     ax.set_xticks(range(len(items)), map(literal, items), rotation=40, ha="right")
     ax.set_yticks(range(len(grid[:rows])), map(literal, row_names[:rows]))
     plain_ticks(ax.figure.colorbar(image, ax=ax, label=_gain_label(study)).ax.yaxis)
+    return finished(ax)
+
+
+def plot_annotator_accuracy(study: Study, *, top: int = 40, ax: Axes | None = None) -> Figure:
+    """`annotator_accuracy` with its intervals, best first, of those with the most answers.
+
+    Examples
+    --------
+    >>> table = ba.Table(df, label="diagnosis", annotators={"llm": ba.Annotator(price=0.01)})
+    >>> figure = ba.plot_annotator_accuracy(ba.Study(table))
+    """
+    check_count("top", top, 1)
+    has_classes, found = bool(study.table.classes), annotator_accuracy(study)
+    found = found.nlargest(top, "answers").sort_values("accuracy", ascending=not has_classes)
+    ax, places = _axes(ax, height=1.4 + 0.26 * len(found)), np.arange(len(found))
+    ax.hlines(places, found["low"], found["high"])
+    ax.plot(found["accuracy"], places, "o")
+    names = [f"{literal(name)} ({count:,})" for name, count in found["answers"].items()]
+    ax.set_yticks(places, names)
+    ax.set(
+        ylim=(len(found) - 0.4, -0.6),
+        ylabel="annotator (answers)",
+        xlabel="chance of a right answer" if has_classes else "root mean square error",
+    )
+    ax.set_xlim(0, 1 if has_classes else None)
     return finished(ax)
 
 

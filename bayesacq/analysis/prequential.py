@@ -66,9 +66,9 @@ class Foretold:
         """By this fit, without the `hidden` columns, and given what annotators had said."""
         encoder = fit.rows.encoder
         x = encoder.encode(self.table.columns)[self.rows]
-        x[(self.is_unknown | hidden)[:, encoder.column_of]] = np.nan
+        x[encoder.by_feature(self.is_unknown | hidden)] = np.nan
         predicted = fit.predict(Cases(x, fit.rows.covariates, self.rows))
-        return predicted.given(fit.rows.label_likelihood[self.rows])
+        return predicted.given(fit.evidence(self.rows))
 
     @cached_property
     def predicted(self) -> Predictive:
@@ -98,7 +98,7 @@ def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
     order = rng.permutation(rows.training[rows.known[rows.training]])
     order = order[np.argsort(arrived[order, -1], kind="stable")]
     is_unknown = arrived[:, :-1] > arrived[:, -1:]
-    then = np.where(is_unknown[:, rows.encoder.column_of], np.nan, rows.x)
+    then = np.where(rows.encoder.by_feature(is_unknown), np.nan, rows.x)
     balance, at_hand = replace(rows, x=then).balance, int((arrived[order, -1] == 0).sum())
     slips = np.flatnonzero(rows.outcome.slips(rows.label_likelihood))  # fewer labels may hide one
     edges = {at_hand, len(order), *(int(share * len(order)) for share in SHARES)}

@@ -37,7 +37,8 @@ def simulate(
         It is advanced in place.
     truth : DataFrame
         The table with its gaps filled. What it lacks too is declined. An annotator answers from
-        the column of that name if there is one, and otherwise errs at the stated rates.
+        the column of that name, and is never asked where that has a gap. Without such a column,
+        they err at the stated rates.
     batch : int
         Purchases asked for at a time.
     steps : int, optional
@@ -67,6 +68,7 @@ def simulate(
     criterion = judge or study.criterion
     truth = _read_truth(study.table, truth)
     labels = known_labels(study.table, truth)
+    _decline_unavailable(study, truth)
     start, spent = len(study.state.steps), study.spent
     measured = {start: _measure(study, criterion, labels)}
     done = 0
@@ -92,6 +94,22 @@ def simulate(
     history.loc[start, ["price", "spent"]] = 0.0, spent
     history = history.astype({"price": float, "spent": float, "gain": float, "mcse": float})
     return history.join(outcomes)
+
+
+def _decline_unavailable(study: Study, truth: pd.DataFrame) -> None:
+    """The answers that annotators never gave, so that no choice is spent on them."""
+    table = study.table
+    offered = {a: table.gaps([a])[:, 0] & ~np.isnan(table.row_prices(a)) for a in table.annotators}
+    for name in table.learned:
+        if name not in truth and offered[name].any():
+            raise ValueError(
+                f"`truth` lacks the column {name!r}. That annotator's error is not stated, so "
+                "the answers cannot be made up."
+            )
+    for name in (name for name in table.annotators if name in truth):
+        lacking = table.read_cells(name, truth[name]).map(table.columns[name].reads_as_gap)
+        if rows := table.ids[offered[name] & lacking.to_numpy(bool)].tolist():
+            study.decline(Purchase("label", name, tuple(rows), (table.label,), 0.0))
 
 
 def true_labels(table: Table, truth: pd.DataFrame) -> np.ndarray:
@@ -163,9 +181,8 @@ def _answer(
 ) -> pd.DataFrame:
     rows = list(purchase.rows)
     if purchase.kind == "label" and purchase.item in table.annotators:
-        return pd.DataFrame(
-            {table.label: [_opinion(table, purchase, truth, labels)]}, pd.Index(rows)
-        )
+        said = _opinion(table, purchase, truth, labels)
+        return pd.DataFrame({purchase.item: [said]}, pd.Index(rows))
     values = truth.loc[rows, list(purchase.columns)]
     if purchase.kind == "deployment":  # some of its rows may have a part of the view already
         values = values.where(table.gaps(values.columns)[table.locate(rows)])

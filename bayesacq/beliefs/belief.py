@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.experiment import Experiment
+from bayesacq.data.candidates import Candidates, Offer
 from bayesacq.data.new_rows import NewRows
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
@@ -130,6 +131,24 @@ class Belief(ABC):
         return self
 
     @property
+    def of_labels(self) -> "Belief":
+        """The label's model alone, as it was fitted: with the annotators' errors at their mean."""
+        return self
+
+    @property
+    def annotator_errors(self) -> dict[str, np.ndarray]:
+        """Of `Table.learned`, against the true label, with the draws last.
+
+        For classes "confusion" (annotator, class, answer); for a number "offset" and "noise".
+        """
+        return {}
+
+    @property
+    def fitted_rows(self) -> np.ndarray:
+        """Positions of the rows in the PyMC model's data, in that order."""
+        return self.rows.training
+
+    @property
     def allows_for_choice(self) -> bool:
         """Whether it stays right when the known labels have had a say in what was measured."""
         return True
@@ -178,7 +197,8 @@ class Belief(ABC):
         """With a warning for any category that the fit has not seen."""
         encoder = self.rows.encoder
         new.warn_of_unseen({name: encoder.levels(name) for name in new.features}, self.groups)
-        return Cases(encoder.encode(new.features), new.covariates, np.arange(len(new.frame)))
+        count = len(new.frame)
+        return Cases(encoder.encode(new.features, count), new.covariates, np.arange(count))
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -187,9 +207,11 @@ class Belief(ABC):
 
     def predictive(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> Predictive:
         """p(label | observed cells, what was said of the label, draw), for rows of the table."""
-        return self.predict(self.cases(positions), draws).given(
-            self.rows.label_likelihood[positions]
-        )
+        return self.predict(self.cases(positions), draws).given(self.evidence(positions, draws))
+
+    def evidence(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
+        """What was said of these rows' labels, as a `Predictive` of these draws takes it."""
+        return self.rows.label_likelihood[positions]
 
     def summary(self, cases: Cases) -> np.ndarray:
         """`Predictive.summary` over all draws, in bounded memory."""
@@ -200,22 +222,22 @@ class Belief(ABC):
     ) -> np.ndarray:
         """The loss's statistics (row, statistic), averaged over draws in bounded memory."""
 
-        def mean(at: slice) -> np.ndarray:
-            predictive = self.predict(cases[at], draws)
-            predictive = predictive if evidence is None else predictive.given(evidence[at])
-            return loss.statistics(predictive).mean(-1, dtype=float)
+        def predictive(at: slice) -> Predictive:
+            predicted = self.predict(cases[at], draws)
+            return predicted if evidence is None else predicted.given(evidence[at])
 
-        if not len(cases):
-            return loss.certain(np.empty(0), self.table)
-        statistics = self._by_block(mean, cases, draws)
-        return statistics / loss.chance(statistics)
+        return self._mean_statistics(loss, predictive, cases, draws)
+
+    def row_statistics(self, loss: Loss, positions: np.ndarray) -> np.ndarray:
+        """The same for rows of the table, given what was said of their labels."""
+        cases = self.cases(positions)
+        return self._mean_statistics(loss, lambda at: self.predictive(positions[at]), cases)
 
     def target_statistics(self, loss: Loss) -> np.ndarray:
-        """`mean_statistics` of the `targets`, given what was said of their labels."""
+        """`row_statistics` of the `targets`."""
         key = repr(loss) if loss.numeric else None  # for classes, always their probabilities
         if key not in self._target_statistics:
-            evidence = self.rows.label_likelihood[self.targets]
-            mean = self.mean_statistics(loss, self.cases(self.targets), evidence)
+            mean = self.row_statistics(loss, self.targets)
             self._target_statistics[key] = loss, mean  # the loss, so that its address stays taken
         return self._target_statistics[key][1]
 
@@ -233,7 +255,7 @@ class Belief(ABC):
         `sizes` is the number of independent replicates, and of evenly spread values in each.
         """
         cases = self.cases(positions)
-        wanted = gaps[:, self.rows.encoder.column_of] & np.isnan(cases.x)
+        wanted = self.rows.encoder.by_feature(gaps) & np.isnan(cases.x)
         points = Points(cases.x[:, None], exact=True)
         if wanted.any():
             points = self.complete(cases, wanted, sizes, draws, rng)
@@ -241,12 +263,36 @@ class Belief(ABC):
         predictive = self.predict(cases.completed(points.x), draws)
         weights = np.ones((count, values, 1), "f4") if points.weights is None else points.weights
         if self.rows.labelled[positions].any():
-            evidence = self.rows.label_likelihood[positions].repeat(values, 0)
+            evidence = self.evidence(positions, draws).repeat(values, 0)
             weights = weights * predictive.likelihood(evidence).reshape(count, values, -1)
             predictive = predictive.given(evidence)
         weights = (weights / weights.sum(1, keepdims=True)).astype("f4", copy=False)
         exact = np.broadcast_to(points.exact, count)
         return Experiment(positions, points.x, weights, predictive, error, exact)
+
+    def trial(
+        self, candidates: Candidates, draws: Any, sizes: tuple[int, int], rng: np.random.Generator
+    ) -> Experiment:
+        """The `experiment` of features of single rows, or of one group of `by_source`."""
+        error = candidates.offers[candidates.offer[0]].confusion
+        return self.experiment(candidates.row, candidates.gaps, error, draws, sizes, rng)
+
+    def imagined(
+        self, rows: EncodedTable, asked: Candidates, labels: np.ndarray, draw: int, rng: Any
+    ) -> EncodedTable:
+        """`rows` with the answers of one group of `by_source`, if labels and draw are true."""
+        error = asked.offers[asked.offer[0]].confusion
+        assert error is not None
+        return rows.with_answers(asked.row, rows.outcome.measured(labels, error, rng), error)
+
+    def own_gains(self, loss: Loss, asked: Candidates) -> np.ndarray:
+        """Quickly and roughly, what learned annotators' answers save in their own rows."""
+        raise NotImplementedError(f"{type(self).__name__} has learned of no annotator.")
+
+    def confusion(self, offer: Offer) -> np.ndarray:
+        """P(answer | class) of a source of classes: as stated, or else its mean over the draws."""
+        assert offer.confusion is not None
+        return offer.confusion
 
     # The same as plain arrays, for classes.
 
@@ -283,6 +329,20 @@ class Belief(ABC):
     @cached_property
     def _target_statistics(self) -> dict[str | None, tuple[Loss, np.ndarray]]:
         return {}
+
+    def _mean_statistics(
+        self,
+        loss: Loss,
+        predictive: Callable[[slice], Predictive],
+        cases: Cases,
+        draws: Any = EVERY_DRAW,
+    ) -> np.ndarray:
+        if not len(cases):
+            return loss.certain(np.empty(0), self.table)
+        statistics = self._by_block(
+            lambda at: loss.statistics(predictive(at)).mean(-1, dtype=float), cases, draws
+        )
+        return statistics / loss.chance(statistics)
 
     def _by_block(
         self, function: Callable[[slice], np.ndarray], cases: Cases, draws: Any

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.compat.names import former_members
+from bayesacq.crowds.answers import Said
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.components import Components, Conditional
@@ -44,6 +45,7 @@ class EncodedTable:
     outcome: Outcome
     # For a model that is linear in other terms than the features: their mixture, fitted with it.
     term_components: Components | None = None
+    said: Said | None = None  # by source, if some annotators' errors are learned
 
     @classmethod
     def of(
@@ -75,20 +77,52 @@ class EncodedTable:
         coords = {"feature": predictors, "class": list(table.classes), "view": encoder.views}
         levels = levels_of(x, encoder) if mixture.joint else ()
         features = MixtureFit(mixture, x, encoder.view_of, levels=levels)
-        return cls(x, outcome.evidence(table), table.covariates, coords, features, encoder, outcome)
+        evidence, said = _what_was_said(table, outcome)
+        return cls(x, evidence, table.covariates, coords, features, encoder, outcome, said=said)
 
     def updated(self, table: Table) -> "EncodedTable":
         """A later state of the same rows, under the same encoding."""
-        x, evidence = self.encoder.encode(table.columns), self.outcome.evidence(table)
+        x, (evidence, said) = (
+            self.encoder.encode(table.columns),
+            _what_was_said(table, self.outcome),
+        )
         if (slips := self.outcome.slips(evidence)).any():
             warn_of_slips(table, table.ids[slips], evidence[slips, 0])
-        return replace(self, x=x, label_likelihood=evidence, mixture=self.mixture.updated(x))
+        mixture = self.mixture.updated(x)
+        return replace(self, x=x, label_likelihood=evidence, mixture=mixture, said=said)
 
     def given(self, rows: np.ndarray, x: np.ndarray, evidence: np.ndarray) -> "EncodedTable":
         """These rows replaced. The mixture stays as it is."""
         new_x, new_evidence = self.x.copy(), self.label_likelihood.copy()
         new_x[rows], new_evidence[rows] = x, evidence
         return replace(self, x=new_x, label_likelihood=new_evidence)
+
+    def with_answers(
+        self, rows: np.ndarray, answers: np.ndarray, error: np.ndarray
+    ) -> "EncodedTable":
+        """With one more answer in each of these rows, from a source with this error."""
+
+        def after(evidence: np.ndarray) -> np.ndarray:
+            evidence = evidence.copy()
+            evidence[rows] = self.outcome.with_answers(evidence[rows], answers, error)
+            return evidence
+
+        said = self.said and self.said._replace(stated=after(self.said.stated))
+        return replace(self, label_likelihood=after(self.label_likelihood), said=said)
+
+    def with_opinions(
+        self, rows: np.ndarray, answers: np.ndarray, annotators: np.ndarray
+    ) -> "EncodedTable":
+        """The same from learned annotators. A row may come several times."""
+        assert self.said is not None
+        said, evidence = (
+            self.said._replace(answers=self.said.answers.copy()),
+            self.label_likelihood.copy(),
+        )
+        said.answers[rows, annotators] = answers
+        new = rows[~self.labelled[rows]]
+        evidence[new] = self.outcome.with_opinions(said.stated[new], said.answers[new])
+        return replace(self, label_likelihood=evidence, said=said)
 
     def under(self, mixture: MixtureFit, terms: Components | None = None) -> "EncodedTable":
         """The same rows under another mixture. What does not depend on it is not computed again."""
@@ -243,3 +277,11 @@ class EncodedTable:
     @cached_property
     def _derived(self) -> dict[Any, Any]:
         return {}
+
+
+def _what_was_said(table: Table, outcome: Outcome) -> tuple[np.ndarray, Said | None]:
+    """The evidence, which is rough where it rests on errors that a fit has yet to learn."""
+    if not table.learned:
+        return outcome.evidence(table), None
+    said = Said(table.opinions, outcome.evidence(table))
+    return outcome.with_opinions(said.stated, said.answers), said

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.crowds.answers import Reply
 from bayesacq.losses.loss import Loss
+from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.outcome import Answers, Predictive
 
 DEGREE = 3
@@ -52,7 +55,7 @@ class Experiment:
 
         Shaped (row, degree from 1, outcome). None for other outcomes, which have no order.
         """
-        if self.answers is None or self.error is None or self.error.ndim or self.x.shape[1] > 1:
+        if self.answers is None or not self.predictive.is_numeric or self.x.shape[1] > 1:
             return None
         chance = self.likelihood.mean(-1, dtype=float) + 1e-12
         chance /= chance.sum(1, keepdims=True)
@@ -88,12 +91,12 @@ class Experiment:
             flat = self._weighted(by_draw).reshape(-1, len(in_group)) @ in_group
             return flat.reshape(*by_draw.shape[:2], -1)
 
-        if self.error is None:
+        if self.answers is None:
             joint = grouped(loss.statistics(self.predictive))
         else:
-            predictive = self.predictive.split_at(loss.breaks)
-            chances = grouped(predictive.nodes().chances)
-            joint = loss.of_histogram(predictive.by_answer(self.error, chances))
+            joint = loss.of_histogram(
+                self._with_answer(self.predictive.split_at(loss.breaks), grouped)
+            )
         return joint.reshape(len(self.x), -1, *joint.shape[-2:])
 
     def sample(self, draw: int, rng: np.random.Generator) -> np.ndarray:
@@ -105,14 +108,46 @@ class Experiment:
         """The table once each row has had one of its outcomes."""
         each, values = np.arange(len(outcomes)), self.x.shape[1]
         value, answer = np.divmod(outcomes, self.n_outcomes // values)
-        evidence = rows.label_likelihood[self.positions]
-        if self.answers is not None and self.error is not None:
-            said = self.answers.values[each * values + value, answer]
-            evidence = rows.outcome.with_answers(evidence, said, self.error)
-        return rows.given(self.positions, self.x[each, value], evidence)
+        rows = rows.given(
+            self.positions, self.x[each, value], rows.label_likelihood[self.positions]
+        )
+        if self.answers is None:
+            return rows
+        return self._told(rows, self.answers.values[each * values + value, answer])
+
+    def _told(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
+        assert self.error is not None
+        return rows.with_answers(self.positions, said, self.error)
+
+    def _with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
+        assert self.error is not None
+        return predictive.by_answer(self.error, grouped(predictive.nodes().chances))
 
     def _weighted(self, by_draw: np.ndarray) -> np.ndarray:
         """(row by value, any, draw), times the chance of each value."""
         if self.x.shape[1] == 1:
             return by_draw
         return by_draw * self.weights.reshape(len(by_draw), 1, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Consultation(Experiment):
+    """An experiment that asks annotators whose errors differ between the draws."""
+
+    annotators: np.ndarray  # (row,)
+    reply: Reply  # for each row and value
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.reply.values, None)
+
+    @cached_property
+    def likelihood(self) -> np.ndarray:
+        chances = self._weighted(self.reply.chances)
+        return chances.reshape(len(self.x), -1, chances.shape[-1])
+
+    def _told(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
+        return rows.with_opinions(self.positions, said, self.annotators)
+
+    def _with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
+        return self.reply.joint(predictive, grouped)

@@ -1,7 +1,7 @@
 """Beliefs after imagined answers to some purchases."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +41,9 @@ def fantasize(
         yield refit(after, rng) if informs else belief.with_rows(after)
 
 
-def answer_refits(
-    belief: Belief, rows: np.ndarray, confusion: np.ndarray, rng: np.random.Generator
-) -> AnswerRefits:
+def answer_refits(belief: Belief, label: Candidates, rng: np.random.Generator) -> AnswerRefits:
     """The answers that one row's label may get, their chances, and the fit after each."""
-    no_gaps = np.zeros((1, len(belief.table.features)), bool)
-    experiment = belief.experiment(rows, no_gaps, confusion, EVERY_DRAW, (1, 1), rng)
+    experiment = belief.trial(replace(label, gaps=label.gaps & False), EVERY_DRAW, (1, 1), rng)
     assert experiment.answers is not None
     chances = experiment.likelihood[0].mean(-1, dtype=float)
     possible = np.flatnonzero(chances > NEGLIGIBLE_CHANCE)
@@ -71,8 +68,7 @@ def effective_draws(
     belief: Belief, candidates: Candidates, at: int, rng: np.random.Generator
 ) -> float:
     """How many draws keep their weight, on average over one candidate's outcomes."""
-    confusion = candidates.offers[candidates.offer[at]].confusion
-    experiment = belief.experiment(*candidates.extent(at), confusion, EVERY_DRAW, SIZES, rng)
+    experiment = belief.trial(candidates.by_row(at), EVERY_DRAW, SIZES, rng)
     likelihood = experiment.likelihood[0].astype(float) + 1e-30
     return float(belief.n_draws * likelihood.mean(1) @ effective_share(likelihood))
 
@@ -103,8 +99,7 @@ class Fantasy:
         rows, gaps = candidates.extent(at)
         if len(rows) > 1:
             return Fantasy.of(next(fantasize(self.belief, rows, gaps, 1, rng)))
-        confusion = candidates.offers[candidates.offer[at]].confusion
-        experiment = self.base.experiment(rows, gaps, confusion, EVERY_DRAW, SIZES, rng)
+        experiment = self.base.trial(candidates.by_row(at), EVERY_DRAW, SIZES, rng)
         likelihood = experiment.likelihood[0]
         outcome = np.searchsorted((likelihood @ self.weights).cumsum()[:-1], quantile)
         after = experiment.apply(self.base.rows, np.array([outcome]))
@@ -119,8 +114,9 @@ class Fantasy:
         for offer, index in candidates.by_offer():
             extents = [candidates.extent(at) for at in index]
             rows, gaps = (np.concatenate(part) for part in zip(*extents))
-            informs |= offer.confusion is not None or bool(belief.informs_weights(rows).any())
-            experiment = belief.experiment(rows, gaps, offer.confusion, [draw], SIZES, rng)
+            informs |= offer.kind == "label" or bool(belief.informs_weights(rows).any())
+            bought = Candidates((offer,), np.zeros(len(rows), int), rows, gaps)
+            experiment = belief.trial(bought, [draw], SIZES, rng)
             belief = belief.with_rows(experiment.apply(belief.rows, experiment.sample(0, rng)))
         return (
             Fantasy.of(belief.refitted(belief.rows, rng))

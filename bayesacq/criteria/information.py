@@ -82,7 +82,7 @@ class InformationGain(Criterion):
             )
 
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        fit, gain = _member(fit), np.zeros(len(candidates))
+        whole, fit, gain = fit, _member(fit.of_labels), np.zeros(len(candidates))
         with serial_blas():
             size, paper = BLOCK // len(fit.gaussian.root), _papers(fit.fitter.classifier)
             updates: Updates = (
@@ -90,8 +90,8 @@ class InformationGain(Criterion):
             )
             for offer, index in candidates.by_offer():
                 for at in (index[block] for block in blocks(len(index), size)):
-                    if offer.confusion is not None:
-                        gain[at] = updates.label(candidates.row[at], offer.confusion).gain()
+                    if offer.kind == "label":
+                        gain[at] = updates.label(candidates.row[at], whole.confusion(offer)).gain()
                     elif offer.kind == "deployment":
                         gain[at] = [_deployed(updates, *candidates.extent(a), size) for a in at]
                     else:

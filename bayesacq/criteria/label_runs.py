@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.data.candidates import Candidates
 
 MAX_CANDIDATES = 300
 MAX_DRAWS = 512
@@ -19,22 +20,16 @@ class LabelSignals:
     """What some labels would tell, as vectors over draws, and what each saves in its own row."""
 
     def __init__(
-        self,
-        risk: TargetRisk,
-        rows: np.ndarray,
-        confusion: np.ndarray,
-        draws: np.ndarray,
-        rng: np.random.Generator,
+        self, risk: TargetRisk, labels: Candidates, draws: np.ndarray, rng: np.random.Generator
     ) -> None:
-        fit, loss, count = risk.fit, risk.loss, len(draws)
-        no_gaps = np.zeros((len(rows), len(fit.table.features)), bool)
-        experiment = fit.experiment(rows, no_gaps, confusion, draws, (1, 1), rng)
+        fit, loss, count, rows = risk.fit, risk.loss, len(draws), labels.row
+        experiment = fit.trial(labels, draws, (1, 1), rng)
         strength = np.sqrt(fit.rows.inlier_probability[rows, None, None] / count)
         learner, taught = fit.for_learning(), experiment
         if learner is None:
             strength *= 0
         elif learner is not fit:
-            taught = learner.experiment(rows, no_gaps, confusion, draws, (1, 1), rng)
+            taught = learner.trial(labels, draws, (1, 1), rng)
         self.signals = (strength * taught.signals()).astype("f4")  # (label, axis, draw)
         in_group = np.eye(GROUPS, dtype="f4")[np.arange(count) * GROUPS // count] / count
         joint = experiment.statistics(loss, in_group)
@@ -56,18 +51,15 @@ def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:
 
 
 def label_run(
-    risk: TargetRisk,
-    rows: np.ndarray,
-    confusion: np.ndarray,
-    length: int,
-    rng: np.random.Generator,
+    risk: TargetRisk, offered: Candidates, length: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, Gains]:
-    """A greedy order of up to `length` of `rows` (as indices), and the gain of each prefix."""
+    """A greedy order of up to `length` labels of different rows, and the gain of each prefix."""
+    rows = offered.row
     fit, loss = risk.fit, risk.loss
     count = min(fit.n_draws // GROUPS * GROUPS, MAX_DRAWS)
     draws = np.linspace(0, fit.n_draws - 1, count).astype(int)
     pool = rng.permutation(len(rows))[:MAX_CANDIDATES]
-    labels = LabelSignals(risk, rows[pool], confusion, draws, rng)
+    labels = LabelSignals(risk, offered[pool], draws, rng)
 
     learning = risk.for_learning or risk  # without one, the signals are zero
     evaluation = learning.evaluation_rows(rng)

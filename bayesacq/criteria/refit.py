@@ -82,9 +82,8 @@ def _score_one(
 
     fit = risk.fit
     rows, gaps = candidates.extent(at)
-    confusion = candidates.offers[candidates.offer[at]].confusion
-    if confusion is not None:
-        _, chances, refits = answer_refits(fit, rows, confusion, rng)
+    if candidates.of_kind("label")[at]:
+        _, chances, refits = answer_refits(fit, candidates[[at]], rng)
         benefits, variances = np.array([(benefit(after), variance(after)) for after in refits]).T
         return chances @ benefits, np.sqrt(chances**2 @ variances)
     if not (fit.informs_weights(rows).any() or np.isin(rows, fit.targets).any()):

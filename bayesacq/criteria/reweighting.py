@@ -14,6 +14,7 @@ from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.experiment import Experiment
 from bayesacq.beliefs.fantasy import fantasize
 from bayesacq.criteria.criterion import Gains
+from bayesacq.criteria.pairs import screen_pairs
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.parallel import blocks, map_blocks, serial_blas
@@ -24,6 +25,7 @@ CACHED_PRODUCT = 250_000  # numbers in one matrix product, so that it is summed 
 DEPLOYMENT_DRAWS, DEPLOYMENT_ROWS, REPLICATES = 128, 1000, 8
 MEASUREMENT_WIDTH = 8  # times a label's room, for the histogram of a number after each answer
 MANY_CANDIDATES = 10_000  # of two classes
+MAX_PAIRS = 1200  # of row and annotator, with two classes, that are scored in full
 
 
 @dataclass(frozen=True)
@@ -107,44 +109,47 @@ class Reweighting:
             ceiling = max(self._risk.avoidable_risk(), 0.0)
             if len(many := np.flatnonzero(candidates.row < 0)):
                 found = tracked(
-                    "Deployments", lambda at: self._deployment(*candidates.extent(at)), many
+                    "Deployments", lambda at: self._deployment(candidates.by_row(at)), many
                 )
                 gain[many], variance[many] = np.transpose(found)
-            groups: list[tuple[np.ndarray | None, np.ndarray]] = [
-                (None, np.flatnonzero(candidates.of_kind("view", "cell", "row")))
-            ]
-            groups += [(o.confusion, at) for o, at in candidates.by_offer() if o.kind == "label"]
-            for confusion, at in groups:
-                gain[at], variance[at] = self._rows(
-                    candidates.row[at], candidates.gaps[at], confusion, self._sizes
-                )
+            features = np.flatnonzero(candidates.of_kind("view", "cell", "row"))
+            for at in (features, *candidates.by_source()):
+                gain[at], variance[at] = self._group(candidates[at])
         return Gains(gain.clip(0, ceiling), np.sqrt(variance))
 
     def own_shares(self, candidates: Candidates) -> np.ndarray:
         """Of each gain, the share that is in the decisions about the purchase's own rows."""
         shares, whole = np.ones(len(candidates)), self.score(candidates).gain
         for at in range(len(candidates)):
-            rows, gaps = candidates.extent(at)
-            confusion = candidates.offers[candidates.offer[at]].confusion
-            if confusion is not None or self._fit.informs_weights(rows).any():
-                own = self._rows(rows, gaps, confusion, self._sizes.summed(len(rows)), False)
+            each = candidates.by_row(at)
+            if self._informs(each).any():
+                own = self._rows(each, self._sizes.summed(len(each)), False)
                 shares[at] = own[0].sum() / whole[at] if whole[at] else 0
         return shares.clip(0, 1)
 
-    def _rows(
-        self,
-        rows: np.ndarray,
-        gaps: np.ndarray,
-        confusion: np.ndarray | None,
-        sizes: SampleSizes,
-        teaches: bool = True,
-    ) -> np.ndarray:
-        """Gain and variance of buying each row's `gaps` and, with `confusion`, its label."""
-        fit, result = self._fit, np.zeros((2, len(rows)))
-        jobs, width = [], fit.width if confusion is not None or self._risk.loss.needs_nodes else 4
-        if confusion is not None and confusion.ndim == 0 and confusion > 0:
-            width *= MEASUREMENT_WIDTH
-        informs = teaches & (fit.informs_weights(rows) | (confusion is not None))
+    def _group(self, candidates: Candidates) -> np.ndarray:
+        """As `_rows`. Of many pairs of row and annotator, only some are scored in full."""
+        most = MAX_PAIRS // (1 + self._fit.width // 4)
+        if self._sizes.is_final or len(candidates) <= most or candidates.annotator[0] < 0:
+            return self._rows(candidates, self._sizes)
+        own = self._fit.own_gains(self._risk.loss, candidates)
+        own *= self._is_target[candidates.row] * self._risk.own_weights[candidates.row]
+        return screen_pairs(
+            candidates, own, lambda at: self._rows(candidates[at], self._sizes), most, self._rng
+        )
+
+    def _informs(self, candidates: Candidates) -> np.ndarray:
+        return self._fit.informs_weights(candidates.row) | candidates.of_kind("label")
+
+    def _rows(self, candidates: Candidates, sizes: SampleSizes, teaches: bool = True) -> np.ndarray:
+        """Gain and variance of each of these purchases for one row, which share a `trial`."""
+        fit, result = self._fit, np.zeros((2, len(candidates)))
+        rows, gaps, asks = candidates.row, candidates.gaps, candidates.of_kind("label").any()
+        jobs, width = [], fit.width if asks or self._risk.loss.needs_nodes else 4
+        if asks and not (offer := candidates.offers[candidates.offer[0]]).settles:
+            learned = fit.width if offer.confusion is None else 1  # a confusion for each draw
+            width *= MEASUREMENT_WIDTH if fit.rows.outcome.numeric else learned
+        informs = teaches & self._informs(candidates)
         for wanted, how in self._passes(informs, self._is_target[rows], sizes):
             index = np.flatnonzero(wanted)
             values = how.sizes.values[0] * how.sizes.values[1] if gaps[index].any() else 1
@@ -155,9 +160,7 @@ class Reweighting:
 
         def run(job: tuple[tuple[np.ndarray, _Pass], np.random.Generator]) -> np.ndarray:
             (at, how), rng = job
-            experiment = how.belief.experiment(
-                rows[at], gaps[at], confusion, how.sizes.index, how.sizes.values, rng
-            )
+            experiment = how.belief.trial(candidates[at], how.sizes.index, how.sizes.values, rng)
             return self._measure(experiment, how)
 
         found = map_blocks(run, list(zip(jobs, self._rng.spawn(len(jobs)))), "Scoring")
@@ -267,15 +270,12 @@ class Reweighting:
             differences.reshape(shape),
         )
 
-    def _deployment(self, rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _deployment(self, each: Candidates) -> np.ndarray:
         """Importance weights collapse over many rows, so imagined outcomes are refitted."""
+        rows, gaps = each.row, each.gaps
         if not self._fit.informs_weights(rows).any():  # each row changes its own decision alone
             at = self._rng.permutation(len(rows))[:DEPLOYMENT_ROWS]
-            gain, variance = (
-                self._rows(rows[at], gaps[at], None, self._sizes.summed(len(at)))
-                * len(rows)
-                / len(at)
-            )
+            gain, variance = self._rows(each[at], self._sizes.summed(len(at))) * len(rows) / len(at)
             unseen = (1 - len(at) / len(rows)) * len(at) * gain.var()
             return np.array([gain.sum(), variance.sum() + unseen])
         regrets = []

@@ -77,8 +77,7 @@ class TargetRisk:
         at = np.searchsorted(fit.targets, positions[is_target])
         statistics[is_target] = self.target_statistics[at]
         rest = np.isnan(labels) & ~is_target
-        evidence = fit.rows.label_likelihood[positions[rest]]
-        statistics[rest] = fit.mean_statistics(self.loss, fit.cases(positions[rest]), evidence)
+        statistics[rest] = fit.row_statistics(self.loss, positions[rest])
         return statistics
 
     def risk(self) -> float:
@@ -102,8 +101,7 @@ class TargetRisk:
         def regret(now: np.ndarray, later: np.ndarray) -> np.ndarray:
             return self.loss.regret(now, later[:, None, :, None])[:, 0, 0]
 
-        evidence = after.rows.label_likelihood[targets]
-        later = after.mean_statistics(self.loss, after.cases(targets), evidence)
+        later = after.row_statistics(self.loss, targets)
         own = regret(now, later)
         if on_average:
             own = np.where(after.rows.known[targets], self.loss.avoidable_risk(now), own)
@@ -179,9 +177,7 @@ class TargetRisk:
         fit, rows = self.fit, self.fit.targets[self.own_weights[self.fit.targets] > 0]
         if len(rows) == len(fit.targets):
             return rows, self.target_statistics
-        return rows, fit.mean_statistics(
-            self.loss, fit.cases(rows), fit.rows.label_likelihood[rows]
-        )
+        return rows, fit.row_statistics(self.loss, rows)
 
     @cached_property
     def _ever_targets(self) -> np.ndarray:

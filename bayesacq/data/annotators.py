@@ -1,6 +1,6 @@
 """People or devices who sell labels that may be wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -8,36 +8,48 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.arguments import read_amount
-from bayesacq.data.columns import find_level
+from bayesacq.arguments import check_type, read_amount
+from bayesacq.data import limits
+from bayesacq.data.columns import find_level, fold
+
+UNSURE = "unsure"
 
 
 @dataclass(frozen=True, eq=False)
 class Annotator:
     """A source of imperfect labels, asked at most once about each row.
 
+    A column with its name holds the answers that it has given. The answer "unsure" is paid for,
+    and tells nothing of the row.
+
     Parameters
     ----------
     price : float or Series
-        The price of one answer, or prices by row.
-    error : float or DataFrame
-        The chance of a wrong answer, spread evenly over the wrong classes, or a confusion
-        matrix with a row per true class and a column per answer. With numeric labels, the
-        standard deviation of an answer: for "positive" and "count" on the log scale, so that
-        0.1 is about 10%.
+        The price of one answer, or prices by row. None if it is not to be asked any more.
+    error : float, DataFrame or callable, optional
+        By default it is learned, under the study's `Crowd`. Or state the chance of a wrong answer,
+        spread evenly over the wrong classes, or a confusion matrix with a row per true class and
+        a column per answer. With numeric labels, the standard deviation of an answer: for
+        "positive" and "count" on the log scale, so that 0.1 is about 10%. A prior on that chance
+        or deviation, such as `partial(pm.Beta, alpha=2, beta=8)`, is where learning starts.
 
     Examples
     --------
-    >>> nurse = ba.Annotator(price=5, error=0.2)
-    >>> list(ba.Table(df, label="diagnosis", annotators={"nurse": nurse}).answers)
-    ['nurse']
+    >>> annotators = {"nurse": ba.Annotator(price=5, error=0.2), "llm": ba.Annotator(price=0.01)}
+    >>> list(ba.Table(df, label="diagnosis", annotators=annotators).answers)
+    ['nurse', 'llm']
     """
 
     price: Any
-    error: Any
+    error: Any = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "error", deepcopy(self.error))  # so that no later edit reaches it
+        if not self.is_learned:  # so that no later edit reaches it
+            object.__setattr__(self, "error", deepcopy(self.error))
+
+    @property
+    def is_learned(self) -> bool:
+        return self.error is None or callable(self.error)
 
     def confusion(self, classes: Sequence[Any], name: str) -> np.ndarray:
         """P(answer | true class), shaped (true class, answer).
@@ -45,11 +57,16 @@ class Annotator:
         Without classes, the standard deviation of an answer, as a 0-d array.
         """
         what = f"The error of annotator {name!r}"
+        if self.is_learned:
+            raise ValueError(f"{what} is learned. See `annotator_accuracy`.")
         if not len(classes):
             return np.array(read_amount(self.error, f"{what}, a standard deviation,"))
         if np.ndim(self.error) == 0:
             if not (isinstance(self.error, int | float | np.number) and 0 <= self.error <= 1):
-                raise ValueError(f"{what} must lie between 0 and 1, not {self.error!r}.")
+                raise ValueError(
+                    f"{what} must lie between 0 and 1, or be a prior such as "
+                    f"partial(pm.Beta, alpha=2, beta=8), not {self.error!r}."
+                )
             wrong = self.error / (len(classes) - 1)
             return np.where(np.eye(len(classes)), 1.0 - self.error, wrong)
         matrix = class_matrix(self.error, classes, what)
@@ -59,6 +76,32 @@ class Annotator:
                 f"Its rows sum to {matrix.sum(1).round(3).tolist()}."
             )
         return matrix / matrix.sum(1, keepdims=True)
+
+
+def read_annotators(given: Any) -> dict[Any, Annotator]:
+    check_type("annotators", given, Mapping | pd.Series, "a mapping by name")
+    annotators = dict({} if given is None else given)
+    for name, annotator in annotators.items():
+        if not isinstance(annotator, Annotator):
+            raise ValueError(f"Annotator {name!r} must be an Annotator(price=, error=).")
+    return annotators
+
+
+def check_errors(annotators: Mapping[Any, Annotator], classes: Sequence[Any]) -> None:
+    learned = [name for name, annotator in annotators.items() if annotator.is_learned]
+    for name in annotators.keys() - learned:
+        annotators[name].confusion(classes, name)
+    advice = "Pool the rare annotators under one name, or merge classes."
+    limits.refuse_above(limits.ANNOTATORS, len(learned), "annotators to learn", advice)
+    entries = len(learned) * len(classes) ** 2
+    limits.refuse_above(limits.CONFUSIONS, entries, "entries of confusions to learn", advice)
+
+
+def says_unsure(cells: pd.Series, classes: Sequence[Any] = ()) -> np.ndarray:
+    """Which of these answers do. A class of that name is an answer like any other."""
+    if pd.api.types.is_numeric_dtype(cells) or find_level(classes, UNSURE) is not None:
+        return np.zeros(len(cells), bool)
+    return np.array([isinstance(cell, str) and fold(cell) == UNSURE for cell in cells], bool)
 
 
 def class_matrix(matrix: Any, classes: Sequence[Any], what: str) -> np.ndarray:

@@ -20,11 +20,25 @@ class Offer:
 
     kind: str
     item: Any
-    # When a label is bought: (true class, answer), or the 0-d deviation of a numeric answer.
+    # Of a source of labels whose error is stated: (true class, answer), or a 0-d deviation.
     confusion: np.ndarray | None = None
     # A deployment only: its rows, and their gaps (row, column).
     rows: np.ndarray | None = None
     gaps: np.ndarray | None = None
+    annotator: int = -1  # its position in `Table.learned`, if it is one of those
+
+    @classmethod
+    def of_label(cls, table: Table, source: Any) -> "Offer":
+        if source in (learned := table.learned):
+            return cls("label", source, annotator=learned.index(source))
+        return cls("label", source, table.confusion(source))
+
+    @property
+    def settles(self) -> bool:
+        """Whether its answer leaves no doubt about the label."""
+        if self.confusion is None:
+            return False
+        return bool(np.isin(self.confusion, (0, 1) if self.confusion.ndim else 0).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +69,30 @@ class Candidates:
         for at in np.unique(self.offer):
             yield self.offers[at], np.flatnonzero(self.offer == at)
 
+    @property
+    def annotator(self) -> np.ndarray:
+        """Each candidate's `Offer.annotator`."""
+        return np.array([offer.annotator for offer in self.offers], dtype=int)[self.offer]
+
+    def by_source(self) -> Iterator[np.ndarray]:
+        """The labels, in groups that are valued together: each stated source, and the learned."""
+        is_learned = self.annotator >= 0
+        for at in np.unique(self.offer[self.of_kind("label") & ~is_learned]):
+            yield np.flatnonzero(self.offer == at)
+        if is_learned.any():
+            yield np.flatnonzero(is_learned)
+
     def extent(self, at: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
         """One candidate's rows, and their gaps."""
         offer = self.offers[self.offer[at]]
         if offer.rows is None or offer.gaps is None:
             return self.row[at][None], self.gaps[at][None]
         return offer.rows, offer.gaps
+
+    def by_row(self, at: int | np.integer) -> "Candidates":
+        """One candidate, as one for each of its rows."""
+        rows, gaps = self.extent(at)
+        return replace(self, offer=np.full(len(rows), self.offer[at]), row=rows, gaps=gaps)
 
     @property
     def fee(self) -> np.ndarray:
@@ -93,8 +125,8 @@ class Candidates:
         """The candidates that would pay again for a part of `others[at]`."""
         rows, gaps = others.extent(at)
         offer = others.offers[others.offer[at]]
-        if offer.confusion is not None:
-            settles = np.isin(offer.confusion, (0, 1) if offer.confusion.ndim else 0).all()
+        if offer.kind == "label":
+            settles = offer.settles
             rivals = [o.kind == "label" and (settles or o.item == offer.item) for o in self.offers]
             return np.array(rivals, dtype=bool)[self.offer] & (self.row == rows[0])
         overlap = np.isin(self.row, rows) & (self.gaps & gaps.any(0)).any(1)
@@ -119,7 +151,7 @@ def list_candidates(
     names = [*table.features, table.label, *table.annotators]
     at = {name: index for index, name in enumerate(names)}
     is_open = table.gaps(names)
-    if closed:
+    if closed := table.unsure.union(closed):
         ids, columns = zip(*closed)
         is_open[table.locate(ids), [at[c] for c in columns]] = False
     gaps = is_open[:, : len(table.features)]
@@ -129,7 +161,7 @@ def list_candidates(
     if "label" in kinds:
         unsettled = ~table.settled
         for source in (table.label, *table.annotators):
-            offer = Offer("label", source, table.confusion(source))
+            offer = Offer.of_label(table, source)
             listing.add(offer, table.row_prices(source), is_open[:, at[source]] & unsettled)
     in_panel = dict(zip(table.panels, column_masks(table.features, table.panels.values())))
     in_cell = {column: listing.mask([at[column]]) for column in table.features}
@@ -138,7 +170,7 @@ def list_candidates(
         for item in (item for item in groups[kind] if item in table.prices):
             bought = gaps & groups[kind][item]
             listing.add(Offer(kind, item), table.row_prices(item), bought.any(1), bought)
-    if "row" in kinds:
+    if "row" in kinds and table.views:
         bought, price = _whole_rows(table, gaps, in_view, in_panel)
         listing.add(Offer("row", "all features"), price, bought.any(1), bought)
     if "deployment" in kinds:
@@ -247,11 +279,11 @@ def as_candidates(table: Table, purchases: Sequence[Purchase]) -> Candidates:
     gaps = table.gaps(table.features)
     for purchase in purchases:
         rows = table.locate(purchase.rows)
-        bought = gaps[rows] & np.array([column in purchase.columns for column in table.features])
+        bought = gaps[rows] & np.array([c in purchase.columns for c in table.features], bool)
         if purchase.kind == "deployment":
             listing.add_deployment(Offer(purchase.kind, purchase.item, None, rows, bought), 0)
         else:
-            confusion = table.confusion(purchase.item) if purchase.kind == "label" else None
-            offer = Offer(purchase.kind, purchase.item, confusion)
+            kind, item = purchase.kind, purchase.item
+            offer = Offer.of_label(table, item) if kind == "label" else Offer(kind, item)
             listing.append(offer, rows, bought, np.zeros(1))
     return listing.finish()[0]

@@ -162,7 +162,8 @@ class Encoder:
             )
             place = view_of_column[name], features[name]
             described += [(feature, *place) for feature in self._maps[name].names(name)]
-        names, view_of, column_of = zip(*described)
+        # Without any feature, one constant stands in, so that every model keeps its shapes.
+        names, view_of, column_of = zip(*described or [("(no feature)", 0, 0)])
         self.names: list[str] = list(names)
         self.view_of = np.array(view_of)  # feature to its position in `views`
         self.column_of = np.array(column_of)  # feature to its position in `table.features`
@@ -175,9 +176,17 @@ class Encoder:
     def columns(self) -> tuple[Any, ...]:
         return self._features
 
-    def encode(self, columns: Mapping[Any, Column]) -> np.ndarray:
-        """Shaped (row, feature)."""
+    def encode(self, columns: Mapping[Any, Column], rows: int | None = None) -> np.ndarray:
+        """Shaped (row, feature). `rows` is their number, if no column is there to show it."""
+        if not self._maps:
+            return np.zeros((rows or len(next(iter(columns.values())).values), 1))
         return np.hstack([encoding.encode(columns[name]) for name, encoding in self._maps.items()])
+
+    def by_feature(self, by_column: np.ndarray) -> np.ndarray:
+        """From a mask (…, column of the table's features) to one (…, feature)."""
+        if not self._maps:
+            return np.zeros((*by_column.shape[:-1], 1), bool)
+        return by_column[..., self.column_of]
 
     def decode(self, x: np.ndarray) -> pd.DataFrame:
         """The nearest values in the user's units."""

@@ -5,6 +5,8 @@ FEATURES = 2_000  # after encoding, where a categorical column counts once per c
 CATEGORIES = 200
 CLASSES = 50
 WEIGHTS = 10_000  # features times classes beyond the first; a fit holds matrices of its square
+ANNOTATORS = 2_000  # whose errors are learned
+CONFUSIONS = 100_000  # those annotators times the classes squared; a fit holds them for each draw
 NUMBER = 1e100  # the size of a feature or label; much beyond it, a sum of squares overflows
 COUNT = 1e15  # the last power of ten below which a float holds every whole number
 

@@ -65,4 +65,4 @@ def column_prices(rows: pd.DataFrame, name: str) -> np.ndarray:
 def column_masks(features: Sequence[Any], groups: Iterable[Collection[Any]]) -> np.ndarray:
     """Which of the `features` each group of columns holds: (group, column)."""
     masks = [[column in group for column in features] for group in map(set, groups)]
-    return np.array(masks, dtype=bool).reshape(-1, len(features))
+    return np.array(masks, dtype=bool).reshape(len(masks), len(features))

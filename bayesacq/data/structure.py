@@ -8,19 +8,29 @@ import pandas as pd
 
 from bayesacq.arguments import check_type, plain, require
 from bayesacq.data import limits
-from bayesacq.data.columns import TRANSFORMS, Column, read_codes, read_column
+from bayesacq.data.annotators import says_unsure
+from bayesacq.data.columns import (
+    TRANSFORMS,
+    Column,
+    as_number,
+    read_categories,
+    read_codes,
+    read_column,
+    recode,
+)
 from bayesacq.data.labels import is_numeric, is_ordered, read_labels, support_of
 from bayesacq.data.notation import Notation
 from bayesacq.data.plausibility import (
     check_categories,
     check_declared_categories,
     evident_marks,
+    warn,
     warn_if_marks,
     warn_if_misspelt,
     warn_of_far_labels,
     warn_of_marks,
 )
-from bayesacq.data.spelling import spell_features, spell_labels
+from bayesacq.data.spelling import respell, spell_features, spell_labels
 
 
 def check_frame(df: pd.DataFrame) -> None:
@@ -51,11 +61,12 @@ def read_views(
     label: Hashable,
     views: Mapping[Any, Sequence[Any]] | None,
     auxiliary: Sequence[Any] = (),
+    annotators: Collection[Any] = (),
 ) -> dict[Any, tuple[Any, ...]]:
     """Each view's columns. An auxiliary column that is in no view becomes its own."""
     if views is None:
-        views = {column: [column] for column in df.columns if column != label}
-    if not isinstance(views, Mapping) or not views:
+        views = {column: [column] for column in df if column not in (label, *annotators)}
+    if not isinstance(views, Mapping) or not (views or annotators):
         raise ValueError("The table needs features: `views` maps each name to a list of columns.")
     for name, listed in views.items():
         check_type(f"views[{name!r}]", listed, Iterable, "a list of columns")
@@ -75,7 +86,10 @@ def read_views(
             owner[column] = name
     if label in auxiliary:
         raise ValueError(f"The label {label!r} cannot be auxiliary.")
-    if owner.keys() <= set(auxiliary):
+    for name in annotators:
+        if name in (label, *read, *owner, *auxiliary):
+            raise ValueError(f"Annotator {name!r} has the name of the label, a view or a feature.")
+    if (owner or auxiliary) and owner.keys() <= set(auxiliary):
         raise ValueError("Every feature is auxiliary, which leaves none for the label's model.")
     for name in read:
         if name in auxiliary and name not in owner:
@@ -103,8 +117,9 @@ def read_columns(
     transforms: Mapping[Any, str] | None,
     codes: Collection[Any],
     notations: Mapping[Any, Notation],
+    annotators: Collection[Any] = (),
 ) -> dict[Any, Column]:
-    """The features and the label."""
+    """The features and the label, whose classes may be shown by the annotators' columns too."""
     check_type("transforms", transforms, Mapping, "a mapping by column")
     features, transforms = [name for view in views.values() for name in view], transforms or {}
     for name, transform in transforms.items():
@@ -118,7 +133,33 @@ def read_columns(
         columns[name] = _read_feature(name, cells, transforms.get(name), name in codes)
     classes = None if classes is None else tuple(classes)
     cells = notations.get(label, Notation()).read(label, df[label], classes or ())
+    answered = [name for name in annotators if name in df]
+    is_declared = isinstance(cells.dtype, pd.CategoricalDtype) and len(cells.cat.categories) > 1
+    if classes is None and answered and not (is_numeric(outcome) or is_declared):
+        said = [notations.get(n, notations.get(label, Notation())).read(n, df[n]) for n in answered]
+        classes = _classes_among(label, cells, pd.concat(said).astype(object), outcome, codes)
     return columns | {label: _read_label(label, cells, classes, outcome, label in codes)}
+
+
+def _classes_among(
+    label: Hashable, labels: pd.Series, answers: pd.Series, outcome: Any, codes: Collection[Any]
+) -> tuple[Any, ...] | None:
+    """Spelt as the true labels spell them."""
+    answers = answers[~says_unsure(answers, labels.dropna().unique().tolist())].dropna()
+    own = read_categories(label, labels.astype(object))
+    shown = own.levels or ()
+    if label not in codes and not any(isinstance(level, str) for level in shown):
+        texts = {cell: as_number(cell) for cell in answers.unique() if isinstance(cell, str)}
+        answers = recode(answers, {text: n for text, n in texts.items() if n is not None})
+    said = pd.concat([labels.astype(object), respell(own, answers)])
+    found = _read_label(label, said, None, outcome, label in codes).levels or ()
+    classes = tuple(c if (at := own.find(c)) is None or c in shown else shown[at] for c in found)
+    if len(shown) > 1 and (new := [c for c in classes if own.find(c) is None]):
+        warn(
+            f"Annotators have answered {new}, which no label in {label!r} is. If that is right, "
+            'list all `classes`. If it means no answer, write "unsure" or list it in `missing`.'
+        )
+    return classes
 
 
 def stored_column(

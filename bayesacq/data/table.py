@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.compat.names import former_members
-from bayesacq.data.annotators import Annotator
+from bayesacq.data.annotators import UNSURE, Annotator, check_errors, read_annotators, says_unsure
 from bayesacq.data.columns import Column
 from bayesacq.data.description import describe_columns
 from bayesacq.data.frames import as_frame
@@ -102,7 +102,8 @@ class Table:
         View to the one-off price of a deployment, on top of its price per row. The label
         column or an annotator, to a one-off price that is charged with its first label.
     annotators : mapping, optional
-        Name to `Annotator`.
+        Name to `Annotator`. A column of that name holds its answers so far, and is no feature.
+        A table with annotators needs no features.
     outcome : str or Outcome
         What a label is: "classes", "ordinal" (in the order of `classes`), "continuous",
         "positive" or "count".
@@ -164,6 +165,7 @@ class Table:
     fees: ClassVar[Mapping[Any, tuple[Any, ...]]] = {}
     notations: ClassVar[Mapping[Any, Notation]] = {}
     auxiliary: ClassVar[tuple[Any, ...]] = ()
+    unsure: ClassVar[frozenset[Cell]] = frozenset()  # answers that were given, and stay gaps
 
     def __init__(
         self,
@@ -189,13 +191,17 @@ class Table:
         check_frame(df := as_frame(df, "The table"))
         check_type("classes", classes, Iterable, "a list of the classes")
         require(label, df.columns, "The label", "a column")
-        auxiliary = read_names(df, "auxiliary", auxiliary)
+        auxiliary, annotators = read_names(df, "auxiliary", auxiliary), read_annotators(annotators)
         views, codes = (
-            read_views(df, label, views, auxiliary),
+            read_views(df, label, views, auxiliary, annotators),
             read_names(df, "categorical", categorical),
         )
         notations = read_notations(df.columns, missing, decimal, substitutes)
-        columns = read_columns(df, label, views, classes, outcome, transforms, codes, notations)
+        columns = read_columns(
+            df, label, views, classes, outcome, transforms, codes, notations, annotators
+        )
+        answers = df[[name for name in annotators if name in df]]
+        df = df.drop(columns=answers.columns)
         covariates = _covariates(df[[c for c in df.columns if c not in columns]], notations)
         groups = [c for c in covariates if c in codes or covariates[c].dtype == "category"]
         for name in groups:
@@ -212,6 +218,12 @@ class Table:
             auxiliary=auxiliary,
         )
         self._complete(df, columns, prices, targets, setup_prices, annotators, panels, fees)
+        said = {
+            (row, name): value
+            for name, cells in answers.items()
+            for row, value in self.read_cells(name, cells.dropna()).items()
+        }
+        vars(self).update(vars(self.with_cells(said)))
 
     def _complete(
         self,
@@ -225,20 +237,12 @@ class Table:
         fees: Mapping[Any, Sequence[Any]] | None = None,
     ) -> None:
         """All that follows once the cells are read: the targets, and what is for sale."""
-        for argument, value in (
-            ("prices", prices),
-            ("setup_prices", setup_prices),
-            ("annotators", annotators),
-        ):
+        for argument, value in (("prices", prices), ("setup_prices", setup_prices)):
             check_type(argument, value, Mapping | pd.Series, "a mapping by name")
         check_type("targets", targets, Iterable, "a list of row ids")
         labels, views = columns[self.label], self.views
-        for name, annotator in (annotators or {}).items():
-            if name in df.columns or name in views:
-                raise ValueError(f"Annotator {name!r} has the name of a column or a view.")
-            if not isinstance(annotator, Annotator):
-                raise ValueError(f"Annotator {name!r} must be an Annotator(price=, error=).")
-            annotator.confusion(labels.levels or (), name)
+        check_errors(annotators := read_annotators(annotators), labels.levels or ())
+        for name in annotators:
             columns[name] = Column(name, np.full(len(df), np.nan), labels.levels)
         taken = {*df.columns, *views, *columns}
         panels = read_groups("panels", panels, views, taken)
@@ -249,7 +253,7 @@ class Table:
             classes=labels.levels or (),
             prices={},
             setup_prices={},
-            annotators=dict(annotators or {}),
+            annotators=annotators,
             columns=columns,
             _order=tuple(df.columns),
             is_target=np.isnan(labels.values),
@@ -279,7 +283,26 @@ class Table:
     @property
     def answers(self) -> pd.DataFrame:
         """What each annotator has said about each row."""
-        return pd.DataFrame({a: self.columns[a].to_array() for a in self.annotators}, self.ids)
+        said = pd.DataFrame({a: self.columns[a].to_array() for a in self.annotators}, self.ids)
+        for name, rows in by_column(dict.fromkeys(self.unsure)).items():
+            said[name] = said[name].astype(object)
+            said.iloc[self.locate(rows.index), said.columns.get_loc(name)] = UNSURE
+        return said
+
+    @property
+    def learned(self) -> tuple[Any, ...]:
+        """The annotators whose errors are not stated."""
+        return tuple(name for name, own in self.annotators.items() if own.is_learned)
+
+    @property
+    def opinions(self) -> np.ndarray:
+        """Their answers (row, annotator), as numbers or as positions among the classes."""
+        return np.column_stack([self.columns[name].values for name in self.learned])
+
+    @property
+    def stated(self) -> tuple[Any, ...]:
+        """The sources of labels whose errors are known: other annotators, and the label column."""
+        return (*(name for name, own in self.annotators.items() if not own.is_learned), self.label)
 
     @property
     def features(self) -> tuple[Any, ...]:
@@ -302,15 +325,18 @@ class Table:
     def headline(self) -> str:
         """The table's size, in a line."""
         labelled = int((~self.gaps([self.label])).sum())
+        gaps = f", {self.gaps(self.features).mean():.0%} gaps" if self.views else ""
         return (
             f"Table of {len(self.ids):,} rows: {labelled:,} labelled, {len(self.targets):,} "
-            f"targets, {len(self.views)} views, {self.gaps(self.features).mean():.0%} gaps"
+            f"targets, {len(self.views)} views{gaps}"
         )
 
     def _readings(self) -> list[str]:
         features = [self.columns[name] for name in self.features]
         prices = [price for price in self.prices.values() if isinstance(price, str)]
         others = {name: "prices" if name in prices else "unused" for name in self.covariates}
+        others |= dict.fromkeys(self.stated[:-1], "annotator, error stated")
+        others |= dict.fromkeys(self.learned, "annotator, error learned")
         return describe_columns(
             self.columns[self.label], features, others, self.notations, self.auxiliary
         )
@@ -364,7 +390,7 @@ class Table:
         rest = dict(stored)
         df, label, prices, answers = (rest.pop(k) for k in ("frame", "label", "prices", "answers"))
         views, outcome = (
-            read_views(df, label, dict(rest.pop("views"))),
+            read_views(df, label, dict(rest.pop("views")), (), rest["annotators"]),
             rest.pop("outcome", "classes"),
         )
         transforms, codes = rest.pop("transforms", {}), rest.pop("categorical", ())
@@ -399,7 +425,8 @@ class Table:
         return self._evolve(notations=dict(notations))
 
     def notation(self, name: Hashable) -> Notation:
-        return self.notations.get(self.label if name in self.annotators else name, Notation())
+        is_as_label = name in self.annotators and name not in self.notations
+        return self.notations.get(self.label if is_as_label else name, Notation())
 
     def read_cells(
         self, name: Hashable, cells: pd.Series, notation: Notation | None = None
@@ -411,6 +438,9 @@ class Table:
         cells = self._as_meant(name, cells, notation)
         if (column := self.columns.get(name)) is None:
             return cells
+        if name in self.annotators and (unsure := says_unsure(cells, self.classes)).any():
+            others = spell_labels(column, cells.astype(object).mask(unsure), self.outcome)
+            return others.astype(object).mask(unsure, UNSURE)
         if name == self.label or name in self.annotators:
             return spell_labels(column, cells, self.outcome)
         return spell_features(column, cells)
@@ -459,7 +489,13 @@ class Table:
 
     def gaps(self, columns: Iterable[Any]) -> np.ndarray:
         """Which cells are unobserved, shaped (row, column)."""
-        return np.column_stack([np.isnan(self.columns[c].values) for c in columns])
+        gaps = [np.isnan(self.columns[c].values) for c in columns]
+        return np.column_stack(gaps) if gaps else np.empty((len(self.ids), 0), bool)
+
+    def value(self, position: int, name: Hashable) -> Any:
+        """A cell in the user's terms, or None."""
+        is_unsure = self.unsure and (self.ids[position], name) in self.unsure
+        return UNSURE if is_unsure else self.columns[name].value(position)
 
     def row_prices(self, item: Hashable) -> np.ndarray:
         """An item's price in each row; NaN where it is not for sale."""
@@ -477,7 +513,7 @@ class Table:
         return " to ".join(f"{price:,g}" for price in sorted({prices.min(), prices.max()}))
 
     def confusion(self, source: Any) -> np.ndarray:
-        """P(answer | true class) for the label column or an annotator.
+        """P(answer | true class) for one of the `stated` sources.
 
         With numeric labels, a 0-d array: the standard deviation of an answer.
         """
@@ -490,13 +526,13 @@ class Table:
         """Which rows have a label that is certain."""
         if self.classes:
             return (self.label_likelihood() > 0).sum(1) <= 1
-        exact = [s for s in (self.label, *self.annotators) if self.confusion(s) == 0]
+        exact = [s for s in self.stated if self.confusion(s) == 0]
         return ~self.gaps(exact).all(1)
 
     def label_likelihood(self) -> np.ndarray:
-        """The likelihood of what was said of each row, given its class: (row, class)."""
+        """The likelihood of what the `stated` sources said, given the class: (row, class)."""
         evidence = np.ones((len(self.ids), len(self.classes)))
-        for source in (*self.annotators, self.label):
+        for source in self.stated:
             said = self.columns[source].values
             rows = ~np.isnan(said)
             earlier = 1 if source == self.label else evidence[rows]  # the true label settles it
@@ -535,12 +571,23 @@ class Table:
             setups[item] = read_amount(price, f"The set-up price of {item!r}")
         return self._evolve(prices=merged, setup_prices=setups)
 
+    def with_errors(self, errors: Mapping[Any, Any]) -> "Table":
+        """The table in which these annotators have another `error`."""
+        changed = {name: replace(self.annotators[name], error=e) for name, e in errors.items()}
+        check_errors(annotators := {**self.annotators, **changed}, self.classes)
+        return self._evolve(annotators=annotators).with_cells({})
+
     def with_cells(self, cells: Mapping[Cell, Any]) -> "Table":
         """The table with these cells overwritten."""
         columns, locate = dict(self.columns), cache(self.locate)  # a view's columns share rows
+        unsure = set(self.unsure.difference(cells))
         for name, written in by_column(cells).items():
             require(name, self.columns, "Column", "the label or a feature")
             told = self._as_meant(name, written)
+            if name in self.annotators:
+                is_unsure = says_unsure(told, self.classes)
+                unsure.update((row, name) for row in self.ids[locate(tuple(told.index[is_unsure]))])
+                told = told.mask(is_unsure)
             is_label = name == self.label or name in self.annotators
             if is_label and is_numeric(self.outcome):
                 told = pd.Series(read_measurements(name, told, self.outcome), told.index)
@@ -548,7 +595,7 @@ class Table:
                 check_classes(name, told, self.classes)
             columns[name] = columns[name].with_cells(list(locate(tuple(told.index))), told)
         self._check_width(columns)
-        table = self._evolve(columns=columns)
+        table = self._evolve(columns=columns, unsure=frozenset(unsure))
         if (
             self.annotators
             and self.classes
@@ -571,7 +618,7 @@ class Table:
         """The table with more rows. A column that `df` lacks is all gaps."""
         check_frame(df)
         for column in df.columns:
-            require(column, self._order, "Column", "in the table")
+            require(column, (*self._order, *self.annotators), "Column", "in the table")
         ids = self.ids.append(df.index).set_names(self.ids.names)
         check_frame(pd.DataFrame(index=ids))
         blank, added = np.full(len(df), np.nan), self.read_covariates(df)

@@ -67,16 +67,16 @@ class Imputer(NamedTuple):
         fit, column = self.fit, self.table.columns[self.name]
         assert fit is not None
         rows, index = np.flatnonzero(np.isnan(column.values)), _spread(fit)[draws]
-        cases, evidence = fit.cases(rows), fit.rows.label_likelihood[rows]
+        cases = fit.cases(rows)
         if given := [name for name in filled if name in fit.table.features]:
             drawn = []
             for at in range(len(index)):
                 own = {c: replace(self.table.columns[c], values=filled[c][at]) for c in given}
                 x = fit.rows.encoder.encode(fit.table.columns | own)[rows]
                 predictive = fit.predict(replace(cases, x=x), index[[at]])
-                drawn.append(predictive.given(evidence).sample(rng)[:, 0])
+                drawn.append(predictive.given(fit.evidence(rows, index[[at]])).sample(rng)[:, 0])
         else:
-            drawn = list(fit.predict(cases, index).given(evidence).sample(rng).T)
+            drawn = list(fit.predictive(rows, index).sample(rng).T)
         values, classes = np.tile(column.values, (len(index), 1)), fit.table.classes
         values[:, rows] = codes_of(column, classes)[np.array(drawn, int)] if classes else drawn
         return values

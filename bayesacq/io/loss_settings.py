@@ -42,9 +42,10 @@ def read_loss_setting(value: Any) -> Any:
 
 def read_annotator(name: str, values: Any) -> Annotator:
     check_setting(key := f"annotators.{name}", values, (dict,))
-    _check_keys(key, values, ("price", "error"))
+    _check_keys(key, {"error": None} | values, ("price", "error"))
     check_setting(f"{key}.price", values["price"], (*NUMBER, str))
-    return Annotator(values["price"], _matrix(f"{key}.error", values["error"]))
+    error = _matrix(f"{key}.error", values["error"]) if "error" in values else None
+    return Annotator(values["price"], error)
 
 
 def _check_keys(section: str, values: dict[str, Any], wanted: tuple[str, ...]) -> None:

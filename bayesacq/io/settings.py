@@ -107,8 +107,9 @@ class Settings:
 
     def table(self, path: str | os.PathLike[str]) -> Table:
         get, label, cells = self.values.get, self.values["label"], self._cells(path)
-        views = get("views", {c: [c] for c in cells if c not in (label, *self._amounts)})
-        modelled = {label, *get("auxiliary", []), *(c for view in views.values() for c in view)}
+        sources = label, *get("annotators", {})
+        views = get("views", {c: [c] for c in cells if c not in (*sources, *self._amounts)})
+        modelled = {*sources, *get("auxiliary", []), *(c for view in views.values() for c in view)}
         if unnamed := [c for c in cells if c in modelled and c.startswith(UNNAMED)]:
             raise ValueError(f"The table has an {unnamed[0]}. Name it, or list the `[views]`.")
         df, notations = self._read_cells(cells, modelled | set(self._amounts))
@@ -136,7 +137,7 @@ class Settings:
         required: dict[str, Any] = {
             key: [get(key)] for key in ("label", "row_weights") if key in self.values
         }
-        names = [get("label"), get("id", "id"), *features, *self._amounts]
+        names = [get("label"), get("id", "id"), *features, *self._amounts, *get("annotators", {})]
         for key in ("categorical", "auxiliary"):
             required[key] = get(key, [])
             names += required[key]
@@ -163,7 +164,7 @@ class Settings:
         settled, columns = settle_marks(numbers, declared), {}
         for name, own in cells.items():
             if name in settled:
-                classes = get("classes", []) if name == label else []
+                classes = get("classes", []) if name in (label, *get("annotators", {})) else []
                 columns[name] = _typed(settled[name].read(name, own, classes), classes)
             elif name in codes and name in used:
                 columns[name] = declared[name].read(name, own, verbatim=True)

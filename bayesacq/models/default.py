@@ -24,7 +24,9 @@ WIDE_VIEW, MAX_WIDE_VIEWS, NARROWEST_VIEW = 20, 4, 4
 MAX_VIEWS, MAX_WEIGHTS = 8, 1500  # past these, it would take most of a fit's time
 
 
-def default_model(table: Table) -> Average:
+def default_model(table: Table) -> Model:
+    if not table.views:
+        return NoSignal()
     features, classes = sum(table.columns[c].width for c in table.features), len(table.classes)
     is_narrow, has_few_classes = features <= MAX_FEATURES, classes <= MAX_CLASSES
     models: list[Model] = [MarginalLogistic()]

@@ -30,6 +30,18 @@ def to_datatree(fit: Any, log_prior: dict[str, np.ndarray]) -> Any:
     return xr.DataTree.from_dict(groups)
 
 
+def with_variables(tree: Any, fit: Belief, model: pm.Model, draws: dict[str, np.ndarray]) -> Any:
+    """With more of the model's variables in the posterior, and this fit's `label_groups`."""
+    groups, chains = tree.to_dict(), tree["posterior"].sizes["chain"]
+    draws = {name: values for name, values in draws.items() if values.size}
+    dims = {name: list(model.named_vars_to_dims.get(name, ())) for name in draws}
+    coords = {dim: storable(model.coords[dim]) for own in dims.values() for dim in own}
+    groups["/posterior"] = groups["/posterior"].merge(as_dataset(draws, chains, dims, coords))
+    return xr.DataTree.from_dict(
+        groups | {f"/{k}": v for k, v in label_groups(fit, chains).items()}
+    )
+
+
 def label_groups(fit: Belief, chains: int) -> dict[str, xr.Dataset]:
     """With `label` in the rows where it is known: a number, or a position in `class`.
 

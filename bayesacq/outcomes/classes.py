@@ -41,9 +41,14 @@ class ClassProbabilities(Predictive):
         return Nodes(np.broadcast_to(np.arange(classes), (rows, classes)), self.parameters)
 
     def likelihood(self, evidence: np.ndarray) -> np.ndarray:
+        if evidence.ndim == 3:
+            return (evidence * self.parameters).sum(1)
         return (evidence[:, None].astype(self.parameters.dtype) @ self.parameters)[:, 0]
 
     def given(self, evidence: np.ndarray) -> Self:
+        if evidence.ndim == 3:
+            joint = self.parameters * evidence
+            return replace(self, parameters=joint / joint.sum(1, keepdims=True))
         if not (said := _informative(evidence)).any():
             return self
         p = self.parameters.copy()
@@ -83,6 +88,11 @@ class Classes(Outcome):
         self, evidence: np.ndarray, answers: np.ndarray, error: np.ndarray
     ) -> np.ndarray:
         return evidence * error.T[answers.astype(int)]
+
+    def with_opinions(self, evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        votes = np.column_stack([(answers == at).sum(1) for at in range(len(self.classes))])
+        votes = votes + 0.5 * (np.fmax.reduce(answers, 1)[:, None] == np.arange(len(self.classes)))
+        return evidence * (1 + votes)  # the half breaks a tie, which would pass for nothing said
 
     def measured(
         self, labels: np.ndarray, error: np.ndarray, rng: np.random.Generator

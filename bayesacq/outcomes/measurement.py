@@ -81,7 +81,7 @@ class Measurement:
         """P(the measurement is in each range between the `bounds`): (row, label, range)."""
         bounds = np.floor(bounds) + 0.5 if self.outcome.is_whole else bounds
         distance = self._linked(bounds)[:, None] - self.outcome.link(labels)[..., None]
-        return np.diff(ndtr(distance / self.error), prepend=0, append=1)
+        return np.diff(ndtr(distance / np.asarray(self.error)[..., None]), prepend=0, append=1)
 
     def _linked(self, bounds: np.ndarray) -> np.ndarray:
         """A count's measurement is zero however far below that it fell."""

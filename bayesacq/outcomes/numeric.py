@@ -57,6 +57,7 @@ class NumericOutcome(Outcome):
     numeric: ClassVar[bool] = True
     support: ClassVar[str] = "continuous"
     reach: ClassVar[Reach] = Reach()  # `for_table` gives an outcome its own
+    has_biases: ClassVar[bool] = False  # whether a model needs a place for learned annotators'
 
     @abstractmethod
     def likelihood(self, labels: Any, mean: Any, variance: Any, *own: Any) -> None:
@@ -104,6 +105,8 @@ class NumericOutcome(Outcome):
         ):
             raise ValueError(f"An outcome's `centre` must be a finite number, not {self.centre!r}.")
         evidence = self.evidence(table)
+        if table.learned:
+            evidence = self.with_opinions(evidence, table.opinions)
         if not len(rows := np.flatnonzero(self.labelled(evidence))):
             return self
         rows = rows[_show_spread(self.link(evidence[rows, 0]), evidence[rows, 1])]
@@ -112,7 +115,7 @@ class NumericOutcome(Outcome):
         reach = reach_of_labels(table, rows, labels, self.link, self.scale or 0.0)
         ordinary = ~reach.excludes(labels, self.link)
         bound = self.for_labels(table, rows[ordinary], labels[ordinary])
-        vars(bound := copy(bound)).update(reach=reach)
+        vars(bound := copy(bound)).update(reach=reach, has_biases=bool(table.learned))
         return bound
 
     def for_labels(self, table: Table, rows: np.ndarray, labels: np.ndarray) -> Self:
@@ -132,7 +135,7 @@ class NumericOutcome(Outcome):
 
     def evidence(self, table: Table) -> np.ndarray:
         evidence = self.unsaid(np.empty(len(table.ids)))
-        for source in (*table.annotators, table.label):
+        for source in table.stated:
             said = table.columns[source].values
             rows = ~np.isnan(said)
             error = table.confusion(source)
@@ -161,6 +164,15 @@ class NumericOutcome(Outcome):
             after[again] = np.column_stack([pooled, gain * error**2])
         return np.where(evidence[:, 1:] == 0, evidence, after)
 
+    def with_opinions(self, evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Each row's median answer, taken to err by half of the labels' deviation."""
+        evidence, rows = evidence.copy(), ~np.isnan(answers).all(1)
+        if rows.any():
+            said = np.nanmedian(answers[rows], 1)
+            error = np.array((self.scale or self.link(said).std() or 1) / 2)
+            evidence[rows] = self.with_answers(evidence[rows], said, error)
+        return evidence
+
     def measured(
         self, labels: np.ndarray, error: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
@@ -174,7 +186,7 @@ class NumericOutcome(Outcome):
         """For a likelihood. Several measurements of a count pool to a number that is not whole."""
         if not self.is_whole:
             return evidence
-        return np.column_stack([evidence[:, 0].round(), evidence[:, 1]])
+        return np.stack([evidence[:, 0].round(), evidence[:, 1]], 1)
 
     def labels(self, evidence: np.ndarray) -> np.ndarray:
         return np.where(evidence[:, 1] == 0, evidence[:, 0], np.nan)
@@ -187,7 +199,8 @@ class NumericOutcome(Outcome):
         # The units are data, so that one compiled graph serves labels in any.
         centre, scale = map(np.array, self.units)
         names = "measured", "measurement_variance", "label_centre", "output_scale"
-        return dict(zip(names, (*self.observed(evidence).T, centre, scale)))
+        data = dict(zip(names, (*self.observed(evidence).T, centre, scale)))
+        return data | {"measurement_bias": np.zeros(len(evidence))} if self.has_biases else data
 
     def observe(self, eta: LinearOutput, data: Mapping[str, np.ndarray]) -> None:
         labels, noise, centre, scale = (
@@ -195,6 +208,8 @@ class NumericOutcome(Outcome):
             for name in ("measured", "measurement_variance", "label_centre", "output_scale")
         )
         means, variances = centre + scale * eta.mean, scale**2 * eta.variance + noise[:, None]
+        if self.has_biases:
+            means += pm.Data("measurement_bias", data["measurement_bias"])[:, None]
         self.mixed_likelihood(labels, eta.responsibilities, means, variances, *self.declare_own())
 
     def mixed_likelihood(

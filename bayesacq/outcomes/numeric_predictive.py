@@ -7,7 +7,7 @@ itself, and a loss adds the labels at which it jumps or bends.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -32,10 +32,13 @@ class NumericPredictive(Predictive):
     parameters: np.ndarray  # (row, the output's mean and variance and the outcome's own, draw)
     evidence: np.ndarray | None = None  # that it is conditioned on
     breaks: tuple[float, ...] = ()  # labels that no panel may straddle
+    by_draw: np.ndarray | None = None  # the evidence under each draw, where that differs
+
+    is_numeric: ClassVar[bool] = True
 
     def __getitem__(self, rows: Any) -> Self:
-        evidence = None if self.evidence is None else self.evidence[rows]
-        return replace(self, parameters=self.parameters[rows], evidence=evidence)
+        evidence, by_draw = (None if e is None else e[rows] for e in (self.evidence, self.by_draw))
+        return replace(self, parameters=self.parameters[rows], evidence=evidence, by_draw=by_draw)
 
     def split_at(self, breaks: Sequence[float]) -> Self:
         return self if tuple(breaks) == self.breaks else replace(self, breaks=tuple(breaks))
@@ -55,16 +58,24 @@ class NumericPredictive(Predictive):
         return mean, variance
 
     def likelihood(self, evidence: np.ndarray) -> np.ndarray:
-        said = self.outcome.labelled(evidence)
+        evidence = np.atleast_3d(evidence)
+        said = self.outcome.labelled(evidence[..., 0])
         result = np.ones(self.parameters.shape[::2])
         mean, variance, *own = (part[said] for part in self._arguments)
-        measured, noise = self.outcome.observed(evidence[said]).T[..., None, None]
+        measured, noise = np.split(self.outcome.observed(evidence[said]), 2, axis=1)
         logp = self.outcome.log_likelihood(measured, mean, variance + noise, *own)
         result[said] = np.exp(logp[:, 0], dtype=float) + FLOOR
         return result
 
     def given(self, evidence: np.ndarray) -> Self:
-        return replace(self, evidence=evidence) if self.outcome.labelled(evidence).any() else self
+        if evidence.ndim == 2:
+            is_said = self.outcome.labelled(evidence).any()
+            return replace(self, evidence=evidence) if is_said else self
+        linked, noise = self.outcome.link(evidence[:, 0]), evidence[:, 1]
+        pooled = self.outcome.inverse_link(linked.mean(1)), noise.mean(1) + linked.var(1)
+        is_fixed = ~(np.ptp(linked, axis=1, keepdims=True) > 0)
+        pooled = np.where(is_fixed, evidence[..., 0], np.column_stack(pooled))
+        return replace(self, evidence=pooled, by_draw=evidence)
 
     def cells(self) -> Histogram:
         panels, (values, chances) = self._rule
@@ -82,7 +93,7 @@ class NumericPredictive(Predictive):
         return Measurement(self.outcome, error).answers(self.histogram(), self.nodes().values)
 
     def by_answer(self, error: np.ndarray, chances: np.ndarray) -> Histogram:
-        if error == 0:
+        if not np.any(error):
             return Histogram.at(self.nodes().values, chances)
         return Measurement(self.outcome, error).joint(self.histogram(chances))
 
@@ -134,13 +145,18 @@ class NumericPredictive(Predictive):
         values = self._as_labels(points)
         with np.errstate(divide="ignore"):  # an empty panel has no weight
             log_weights = np.log(weights * self._slope(points))
+        log_weights = log_weights[..., None]
         if (noisy := self._is_noisy).any():
-            measurement, measured = self._measurements()
-            log_weights[noisy] += measurement.log_likelihood(measured, values[noisy])
+            assert self.evidence is not None
+            evidence = self.evidence[..., None] if self.by_draw is None else self.by_draw
+            measured, noise = np.split(evidence[noisy], 2, axis=1)
+            measurement = Measurement(self.outcome, np.sqrt(noise))
+            log_weights = log_weights.repeat(evidence.shape[-1], -1)
+            log_weights[noisy] += measurement.log_likelihood(measured, values[noisy, :, None])
         log_weights -= log_weights.max(1, keepdims=True)
         logp = self.outcome.log_likelihood(values[..., None], *self._arguments)
         with np.errstate(over="ignore"):  # to −∞, at a node that only another draw can reach
-            chances = np.add(logp, log_weights[..., None], dtype="f4")
+            chances = np.add(logp, log_weights, dtype="f4")
         chances -= np.fmax.reduce(chances, 1, keepdims=True)  # NaN is outside the support
         np.exp(np.fmax(chances, MIN_LOG, out=chances), out=chances)
         chances -= np.exp(np.float32(MIN_LOG))  # or a far node of a long tail would count
@@ -156,7 +172,9 @@ class NumericPredictive(Predictive):
         if self.outcome.is_whole:  # each starts a panel, but the last ends one
             labels[:, :-1] -= 1
         if (noisy := self._is_noisy).any():
-            measurement, measured = self._measurements()
+            assert self.evidence is not None
+            measured, noise = self.evidence[noisy].T[..., None]
+            measurement = Measurement(self.outcome, np.sqrt(noise))
             before = NumericPredictive(self.outcome, self.parameters[noisy]).nodes()
             around = measurement.edges(measured, before)
             labels = np.pad(labels, ((0, 0), (around.shape[1], 0)), mode="edge")
@@ -167,12 +185,6 @@ class NumericPredictive(Predictive):
         own = breaks.take(reached, mode="clip").clip(low[:, None], high[:, None])
         labels = np.hstack([labels, own])
         return np.floor(labels) + 0.5 if self.outcome.is_whole else self.outcome.link(labels)
-
-    def _measurements(self) -> tuple[Measurement, np.ndarray]:
-        """Of the rows that have a noisy one: how it errs, and what it said (row, 1)."""
-        assert self.evidence is not None
-        measured, noise = self.evidence[self._is_noisy].T[..., None]
-        return Measurement(self.outcome, np.sqrt(noise)), measured
 
     def _histogram(self, edges: np.ndarray, chances: np.ndarray) -> Histogram:
         """From the edges (row, panel, cell + 1) of cells, on the panels' scale."""

@@ -78,6 +78,7 @@ class Predictive(ABC):
     """The distribution of each row's label under each posterior draw."""
 
     parameters: np.ndarray  # (row, parameter, draw)
+    is_numeric: ClassVar[bool] = False
 
     @abstractmethod
     def __getitem__(self, rows: Any) -> Self: ...
@@ -91,7 +92,10 @@ class Predictive(ABC):
 
     @abstractmethod
     def given(self, evidence: np.ndarray) -> Self:
-        """The distribution conditioned on what was said of each row's label."""
+        """The distribution conditioned on what was said of each row's label.
+
+        Here and in `likelihood`, the evidence may have a last axis for the draws.
+        """
 
     @abstractmethod
     def answers(self, error: np.ndarray) -> Answers:
@@ -200,6 +204,10 @@ class Outcome(ABC):
         self, evidence: np.ndarray, answers: np.ndarray, error: np.ndarray
     ) -> np.ndarray:
         """The evidence after one more answer for each row, from a source with this error."""
+
+    def with_opinions(self, evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """A rough evidence, with answers (row, annotator) whose errors are still to be learned."""
+        raise ValueError(f"{type(self).__name__} needs each annotator's `error` to be stated.")
 
     @abstractmethod
     def measured(

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, product
 
 import numpy as np
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.label_runs import label_run
+from bayesacq.criteria.opinions import simulated_savings
+from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates, Offer
-from bayesacq.planning.ranking import CLEAR_ERRORS, Ranking, rank
+from bayesacq.planning.doubt import ShareOfDoubt
+from bayesacq.planning.ranking import CLEAR_ERRORS, NEGLIGIBLE, Ranking, rank
 
 LONGEST_RUN = 64
 REPEATS = 12
 MAX_ROWS = 300
 MAX_LABELS_WITH_FEATURES = 32
+OPINION_ROWS, MAX_OPINIONS, OPINION_REPEATS = np.array([1, 4, 16, 64]), 7, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ def best_bundle(
     if (criterion := ranking.criterion.by_reweighting()) is None:
         return None
     # The cheaper search first: one bundle that pays is reason enough to go on.
-    for search in (_within_rows, _runs_of_labels):
+    for search in (_within_rows, _second_opinions, _runs_of_labels):
         found = search(ranking, criterion, fit, money, rng)
         if paying := [b for b in found if b.margin(errors) > 0 and b.price <= money]:
             return max(paying, key=lambda bundle: bundle.margin(errors))
@@ -51,8 +55,11 @@ def _runs_of_labels(
     ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
 ) -> Iterator[Bundle]:
     risk = criterion.target_risk(fit)
-    for offer, at in ranking.candidates.by_offer():
-        if offer.confusion is None or len(at) < 2:
+    place = ranking.order().argsort()
+    for at in ranking.candidates.by_source():
+        at = at[place[at].argsort()]  # so that each row keeps its best annotator
+        at = np.sort(at[np.unique(ranking.candidates.row[at], return_index=True)[1]])
+        if len(at) < 2:
             continue
         each = ranking.price[at] - ranking.candidates[at].fee
         typical = np.median(each)
@@ -60,10 +67,45 @@ def _runs_of_labels(
         length = int(min(min(money, risk.avoidable_risk()) / max(typical, 1e-12), LONGEST_RUN))
         if length < 2:
             continue
-        order, gains = label_run(risk, ranking.candidates.row[at], offer.confusion, length, rng)
+        order, gains = label_run(risk, ranking.candidates[at], length, rng)
         prices = ranking.running_price(at[order])
         for last in range(1, len(order)):
             yield Bundle(at[order[: last + 1]], prices[last], gains.gain[last], gains.mcse[last])
+
+
+def _second_opinions(
+    ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
+) -> Iterator[Bundle]:
+    """The most telling annotators in turn, for each of the most doubtful targets.
+
+    Rows are also bundled together, since the simulation of one may never meet a rare flip.
+    """
+    candidates, risk = ranking.candidates, criterion.target_risk(fit)
+    errs = np.array([o.kind == "label" and not o.settles for o in candidates.offers])
+    is_open = errs[candidates.offer] & (ranking.price <= money)
+    rows = np.flatnonzero(np.bincount(candidates.row[is_open], minlength=1) > 1)
+    if not len(rows := _most_doubtful(risk, np.intersect1d(rows, fit.targets))[:OPINION_ROWS[-1]]):
+        return
+    at = np.flatnonzero(is_open & np.isin(candidates.row, rows))
+    telling = ShareOfDoubt.of(risk).score(fit, candidates[at], rng).gain
+    at = at[np.argsort(-telling / (ranking.price[at] + NEGLIGIBLE), kind="stable")]
+    each = [at[candidates.row[at] == row][:MAX_OPINIONS] for row in rows]
+    turns = np.full((len(rows), max(map(len, each))), -1)
+    for own, members in zip(turns, each):
+        own[: len(members)] = members
+    saved = simulated_savings(risk, candidates, turns, OPINION_REPEATS, rng).cumsum(1)
+    for count, length in product(np.unique(OPINION_ROWS.clip(0, len(rows))), range(1, turns.shape[1])):
+        members, gains = turns[:count, : length + 1].T.ravel(), saved[:, count - 1, length]
+        members = members[members >= 0]
+        error = gains.std(ddof=1) / np.sqrt(len(gains))
+        yield Bundle(members, ranking.running_price(members)[-1], gains.mean(), error)
+
+
+def _most_doubtful(risk: TargetRisk, rows: np.ndarray) -> np.ndarray:
+    """These rows, from the one whose own decision has the most to gain."""
+    doubt = np.zeros(len(risk.own_weights))
+    doubt[risk.fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
+    return rows[np.argsort(-(doubt * risk.own_weights)[rows], kind="stable")]
 
 
 def _within_rows(
@@ -76,12 +118,8 @@ def _within_rows(
     features = order[candidates.of_kind(unit)[order]]
     labels = order[candidates.of_kind("label")[order]][:MAX_LABELS_WITH_FEATURES]
     # The doubtful targets first: only their own risk can pay for many views.
-    doubt = np.zeros(len(used))
-    risk = criterion.target_risk(fit)
-    doubt[fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
-    doubt *= risk.own_weights
     rows = np.intersect1d(candidates.row[features], np.flatnonzero(used))
-    rows = rows[np.argsort(-doubt[rows], kind="stable")][:MAX_ROWS]
+    rows = _most_doubtful(criterion.target_risk(fit), rows)[:MAX_ROWS]
 
     bundles = []
     for row in rows:

@@ -58,7 +58,7 @@ class Future:
             experiment = fit.experiment(rows, every, None, [draw], SIZES, rng)
             x[rows] = experiment.x[np.arange(len(rows)), experiment.sample(0, rng)]
             predictive = fit.predict(replace(fit.cases(rows), x=x[rows]), [draw])
-            drawn = predictive.given(fit.rows.label_likelihood[rows]).sample(rng)[:, 0]
+            drawn = predictive.given(fit.evidence(rows, [draw])).sample(rng)[:, 0]
             labels[rows] = np.where(fit.rows.known[rows], labels[rows], drawn)
         return cls(risk, draw, x, labels)
 
@@ -67,17 +67,16 @@ class Future:
     ) -> Belief:
         """The belief once this future has answered these purchases. `roughly` moves its draws."""
         table, informs = belief.rows, False
-        x, evidence = table.x.copy(), table.label_likelihood.copy()
+        x = table.x.copy()
         for offer, at in bought.by_offer():
             rows, gaps = (
                 (bought.row[at], bought.gaps[at]) if offer.rows is None else bought.extent(at[0])
             )
-            x[rows] = np.where(gaps[:, table.encoder.column_of], self.x[rows], x[rows])
-            if (error := offer.confusion) is not None:
-                said = table.outcome.measured(self.labels[rows], error, rng)
-                evidence[rows] = table.outcome.with_answers(evidence[rows], said, error)
-            informs |= error is not None or bool(belief.informs_weights(rows).any())
-        after = table.given(np.arange(len(x)), x, evidence)
+            x[rows] = np.where(table.encoder.by_feature(gaps), self.x[rows], x[rows])
+            if offer.kind == "label":
+                table = self.risk.fit.imagined(table, bought[at], self.labels[rows], self.draw, rng)
+            informs |= offer.kind == "label" or bool(belief.informs_weights(rows).any())
+        after = table.given(np.arange(len(x)), x, table.label_likelihood)
         refit = belief.moved if roughly else belief.refitted
         return refit(after, rng) if informs else belief.with_rows(after)
 

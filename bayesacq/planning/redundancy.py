@@ -15,11 +15,10 @@ class Redundancy:
     def __init__(self, risk: TargetRisk, candidates: Candidates, rng: np.random.Generator) -> None:
         draws = np.linspace(0, risk.fit.n_draws - 1, min(DRAWS, risk.fit.n_draws)).astype(int)
         self._own, self._labels, parts = np.zeros(len(candidates)), list[int](), []
-        for offer, at in candidates.by_offer():
-            if offer.confusion is not None:
-                labels = LabelSignals(risk, candidates.row[at], offer.confusion, draws, rng)
-                self._own[at], self._labels = labels.own.sum(1), [*self._labels, *at]
-                parts.append(labels.signals)
+        for at in candidates.by_source():
+            labels = LabelSignals(risk, candidates[at], draws, rng)
+            self._own[at], self._labels = labels.own.sum(1), [*self._labels, *at]
+            parts.append(labels.signals)
         self._signals = np.concatenate(parts) if parts else np.empty((0, 1, 1))
         self._at_first = self._strength() + 1e-12
 

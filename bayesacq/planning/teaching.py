@@ -43,11 +43,10 @@ class Teaching:
     ) -> Self:
         fit, candidates = risk.fit, ranking.candidates
         own, parts = np.zeros(len(candidates)), []
-        for offer, at in candidates.by_offer():
-            if offer.confusion is not None:
-                labels = LabelSignals(risk, candidates.row[at], offer.confusion, draws, rng)
-                own[at] = labels.own.sum(1)
-                parts.append((at, labels.signals))
+        for at in candidates.by_source():
+            labels = LabelSignals(risk, candidates[at], draws, rng)
+            own[at] = labels.own.sum(1)
+            parts.append((at, labels.signals))
         if len(at := np.flatnonzero(~candidates.of_kind("label"))):
             rows, gaps = candidates.row[at], candidates.gaps[at]
             signals = fit.experiment(rows, gaps, None, draws, (1, VALUES), rng).signals()

@@ -75,14 +75,13 @@ class Waiting:
 
         # A label fills no gap. It settles a share of its row's doubt, and leaves the rest as it is.
         as_they_are, first = Prospects.of(loss, today), np.array([each[0] for each in options])
-        for offer, at in candidates[first].by_offer():
-            if offer.confusion is not None:
-                own = rows[target[at]]
-                doubt = loss.avoidable_risk(today[target[at]].mT) + as_they_are.regret()[target[at]]
-                saved = LabelSignals(risk, own, offer.confusion, draws, rng).own.sum(1)
-                share = np.zeros(len(options))
-                share[at] = (saved / (risk.own_weights[own] * doubt.mean(-1) + TINY)).clip(0, 1)
-                saving[at], chance = share[at, None] * doubt, chance * (1 - share[option])
+        for at in candidates[first].by_source():
+            own = rows[target[at]]
+            doubt = loss.avoidable_risk(today[target[at]].mT) + as_they_are.regret()[target[at]]
+            saved = LabelSignals(risk, candidates[first[at]], draws, rng).own.sum(1)
+            share = np.zeros(len(options))
+            share[at] = (saved / (risk.own_weights[own] * doubt.mean(-1) + TINY)).clip(0, 1)
+            saving[at], chance = share[at, None] * doubt, chance * (1 - share[option])
         return cls(
             rows,
             stands_for,

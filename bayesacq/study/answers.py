@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
+from bayesacq.data.annotators import says_unsure
 from bayesacq.data.columns import Column, refuse_error
 from bayesacq.data.frames import as_frame
 from bayesacq.data.new_rows import nearest
@@ -74,6 +75,7 @@ def _question(table: Table, cells: Mapping[Cell, Any]) -> None:
     """Warn of values that look like slips. `cells` are read already."""
     for name, told in by_column(cells).items():
         column = table.columns[name]
+        told = told[~says_unsure(told, table.classes)] if name in table.annotators else told
         texts = [value for value in told if isinstance(value, str) and column.find(value) is None]
         for text in texts:
             refuse_error(name, text)
@@ -135,7 +137,7 @@ def _compare(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], 
     after = table.with_cells(cells)
     new, differing = {}, {}
     for (_, column), at in zip(cells, table.locate(row for row, _ in cells)):
-        was, now = table.columns[column].value(at), after.columns[column].value(at)
+        was, now = table.value(at, column), after.value(at, column)
         cell = plain(table.ids[at]), column
         if was is None and now is not None:
             new[cell] = now
@@ -175,7 +177,7 @@ def unseen_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that fill a gap. Empty ones are passed over; a conflict is refused."""
     new, differing = _compare(table, _given(table, cells))
     for (row, column), value in differing.items():
-        was = table.columns[column].value(table.locate([row])[0])
+        was = table.value(table.locate([row])[0], column)
         raise ValueError(
             f"Row {row!r} already has {column!r} = {was!r}, which conflicts with {value!r}. "
             "If the old value was wrong, use `correct`."

@@ -65,8 +65,8 @@ class DraftTable:
 
     def is_gap(self, cell: Cell) -> bool:
         row, column = cell
-        values = self._table.columns[column].values
-        return cell not in self._unwritten and bool(np.isnan(values[self._position(row)]))
+        is_written = self._table.value(self._position(row), column) is not None
+        return not (is_written or cell in self._unwritten)
 
     def is_undecided(self, row: Hashable) -> bool:
         """Whether the row is a target that has no label."""

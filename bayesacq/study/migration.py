@@ -24,6 +24,6 @@ UNSTATED: dict[str, dict[str, Any]] = {
     },
     "Mixture": {"joint": False},
     "RiskReduction": {"plan": False},
-    "Study": {"audit": None},
+    "Study": {"audit": None, "crowd": None},
     "Table": {"outcome": "classes"},
 }

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesacq.arguments import check_count, check_type, require
+from bayesacq.arguments import check_count, require
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.precision import Precision
+from bayesacq.crowds.crowd import Crowd
 from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
 from bayesacq.inference.posterior import Inference
+from bayesacq.models.annotated.fitter import AnnotatedFitter
 from bayesacq.models.custom import as_model
 from bayesacq.models.declared import lacks_label_scale
 from bayesacq.models.default import default_model
@@ -32,6 +34,7 @@ class Parts:
     kinds: tuple[str, ...]
     random_seed: int
     audit: float | None = None
+    crowd: Crowd = Crowd()
 
     @property
     def as_classifier(self) -> Model:
@@ -48,11 +51,14 @@ class Parts:
         kinds: Sequence[str],
         random_seed: int | np.random.Generator | None,
         audit: float | None = None,
+        crowd: Crowd | None = None,
     ) -> "Parts":
+        crowd = Crowd() if crowd is None else crowd
         for name, part, fits, example in (
             ("table", table, isinstance(table, Table), "Table(df, label=...)"),
             ("criterion", criterion, isinstance(criterion, Criterion), "RiskReduction()"),
             ("mixture", mixture, isinstance(mixture, Mixture), "Mixture()"),
+            ("crowd", crowd, isinstance(crowd, Crowd), "Crowd()"),
             ("inference", inference, isinstance(inference, Inference), "Laplace()"),
         ):
             if isinstance(part, type) or not fits:
@@ -73,11 +79,10 @@ class Parts:
         if audit is not None and not (isinstance(audit, Real) and 0 <= audit < 1):
             raise ValueError(f"`audit` must be a share below 1, such as 0.2, not {audit!r}.")
         share = float(audit) if audit else None
-        return cls(classifier, criterion, mixture, inference, kinds, int(random_seed), share)
+        return cls(classifier, criterion, mixture, inference, kinds, int(random_seed), share, crowd)
 
     def classifier_under(self, priors: Any, table: Table) -> Model:
         """With these priors, by the name of a model's argument or of a feature."""
-        check_type("priors", priors, Mapping, "a mapping from a name to a prior")
         model = self.as_classifier
         columns = table.features if model.takes_column_priors else ()
         if priors and not (model.prior_names or columns):
@@ -95,11 +100,17 @@ class Parts:
             require(name, (*model.prior_names, *columns), "In `priors`,", "a prior or a feature")
         return model.with_priors(priors, {c: prior for c, prior in priors.items() if c in columns})
 
-    def fitter(self, table: Table, model: Model, inference: Inference) -> Fitter:
-        """Of the classifier or of one to compare with it: the encoding is the classifier's."""
+    def encoded(self, table: Table) -> EncodedTable:
         own = self.as_classifier
-        rows = EncodedTable.of(table, self.mixture, own.linear_columns, own.relies_on_link)
-        fitter = model.fitter(table, rows, inference)
+        return EncodedTable.of(table, self.mixture, own.linear_columns, own.relies_on_link)
+
+    def fitter(self, table: Table) -> Fitter:
+        arguments = table, self.encoded(table), self.inference
+        fitter = (
+            AnnotatedFitter(*arguments, self.as_classifier, self.crowd)
+            if table.learned
+            else self.as_classifier.fitter(*arguments)
+        )
         fitter.set_seed(self.random_seed)
         return fitter
 

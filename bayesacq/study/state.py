@@ -140,7 +140,7 @@ class State:
         """The purchase's cells that are still gaps, and not declined."""
         at = dict(zip(purchase.rows, self.table.locate(purchase.rows)))
         wanted = (c for c in cells_of(purchase) if c not in self.declined and c not in self.sealed)
-        return [(r, c) for r, c in wanted if np.isnan(self.table.columns[c].values[at[r]])]
+        return [(row, name) for row, name in wanted if self.table.value(at[row], name) is None]
 
     def paid_for(self, purchase: Purchase) -> float | None:
         return next((step.paid for step in self.steps if step.pick.purchase == purchase), None)

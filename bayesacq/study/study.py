@@ -17,6 +17,7 @@ from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.precision import Precision
 from bayesacq.criteria.risk import RiskReduction
+from bayesacq.crowds.crowd import Crowd
 from bayesacq.data.candidates import Candidates
 from bayesacq.data.purchases import Purchase, cells_of, check_purchase, row_name
 from bayesacq.data.table import Cell, Table
@@ -72,6 +73,8 @@ class Study:
     audit : float, optional
         This share of the labels is drawn at random among the targets, and kept from the model, so
         that `evaluate` can judge it. `variant(audit=None)` learns from them too.
+    crowd : Crowd
+        The priors of the annotators whose errors are learned.
 
     Warns
     -----
@@ -105,9 +108,10 @@ class Study:
         path: str | os.PathLike[str] | None = None,
         random_seed: int | np.random.Generator | None = None,
         audit: float | None = None,
+        crowd: Crowd = Crowd(),
     ) -> None:
         self._parts = Parts.read(
-            table, classifier, criterion, mixture, inference, kinds, random_seed, audit
+            table, classifier, criterion, mixture, inference, kinds, random_seed, audit, crowd
         )
         targets = np.flatnonzero(table.is_target)
         self._state = State(table, table, _read_budget(budget), first_targets=targets)
@@ -162,7 +166,8 @@ class Study:
 
         `priors` keeps the models and swaps priors by name. One such as "ridge" or "amplitude" goes
         to every member that has that argument. A feature's name is for its effect, as in
-        `MarginalLogistic(priors=)`, and goes to such members alone.
+        `MarginalLogistic(priors=)`, and goes to such members alone. An annotator's name is for
+        its `error`, which None leaves to the `crowd`.
 
         Examples
         --------
@@ -170,14 +175,19 @@ class Study:
         """
         budget, priors = parts.pop("budget", self.budget), parts.pop("priors", None)
         parts = Parts.known(vars(self._parts) | parts)
-        if priors is not None:
+        check_type("priors", priors, Mapping, "a mapping from a name to a prior")
+        priors, state = dict(priors or {}), self._state
+        if errors := {name: priors.pop(name) for name in self.table.annotators if name in priors}:
+            tables = (table.with_errors(errors) for table in (state.table, state.reference_table))
+            state = replace(state, table=next(tables), reference_table=next(tables))
+        if priors:
             parts["classifier"] = Parts.read(self.table, **parts).classifier_under(
                 priors, self.table
             )
         with withheld():
-            other = Study(self.table, budget=budget, **parts)
+            other = Study(state.whole_table, budget=budget, **parts)
         owed = tuple(p for p in self._state.pending if self._state.owed & set(cells_of(p.purchase)))
-        other._state = replace(self._state, budget=other.budget, pending=owed)
+        other._state = replace(state, budget=other.budget, pending=owed)
         if self._state.audited and not other.parts.audit:
             release = {"event": "release", "rows": [row for row, _ in self._state.audited]}
             other._state = apply_events(other._state, [release])
@@ -187,7 +197,7 @@ class Study:
 
     @property
     def parts(self) -> Parts:
-        """The `classifier`, `criterion`, `mixture`, `inference`, `kinds`, seed and `audit`."""
+        """The `classifier`, `criterion`, `mixture`, `inference` and the other arguments."""
         return self._parts
 
     @property
@@ -262,7 +272,7 @@ class Study:
     def _fitted(self) -> Belief:
         state, parts = self._state, self._parts
         if self._fitter is None or self._fitter.reference_table is not state.reference_table:
-            self._fitter = parts.fitter(state.reference_table, parts.as_classifier, parts.inference)
+            self._fitter = parts.fitter(state.reference_table)
         if self._fit is None:
             with progress("Fitting"):
                 self._fit = self._fit_with(self._fitter)

@@ -17,6 +17,7 @@ from bayesacq.criteria.predictive_information import PredictiveInformation
 from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.data.table import Table
 from bayesacq.inference.laplace import Laplace
+from bayesacq.models.model import changed
 from bayesacq.study.parts import Parts
 
 _PACKAGE = str(Path(__file__).parents[1])
@@ -32,6 +33,7 @@ def unused_settings(table: Table, parts: Parts) -> list[str]:
         *unused_prices(table, parts.kinds),
         *_unmatched_kinds(table, parts.kinds),
         *_unused_audit(table, parts),
+        *_unused_crowd(table, parts),
     ]
 
 
@@ -128,6 +130,14 @@ def _unused_audit(table: Table, parts: Parts) -> Iterator[str]:
             "`audit` has no effect: it buys labels of targets, and none is for sale. That takes a "
             f'price for their {table.label!r}, and "label" in `kinds`.'
         )
+
+
+def _unused_crowd(table: Table, parts: Parts) -> Iterator[str]:
+    own = changed(parts.crowd, "error", "spread", "bias", "shared")
+    if own and not table.learned:
+        yield "The study's `crowd` has no effect, since no annotator's `error` is learned."
+    elif "`shared`" in own and len(table.learned) == 1:
+        yield "The crowd's `shared` has no effect, since only one annotator is learned."
 
 
 def _unused_by_model(parts: Parts) -> Iterator[str]:

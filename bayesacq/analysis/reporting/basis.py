@@ -111,6 +111,8 @@ def _terms(item: Any, words: Wording) -> str:
 
 
 def _accuracy(annotator: Any, words: Wording) -> str:
+    if annotator in words.table.learned:
+        return "How often it errs is learned from the answers."
     error = words.table.confusion(annotator)
     if words.table.classes:
         wrong = 100 * (1 - np.diag(error))

@@ -83,7 +83,7 @@ class AverageFitter(Fitter):
         table, rows = self.reference_table, self.reference_rows
         groups = {**{c: (c,) for c in table.features}, **table.views, **table.panels}
         sold = {c for item, columns in groups.items() if item in table.prices for c in columns}
-        for_sale = np.array([c in sold for c in table.features])[rows.encoder.column_of]
+        for_sale = rows.encoder.by_feature(np.array([c in sold for c in table.features]))
         return for_sale | ~for_sale.any()
 
     @cached_property

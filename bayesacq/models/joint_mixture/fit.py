@@ -228,6 +228,10 @@ class JointFit(Belief):
         return {"JointMixture": self}
 
     @property
+    def fitted_rows(self) -> np.ndarray:
+        return self.fitter.fitted_rows(self.rows)
+
+    @property
     def n_draws(self) -> int:
         return len(self.posterior)
 

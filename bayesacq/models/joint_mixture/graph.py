@@ -48,8 +48,7 @@ def declare(
             log_joint += cells.indicators.toarray() @ pt.log(_bin_chances(layout, priors))
         if names[1]:
             log_joint += _log_normal(cells.powers.astype(float), *_normals(layout, priors))
-        with np.errstate(divide="ignore"):
-            said = np.log(evidence[:, class_of]).clip(-1e3)
+        said = pt.log(pm.Data("evidence", evidence)[:, class_of].clip(1e-300, np.inf))
         pm.Potential("rows", pt.logsumexp(log_joint + said, axis=1).sum())
     return model
 

@@ -1,0 +1,56 @@
+"""How good each annotator is."""
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.losses.reading import read_loss
+from bayesacq.study.study import Study
+
+INTERVAL = 0.05, 0.95
+MAX_ROWS = 2000  # that give the classes' shares
+
+
+def annotator_accuracy(study: Study) -> pd.DataFrame:
+    """By annotator, the number of `answers` and the `accuracy`, from `low` to `high` at 90%.
+
+    For classes, that is the chance of a right answer about a random row of the table. For a
+    number it is the root mean square error of an answer, made of its `bias` and its `noise`, and
+    on the log scale for "positive" and "count". An error that is stated is shown as stated.
+    "unsure" is no answer.
+
+    Examples
+    --------
+    >>> asked = df.assign(llm=truth["diagnosis"])
+    >>> table = ba.Table(asked, label="diagnosis", annotators={"llm": ba.Annotator(price=0.01)})
+    >>> bool(ba.annotator_accuracy(ba.Study(table)).loc["llm", "low"] > 0.8)
+    True
+    """
+    if not isinstance(study, Study):
+        raise ValueError(f"`annotator_accuracy` takes a Study, not a {type(study).__name__}.")
+    if not (table := study.table).annotators:
+        raise ValueError("The table has no annotators. Name them in `Table(annotators=)`.")
+    found = (_of_classes if table.classes else _of_numbers)(study.fit)
+    low, high = np.transpose([np.quantile(draws, INTERVAL) for draws in found["accuracy"]])
+    means = {name: [draws.mean() for draws in own] for name, own in found.items()}
+    answers = (~table.gaps(table.annotators)).sum(0)
+    columns = {"answers": answers, "accuracy": means["accuracy"], "low": low, "high": high} | means
+    index = pd.Index(table.annotators, object, name="annotator", tupleize_cols=False)
+    return pd.DataFrame(columns, index)
+
+
+def _of_classes(fit: Belief) -> dict[str, list[np.ndarray]]:
+    table = fit.table
+    rows = np.sort(np.random.default_rng(0).permutation(len(table.ids))[:MAX_ROWS])
+    shares = fit.row_statistics(read_loss(1, table), rows).mean(0)
+    confusions = dict(zip(table.learned, fit.annotator_errors.get("confusion", ())))
+    each = (confusions[n] if n in confusions else table.confusion(n) for n in table.annotators)
+    return {"accuracy": [np.diagonal(confusion) @ shares for confusion in each]}
+
+
+def _of_numbers(fit: Belief) -> dict[str, list[np.ndarray]]:
+    table, errors = fit.table, fit.annotator_errors
+    bias, noise = (dict(zip(table.learned, errors.get(part, ()))) for part in ("offset", "noise"))
+    biases = [bias.get(name, np.zeros(())) for name in table.annotators]
+    noises = [noise[name] if name in noise else table.confusion(name) for name in table.annotators]
+    return {"accuracy": list(map(np.hypot, biases, noises)), "bias": biases, "noise": noises}

@@ -1,0 +1,219 @@
+"""The annotators' priors, as a map from nearly standard normal coordinates to their effects."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesacq.arguments import Prior
+from bayesacq.crowds.answers import Answers, Effects, Likelihood
+from bayesacq.crowds.crowd import Crowd
+from bayesacq.inference.normal_scores import NormalScores, quantiles
+
+# In log odds, how much commoner some mistakes are for everyone. A wider one lets a crowd's common
+# leaning pass for the classes' shares, where no true label tells them apart.
+PATTERN = 0.4
+NO_ERROR = -30  # on the scale of `Effects.error`
+MOST = 1 - 1e-6  # of a chance
+
+
+class Coordinates(NamedTuple):
+    """A point's parts, or its gradient's. The last axis is the chain or draw."""
+
+    pool: np.ndarray  # the normal scores of a `Crowd`'s priors, in their order
+    error: np.ndarray
+    bias: np.ndarray
+    pattern: np.ndarray
+    tilt: np.ndarray
+
+
+class Pooled:
+    """Effects ~ Normal(mean, exp(log_scale)), centred by a share from 0 to 1 (Gorinova, 2020)."""
+
+    def __init__(self, point: np.ndarray, mean: Any, log_scale: Any, centring: np.ndarray) -> None:
+        self._scale, self._centring = np.exp(log_scale), centring
+        self._shrink = np.exp(-centring * log_scale)
+        self.scores = (point - centring * mean) * self._shrink
+        self.effects = mean + self._scale * self.scores
+        self.logp = _total(-0.5 * self.scores**2 - centring * log_scale)
+
+    def slopes(self, in_effects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the log posterior: in the point, the mean and the log scale."""
+        in_scores = self._scale * in_effects - self.scores
+        in_point = in_scores * self._shrink
+        in_scale = self.scores * (self._scale * in_effects - self._centring * in_scores)
+        in_mean = in_effects - self._centring * in_point
+        return in_point, _total(in_mean), _total(in_scale - self._centring)
+
+
+class Hierarchy:
+    """`own` has, by learned annotator, a prior on the whole of its error or else None."""
+
+    def __init__(
+        self, kind: Answers, crowd: Crowd, own: Mapping[Any, Prior | None], counts: np.ndarray
+    ) -> None:
+        self.kind, self.own, self.priors = kind, dict(own), crowd.priors(kind.outcome.numeric)
+        self.has_prior = np.array([prior is not None for prior in own.values()])
+        self.shares_errors = len(own) > 1  # a lone annotator's cannot be told from their own
+        # The numbers' priors in a `Crowd` are in the units that the effects have.
+        unit = 1 if kind.is_share else kind.guessing
+        to_effect: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+            "error": lambda share: kind.linked(share * kind.guessing),
+            "shared": lambda error: kind.linked(error * unit),
+        }
+        self._pool = [
+            NormalScores(
+                to_effect.get(name, np.log)(
+                    _quantiles(
+                        _Same(prior), f"a Crowd's `{name}`", kind.is_share and name in to_effect
+                    )
+                )
+            )
+            for name, prior in self.priors.items()
+        ]
+        self._own = [
+            NormalScores(
+                kind.linked(_quantiles(_Same(prior), f"the error of {name!r}", kind.is_share))
+            )
+            for name, prior in own.items()
+            if prior is not None
+        ]
+        centring = counts / (counts + kind.answers_to_know)
+        self._error_centring = centring[~self.has_prior, None]
+        self._bias_centring = np.append(centring, 0)[:, None, None]
+        bias, pattern, tilt = kind.sizes
+        self._shapes = (len(self._pool),), (len(own),), (len(own) + 1, bias), (pattern,), (tilt,)
+        self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
+
+    @property
+    def size(self) -> int:
+        return int(self._ends[-1])
+
+    def effects(self, points: np.ndarray) -> Effects:
+        """Of points (draw, entry)."""
+        return self._forward(points)[0]
+
+    def log_posterior(
+        self, likelihood: Likelihood, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Up to a constant, with its gradient."""
+        effects, log_prior, backward = self._forward(points)
+        logp, slopes = likelihood(effects)
+        return logp + log_prior, np.vstack([g.reshape(-1, len(points)) for g in backward(slopes)]).T
+
+    def variables(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The free variables of the PyMC model, with the draws last."""
+        point, kind = self._split(points), self.kind
+        (error, spread, bias, shared), _ = self._pooled_by(point)
+        unit = 1 if kind.is_share else kind.guessing
+        found = {
+            "error": kind.unlinked(error) / kind.guessing,
+            "spread": np.exp(spread),
+            "bias": np.exp(bias),
+            **({"shared": kind.unlinked(shared) / unit} if self.shares_errors else {}),
+            "error_scores": self._errors(point, error, spread).scores,
+            **kind.as_declared(
+                Pooled(point.bias, 0, bias, self._bias_centring).scores, point.pattern
+            ),
+        }
+        names = [name for name, prior in self.own.items() if prior is not None]
+        own = zip(names, self._own, point.error[self.has_prior])
+        return found | {f"error of {name}": kind.unlinked(of(at)[0]) for name, of, at in own}
+
+    def apart(self, whole: Any, shared: Any, least: Any) -> tuple[Any, Any]:
+        """The own amounts of those whose whole amount has a prior, and the shared amount.
+
+        What they all share cannot be more than the `least` of the whole ones, so it gives way.
+        """
+        shared = shared * least / (shared + least)
+        return (whole - shared) / (1 - self.kind.overlap * shared), shared
+
+    def _forward(
+        self, points: np.ndarray
+    ) -> tuple[Effects, np.ndarray, Callable[[Effects], Coordinates]]:
+        """The effects, the log prior, and the way from the likelihood's slopes to the gradient."""
+        point, has_prior = self._split(points), self.has_prior
+        (typical, spread, bias, shared), pool_slopes = self._pooled_by(point)
+        errors = self._errors(point, typical, spread)
+        biases = Pooled(point.bias, 0, bias, self._bias_centring)
+        error = np.empty((len(has_prior) + 1, len(points)))
+        error[:-1][~has_prior] = errors.effects
+        error[-1] = shared if self.shares_errors else NO_ERROR
+        given = point.error[has_prior]
+        if self._own:
+            whole, whole_slopes = np.stack([of(at) for of, at in zip(self._own, given)], 1)
+            error[:-1][has_prior], error[-1], through = self._without_shared(whole, error[-1])
+        plain = point.pool, given, point.pattern, point.tilt
+        log_prior = errors.logp + biases.logp - 0.5 * sum(_total(part**2) for part in plain)
+
+        def backward(slopes: Effects) -> Coordinates:
+            in_error, in_shared = np.empty_like(point.error), slopes.error[-1]
+            in_error[~has_prior], *in_pool = errors.slopes(slopes.error[:-1][~has_prior])
+            if self._own:
+                in_whole, in_shared = through(slopes.error[:-1][has_prior], in_shared)
+                in_error[has_prior] = in_whole * whole_slopes - given
+            in_bias, _, in_scale = biases.slopes(slopes.bias)
+            return Coordinates(
+                np.array([*in_pool, in_scale, in_shared * self.shares_errors]) * pool_slopes
+                - point.pool,
+                in_error,
+                in_bias,
+                PATTERN * slopes.pattern - point.pattern,
+                slopes.tilt - point.tilt,
+            )
+
+        effects = Effects(error, biases.effects, PATTERN * point.pattern, point.tilt)
+        return effects, log_prior, backward
+
+    def _without_shared(
+        self, whole: np.ndarray, shared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Callable[..., tuple[np.ndarray, np.ndarray]]]:
+        """`apart` on the scale of the effects, with the way back for their slopes."""
+        kind = self.kind
+        (whole, whole_slope), (free, free_slope) = kind.amount(whole), kind.amount(shared)
+        own, shared = self.apart(whole, free, least := whole.min(0))
+        is_inside = own < (MOST if kind.is_share else np.inf)
+        linked = kind.from_amount(np.where(is_inside, own, MOST)), kind.from_amount(shared)
+
+        def through(in_own: np.ndarray, in_shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            in_whole = is_inside * in_own / kind.amount(linked[0])[1] / (1 - kind.overlap * shared)
+            in_shared = in_shared / kind.amount(linked[1])[1]
+            in_shared += (in_whole * (kind.overlap * own - 1)).sum(0)
+            in_whole += (whole == least) * in_shared * (shared / least) ** 2
+            return in_whole * whole_slope, in_shared * (shared / free) ** 2 * free_slope
+
+        return *linked, through
+
+    def _errors(self, point: Coordinates, typical: np.ndarray, spread: np.ndarray) -> Pooled:
+        return Pooled(point.error[~self.has_prior], typical, spread, self._error_centring)
+
+    def _pooled_by(self, point: Coordinates) -> np.ndarray:
+        return np.stack([of(score) for of, score in zip(self._pool, point.pool)], 1)
+
+    def _split(self, points: np.ndarray) -> Coordinates:
+        parts = np.split(np.ascontiguousarray(points.T), self._ends[:-1])
+        return Coordinates(*(p.reshape(*s, len(points)) for p, s in zip(parts, self._shapes)))
+
+
+class _Same:
+    """A prior as a key. It may hold arrays, which neither hash nor compare."""
+
+    def __init__(self, prior: Prior) -> None:
+        self.prior = prior
+
+    def __hash__(self) -> int:
+        return id(self.prior)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.prior is other.prior
+
+
+@lru_cache(maxsize=256)
+def _quantiles(key: _Same, what: str, is_share: bool) -> np.ndarray:
+    return quantiles(key.prior, what, is_share)
+
+
+def _total(values: np.ndarray) -> np.ndarray:
+    """Over all but the last axis."""
+    return values.sum(tuple(range(values.ndim - 1)))

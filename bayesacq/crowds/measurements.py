@@ -1,0 +1,267 @@
+"""Annotators of a number. On the link's scale, and in units of the labels' deviation:
+
+    apparent = label + the shared error,   answer = apparent + bias + noise,
+
+with normal errors. Each bias is the sum of the annotator's own and one that they share.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+
+from bayesacq.crowds.answers import Answers, Effects, Said
+from bayesacq.losses.loss import Loss
+from bayesacq.outcomes.histogram import Histogram
+from bayesacq.outcomes.measurement import ANSWER_SCORES
+from bayesacq.outcomes.outcome import Predictive
+
+# Of the log of the factor on a forecast's deviation, which took up any noise that was misjudged.
+WIDENING = 0.5
+VAGUE = 1e12  # the variance of what nobody has said
+
+
+class Heard(NamedTuple):
+    """The mean of a row's answers without their biases, as a measurement of the apparent label."""
+
+    mean: np.ndarray  # (row, draw)
+    variance: np.ndarray
+
+
+class Measurements(Answers):
+    is_share: ClassVar[bool] = False
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return 1, 0, 2
+
+    @property
+    def guessing(self) -> float:
+        return self.outcome.scale or 1.0
+
+    @property
+    def answers_to_know(self) -> float:
+        return 5
+
+    @property
+    def overlap(self) -> float:
+        return 0.0
+
+    def linked(self, error: np.ndarray) -> np.ndarray:
+        return np.log(error / self.guessing)
+
+    def unlinked(self, linked: np.ndarray) -> np.ndarray:
+        return self.guessing * np.exp(linked)
+
+    def amount(self, linked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.exp(2 * linked), 2 * np.exp(2 * linked)
+
+    def from_amount(self, amount: np.ndarray) -> np.ndarray:
+        return np.log(amount) / 2
+
+    def standardised(self, labels: np.ndarray) -> np.ndarray:
+        return (self.outcome.link(labels) - self.outcome.units[0]) / self.guessing
+
+    def as_labels(self, standardised: np.ndarray) -> np.ndarray:
+        return self.outcome.inverse_link(self.outcome.units[0] + self.guessing * standardised)
+
+    def stated(self, said: Said) -> tuple[np.ndarray, np.ndarray]:
+        """What the other sources measured, and its variance, each (row, 1)."""
+        measured, noise = said.stated.T[..., None]
+        return np.nan_to_num(self.standardised(measured)), (noise / self.guessing**2).clip(0, VAGUE)
+
+    def as_evidence(self, said: Said, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """With this measurement (row, draw) of the label pooled in, where anyone has answered."""
+        measured, noise = self.stated(said)
+        gain = noise / (noise + variance)
+        pooled = self.as_labels(measured + gain * (mean - measured)), gain * variance
+        evidence = np.stack([pooled[0], pooled[1] * self.guessing**2], 1)
+        stays = ~said.is_answered | (noise[:, 0] == 0)
+        return np.where(stays[:, None, None], said.stated[..., None], evidence)
+
+    def forecast(self, predictive: Predictive, weights: np.ndarray) -> np.ndarray:
+        mean, variance = self._moments(predictive)
+        pooled = np.vecdot(mean, weights)
+        spread = np.vecdot(variance + (mean - pooled[:, None]) ** 2, weights)
+        return np.column_stack([pooled, spread + 1e-6])
+
+    def likelihood(self, said: Said, forecast: np.ndarray | None) -> "_Likelihood":
+        forecast = np.tile([0.0, 1.0], (len(said.answers), 1)) if forecast is None else forecast
+        return _Likelihood(self, said, *forecast.T[..., None])
+
+    def tilted(self, predictive: Predictive, tilt: np.ndarray) -> Predictive:
+        parameters = predictive.parameters.copy()
+        parameters[:, 0] += tilt[0] * self.guessing / self.outcome.units[1]
+        return self.outcome.predictive(parameters)
+
+    def evidence(self, said: Said, effects: Effects) -> np.ndarray:
+        heard = _heard(*self.sums(said), effects)
+        return self.as_evidence(said, heard.mean, heard.variance + _shared_variance(effects))
+
+    def sums(self, said: Said) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """Who has answered, and what, each (row, annotator)."""
+        at = np.nonzero(~np.isnan(said.answers))
+        values = self.standardised(said.answers[at])
+        who, what = (
+            sparse.csr_array((v, at), said.answers.shape) for v in (0 * values + 1, values)
+        )
+        return who, what
+
+    def reply(
+        self, said: Said, annotators: np.ndarray, predictive: Predictive, effects: Effects
+    ) -> "_Reply":
+        """The answer is taken to be normal under each draw."""
+        label, doubt = self._moments(predictive)
+        slope, offset, noise = self._next(said, annotators, effects)
+        mean, variance = offset + slope * label, noise + slope**2 * doubt
+        spread = variance.mean(1) + mean.var(1)
+        scores = mean.mean(1)[:, None] + np.sqrt(spread)[:, None] * ANSWER_SCORES
+        distance = (scores[:, 1::2, None] - mean[:, None]) / np.sqrt(variance)[:, None]
+        chances = np.diff(ndtr(distance.astype("f4")), axis=1, prepend=0, append=1).astype("f4")
+        # For the row's own decision: the lone measurement that is as correlated with the label.
+        centred = label - label.mean(1, keepdims=True)
+        own = doubt.mean(1) + label.var(1) + 1e-12
+        covariance = (slope * doubt + centred * mean).mean(1)
+        error = np.sqrt((own * (own * spread / (covariance**2 + 1e-30) - 1)).clip(1e-12, VAGUE))
+        return _Reply(self._as_answers(scores[:, ::2]), chances, self.guessing * error)
+
+    def savings(
+        self, loss: Loss, said: Said, predictive: Predictive, effects: Effects
+    ) -> np.ndarray:
+        """The share of the label's variance that an answer explains, of the avoidable risk."""
+        label, doubt = self._moments(predictive)
+        heard, shared = _heard(*self.sums(said), effects), _shared_variance(effects)
+        slope = (heard.variance / (heard.variance + shared)).mean(1, keepdims=True)
+        signal = slope**2 * (doubt.mean(1) + label.var(1))[:, None]
+        noise = np.exp(2 * effects.error[:-1]).mean(1) + _biases(effects).var(1)
+        risk = loss.avoidable_risk(loss.statistics(predictive).mean(-1, dtype=float))
+        return risk[:, None] * signal / (signal + noise + slope * shared.mean())
+
+    def as_declared(self, bias: np.ndarray, pattern: np.ndarray) -> dict[str, np.ndarray]:
+        return {"bias_scores": bias[:, 0]}
+
+    def drawn(
+        self,
+        said: Said,
+        annotators: np.ndarray,
+        labels: np.ndarray,
+        effects: Effects,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        slope, offset, noise = (part[:, 0] for part in self._next(said, annotators, effects))
+        return self._as_answers(rng.normal(offset + slope * self.standardised(labels), noise**0.5))
+
+    def against_truth(self, effects: Effects) -> dict[str, np.ndarray]:
+        noise = np.sqrt(np.exp(2 * effects.error[:-1]) + _shared_variance(effects))
+        return {"offset": self.guessing * _biases(effects), "noise": self.guessing * noise}
+
+    def _next(self, said: Said, annotators: np.ndarray, effects: Effects) -> tuple[np.ndarray, ...]:
+        """A next answer's slope in the label, its offset and its variance, each (row, draw)."""
+        heard, shared = _heard(*self.sums(said), effects), _shared_variance(effects)
+        slope = heard.variance / (heard.variance + shared)
+        offset = _biases(effects)[annotators] + (1 - slope) * heard.mean
+        return slope, offset, np.exp(2 * effects.error[annotators]) + slope * shared
+
+    def _as_answers(self, standardised: np.ndarray) -> np.ndarray:
+        answers = self.as_labels(standardised)
+        return answers.clip(0).round() if self.outcome.is_whole else answers
+
+    def _moments(self, predictive: Predictive) -> tuple[np.ndarray, np.ndarray]:
+        """Of the standardised label, each (row, draw)."""
+        values, chances = predictive.nodes()
+        values = self.standardised(values)[:, None]
+        mean, square = ((values**power @ chances)[:, 0] for power in (1, 2))
+        return mean, (square - mean**2).clip(0)
+
+
+class _Reply(NamedTuple):
+    values: np.ndarray
+    chances: np.ndarray
+    error: np.ndarray  # (row,)
+
+    def joint(self, predictive: Predictive, grouped: Any) -> Histogram:
+        return predictive.by_answer(self.error[:, None], grouped(predictive.nodes().chances))
+
+
+@dataclass(frozen=True, eq=False)
+class _Likelihood:
+    kind: Measurements
+    said: Said
+    mean: np.ndarray  # (row, 1), of the forecast
+    variance: np.ndarray
+
+    def __call__(self, effects: Effects) -> tuple[np.ndarray, Effects]:
+        (who, what), biases = self._sums, _biases(effects)
+        precision, shared = np.exp(-2 * effects.error[:-1]), _shared_variance(effects)
+        heard = _heard(who, what, effects)
+        logp, surprise, total, in_tilt = self._of_labels(heard, shared, effects.tilt)
+        # The apparent label's posterior gives the slopes, by Fisher's identity.
+        apparent = heard.mean - heard.variance * surprise
+        doubt = heard.variance * (1 - heard.variance / total)
+        count, first, second = self._totals
+        squares = second - 2 * biases * first + count * biases**2  # of each one's unbiased answers
+        logp += (count * np.log(precision) - precision * squares).sum(0) / 2
+        logp += (heard.mean**2 / heard.variance + np.log(heard.variance)).sum(0) / 2
+        seen = who.T @ apparent
+        squares += who.T @ (apparent**2 + doubt) - 2 * (what.T @ apparent - biases * seen)
+        in_shared = shared * (surprise**2 - 1 / total).sum(0)
+        in_bias = precision * (first - count * biases - seen)
+        in_error = np.vstack([precision * squares - count, in_shared])
+        in_bias = np.vstack([in_bias, in_bias.sum(0)])[:, None]
+        return logp, Effects(in_error, in_bias, effects.pattern, in_tilt)
+
+    def evidence(self, effects: Effects) -> np.ndarray:
+        """One row says little of the effects, so its share in them is not taken out.
+
+        The doubt about a bias is the same for all rows, and so no part of any one's variance.
+        """
+        heard = _heard(*self._sums, effects)
+        variance = (heard.variance + _shared_variance(effects)).mean(1, keepdims=True)
+        return self.kind.as_evidence(self.said, heard.mean.mean(1, keepdims=True), variance)[..., 0]
+
+    def pull(self, effects: Effects) -> np.ndarray:
+        heard, tilt = _heard(*self._sums, effects), effects.tilt.mean(1, keepdims=True)
+        return self._of_labels(heard, _shared_variance(effects), tilt)[-1]
+
+    def _of_labels(self, heard: Heard, shared: np.ndarray, tilt: np.ndarray) -> tuple[Any, ...]:
+        """The log likelihood of the stated and the heard measurement, given the forecast.
+
+        With it: the latter's error over its variance, that variance, and the slope in the tilt.
+        """
+        measured, noise = self.kind.stated(self.said)
+        mean, variance = self.mean + tilt[0], self.variance * np.exp(2 * WIDENING * tilt[1])
+        gain = variance / (variance + noise)
+        label, doubt = mean + gain * (measured - mean), gain * noise
+        total = doubt + shared + heard.variance
+        surprise = (heard.mean - label) / total
+        logs = (measured - mean) ** 2 / (variance + noise) + np.log(variance + noise)
+        logs = logs + surprise**2 * total + np.log(total)
+        off, left = label + doubt * surprise - mean, doubt * (1 - doubt / total)
+        in_tilt = off / variance, WIDENING * ((off**2 + left) / variance - 1)
+        return -logs.sum(0) / 2, surprise, total, np.sum(in_tilt, 1)
+
+    @cached_property
+    def _sums(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        return self.kind.sums(self.said)
+
+    @cached_property
+    def _totals(self) -> list[np.ndarray]:
+        who, what = self._sums
+        return [part.sum(0)[:, None] for part in (who, what, what * what)]
+
+
+def _heard(who: sparse.csr_array, what: sparse.csr_array, effects: Effects) -> Heard:
+    precision = np.exp(-2 * effects.error[:-1])
+    variance = 1 / (who @ precision + 1 / VAGUE)
+    return Heard(variance * (what @ precision - who @ (precision * _biases(effects))), variance)
+
+
+def _biases(effects: Effects) -> np.ndarray:
+    return effects.bias[:-1, 0] + effects.bias[-1, 0]
+
+
+def _shared_variance(effects: Effects) -> np.ndarray:
+    return np.exp(2 * effects.error[-1])

@@ -1,0 +1,120 @@
+"""The annotators in PyMC. `crowds` has the same density in NumPy, and a test holds it to this."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.crowds.answers import Said
+from bayesacq.crowds.hierarchy import MOST, NO_ERROR, PATTERN, Hierarchy
+from bayesacq.crowds.measurements import VAGUE
+from bayesacq.inference.isolation import outside_open_models
+from bayesacq.models.annotated.errors import Errors
+
+NAME = "annotators"
+
+
+def declare(
+    model: pm.Model, hierarchy: Hierarchy, rows: EncodedTable, positions: np.ndarray
+) -> pm.Model:
+    """A copy of the label's model, whose evidence for these rows depends on the annotators."""
+    assert rows.said is not None
+    said, names = rows.said.of(positions), list(map(str, hierarchy.own))
+    coords = {
+        "annotator": names,
+        "pooled_annotator": np.compress(~hierarchy.has_prior, names).tolist(),
+        "annotator_or_all": [*names, "(all)"],
+    }
+    with outside_open_models(), model.copy() as copy, pm.Model(NAME, coords=coords):
+        of_kind = _measurements if rows.outcome.numeric else _confusions
+        evidence = of_kind(copy, hierarchy, said)
+    return pm.do(copy, evidence, make_interventions_shared=False)
+
+
+def variables(errors: Errors, draws: np.ndarray) -> dict[str, np.ndarray]:
+    """These draws under the model's names, with the draws first."""
+    hierarchy = errors.hierarchy
+    found = hierarchy.variables(np.concatenate(errors.chains.points)[draws])
+    found |= hierarchy.kind.against_truth(errors.effects.at(draws))
+    return {f"{NAME}::{name}": np.moveaxis(values, -1, 0) for name, values in found.items()}
+
+
+def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, Any]:
+    kind, priors, size = hierarchy.kind, hierarchy.priors, said.stated.shape[1]
+    pm.modelcontext(None).add_coord("answer", model.coords["class"])
+    typical = pm.math.logit(kind.guessing * priors["error"]("error"))
+    error = _errors(hierarchy, typical, 1, pm.math.invlogit).clip(0, MOST)
+    bias = priors["bias"]("bias") * pm.ZeroSumNormal(
+        "bias_scores", dims=("annotator_or_all", "class")
+    )
+    pattern = PATTERN * pm.Normal("pattern_scores", dims=("answer", "class"))
+    mistakes = pt.exp(pattern + bias[:, :, None] - bias[:, None]) * (1 - np.eye(size))
+    mistakes *= (size * error / (1 - error) / mistakes.sum((1, 2)))[:, None, None]
+    confusions = (mistakes + np.eye(size)) / (1 + mistakes.sum(1, keepdims=True))
+    own, shared = confusions[:-1], confusions[-1]  # (answer, class)
+    pm.Deterministic("confusion", (own @ shared).mT, dims=("annotator", "class", "answer"))
+
+    votes = (said.answers[..., None] == np.arange(size)).reshape(len(said.answers), -1)
+    logs = pt.dot(votes.astype(float), pt.log(own).reshape((-1, size)))
+    heard = pt.logsumexp(logs[:, :, None] + pt.log(shared), axis=1)
+    # A true label is the label model's own to observe. Its row's answers only test the annotators.
+    is_known = (said.stated > 0).sum(1) == 1
+    taken_out = pt.where(
+        is_known, heard[np.arange(len(votes)), said.stated.argmax(1)], heard.max(1)
+    )
+    pm.Potential("answers", taken_out.sum())
+    in_doubt = said.stated * pt.exp(heard - heard.max(1, keepdims=True))
+    return {"evidence": pt.where(is_known[:, None], model["evidence"].get_value(), in_doubt)}
+
+
+def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, Any]:
+    kind: Any = hierarchy.kind
+    priors, unit = hierarchy.priors, kind.guessing
+    typical = pt.log(priors["error"]("error"))
+    variances = _errors(hierarchy, typical, 2, lambda log: pt.exp(2 * log))
+    bias = priors["bias"]("bias") * pm.Normal("bias_scores", dims="annotator_or_all")
+    bias, own, shared = bias[:-1] + bias[-1], variances[:-1], variances[-1]
+    pm.Deterministic("offset", unit * bias, dims="annotator")
+    pm.Deterministic("noise", unit * pt.sqrt(own + shared), dims="annotator")
+
+    has_answered, answered = ~np.isnan(said.answers), said.is_answered
+    unbiased = np.nan_to_num(kind.standardised(said.answers)) - bias
+    variance = 1 / ((has_answered / own).sum(1) + 1 / VAGUE)
+    mean = variance * (has_answered * unbiased / own).sum(1)
+    # The answers' likelihood is that of their mean, times that of their scatter about it.
+    scatter = pm.logp(pm.Normal.dist(mean[:, None], pt.sqrt(own)), unbiased)
+    scatter = (has_answered * scatter).sum(1) + pt.log(variance) / 2
+    measured, noise = (part[:, 0] for part in kind.stated(said))
+    total = variance + shared + noise
+    against_stated = pm.logp(pm.Normal.dist(measured, pt.sqrt(total)), mean)
+    pm.Potential("answers", (scatter + against_stated)[answered].sum())
+    pooled = measured + noise / total * (mean - measured)
+    observed = kind.standardised(model["measured"].get_value())
+    stated = model["measurement_variance"].get_value()
+    return {
+        "measurement_bias": pt.where(answered, unit * (observed - pooled), 0),
+        "measurement_variance": pt.where(
+            answered, unit**2 * noise * (variance + shared) / total, stated
+        ),
+    }
+
+
+def _errors(hierarchy: Hierarchy, typical: Any, power: int, amount_of: Any) -> Any:
+    """Each annotator's own chance of a mistake, or variance; and last the shared one.
+
+    An error to this `power` is such an amount, and `amount_of` gives it from the pooled scale.
+    """
+    priors, has_prior, kind = hierarchy.priors, hierarchy.has_prior, hierarchy.kind
+    amounts, shared = pt.zeros(len(has_prior)), amount_of(pt.constant(float(NO_ERROR)))
+    if hierarchy.shares_errors:
+        shared = priors["shared"]("shared") ** power
+    scores = pm.Normal("error_scores", dims="pooled_annotator")
+    amounts = amounts[~has_prior].set(amount_of(typical + priors["spread"]("spread") * scores))
+    if has_prior.any():
+        own = [prior(f"error of {name}") for name, prior in hierarchy.own.items() if prior]
+        whole = (pt.stack(own) / (1 if kind.is_share else kind.guessing)) ** power
+        apart, shared = hierarchy.apart(whole, shared, whole.min())
+        amounts = amounts[has_prior].set(apart)
+    return pt.concatenate([amounts, shared[None]])
