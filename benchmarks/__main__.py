@@ -71,6 +71,11 @@ BENCHMARKS = {
     "audits": "audits.coverage",
     "audits-default": "audits.coverage_of_default",
     "audits-with-views": "audits.coverage_with_views",
+    "all-answers": "crowds.all_answers",
+    "chosen-answers": "crowds.chosen_answers",
+    "chosen-answers-music": "crowds.chosen_answers_on_music",
+    "cheap-annotator": "cheap_annotator.against_told",
+    "hundred-annotators": "cheap_annotator.hundred_annotators",
     "corrupt-rows": "peers.corrupt_rows",
     "peers": "peers.quality",
 }

@@ -207,10 +207,16 @@ class Belief(ABC):
 
     def predictive(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> Predictive:
         """p(label | observed cells, what was said of the label, draw), for rows of the table."""
-        return self.predict(self.cases(positions), draws).given(self.evidence(positions, draws))
+        predicted = self.predict(self.cases(positions), draws)
+        return predicted.given(self.evidence(positions, draws, predicted))
 
-    def evidence(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
-        """What was said of these rows' labels, as a `Predictive` of these draws takes it."""
+    def evidence(
+        self, positions: np.ndarray, draws: Any = EVERY_DRAW, predicted: Predictive | None = None
+    ) -> np.ndarray:
+        """What was said of these rows' labels, as a `Predictive` of these draws takes it.
+
+        It may depend on what is `predicted` of them, which a caller who has it can pass on.
+        """
         return self.rows.label_likelihood[positions]
 
     def summary(self, cases: Cases) -> np.ndarray:
@@ -263,7 +269,8 @@ class Belief(ABC):
         predictive = self.predict(cases.completed(points.x), draws)
         weights = np.ones((count, values, 1), "f4") if points.weights is None else points.weights
         if self.rows.labelled[positions].any():
-            evidence = self.evidence(positions, draws).repeat(values, 0)
+            evidence = self.evidence(positions, draws, None if wanted.any() else predictive)
+            evidence = evidence.repeat(values, 0)
             weights = weights * predictive.likelihood(evidence).reshape(count, values, -1)
             predictive = predictive.given(evidence)
         weights = (weights / weights.sum(1, keepdims=True)).astype("f4", copy=False)

@@ -24,13 +24,18 @@ class Said(NamedTuple):
         return ~np.isnan(self.answers).all(1)
 
 
+class Asked(NamedTuple):
+    said: Said
+    annotators: np.ndarray  # one for each row
+
+
 class Effects(NamedTuple):
     """What the answers depend on, or the slopes in that. The last axis is the chain or draw."""
 
     # Each annotator's own, and last the shared one: log odds, or the log of a deviation.
     error: np.ndarray
     bias: np.ndarray  # (annotator and last the shared one, entry)
-    pattern: np.ndarray  # (entry,): which mistakes all of them make most
+    common: np.ndarray  # (entry,): standard scores of whatever else they have in common
     tilt: np.ndarray  # (entry,): how the features' forecast of the labels is off
 
     def at(self, draws: Any) -> "Effects":
@@ -81,7 +86,7 @@ class Answers(ABC):
     @property
     @abstractmethod
     def sizes(self) -> tuple[int, int, int]:
-        """The entries of an annotator's bias, of the pattern, and of the tilt."""
+        """The entries of an annotator's bias, of what is common, and of the tilt."""
 
     @property
     @abstractmethod
@@ -124,26 +129,26 @@ class Answers(ABC):
     def tilted(self, predictive: Predictive, tilt: np.ndarray) -> Predictive: ...
 
     @abstractmethod
-    def evidence(self, said: Said, effects: Effects) -> np.ndarray:
-        """The outcome's, under each draw."""
+    def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
+        """The outcome's, under each draw. Here and below, `predicted` is from the features."""
 
     @abstractmethod
     def reply(
-        self, said: Said, annotators: np.ndarray, predictive: Predictive, effects: Effects
+        self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
     ) -> Reply:
-        """Of one annotator for each row. `predictive` is given what was said."""
+        """`predictive` is given what was said, and any features that are imagined."""
 
     @abstractmethod
     def savings(
-        self, loss: Loss, said: Said, predictive: Predictive, effects: Effects
+        self, loss: Loss, said: Said, predicted: Predictive, effects: Effects
     ) -> np.ndarray:
         """Roughly, what each annotator's answer would save in its own row: (row, annotator)."""
 
     @abstractmethod
     def drawn(
         self,
-        said: Said,
-        annotators: np.ndarray,
+        asked: Asked,
+        predicted: Predictive,
         labels: np.ndarray,
         effects: Effects,
         rng: np.random.Generator,
@@ -151,9 +156,9 @@ class Answers(ABC):
         """An answer for each row, if these labels and this one draw are the truth."""
 
     @abstractmethod
-    def as_declared(self, bias: np.ndarray, pattern: np.ndarray) -> dict[str, np.ndarray]:
+    def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         """Their standard scores, as the PyMC model has them."""
 
     @abstractmethod
-    def against_truth(self, effects: Effects) -> dict[str, np.ndarray]:
-        """Each annotator's errors about the true label, the shared ones included."""
+    def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
+        """Each annotator's errors about the true label in such rows, the shared ones included."""

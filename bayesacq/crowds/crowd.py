@@ -17,7 +17,7 @@ bias_prior = ByOutcome(
 )
 # Only true labels teach it. Whole crowds miss about one row in ten, and hardly one in three.
 shared_prior = ByOutcome(
-    Distribution("Beta", alpha=1.5, beta=12), Distribution("LogNormal", mu=-1.6, sigma=0.8)
+    Distribution("Beta", alpha=1, beta=10), Distribution("LogNormal", mu=-1.6, sigma=0.8)
 )
 
 
@@ -38,7 +38,7 @@ class Crowd:
     bias : callable
         On the deviation of the annotators' leanings to each class, in log odds, or of their biases.
     shared : callable
-        On the chance that a row looks like another class to them all. A lone annotator has none.
+        On the chance that a row looks like another class to them all, or on the shared noise.
 
     Examples
     --------

@@ -11,10 +11,6 @@ from bayesacq.crowds.answers import Answers, Effects, Likelihood
 from bayesacq.crowds.crowd import Crowd
 from bayesacq.inference.normal_scores import NormalScores, quantiles
 
-# In log odds, how much commoner some mistakes are for everyone. A wider one lets a crowd's common
-# leaning pass for the classes' shares, where no true label tells them apart.
-PATTERN = 0.4
-NO_ERROR = -30  # on the scale of `Effects.error`
 MOST = 1 - 1e-6  # of a chance
 
 
@@ -24,7 +20,7 @@ class Coordinates(NamedTuple):
     pool: np.ndarray  # the normal scores of a `Crowd`'s priors, in their order
     error: np.ndarray
     bias: np.ndarray
-    pattern: np.ndarray
+    common: np.ndarray
     tilt: np.ndarray
 
 
@@ -55,7 +51,6 @@ class Hierarchy:
     ) -> None:
         self.kind, self.own, self.priors = kind, dict(own), crowd.priors(kind.outcome.numeric)
         self.has_prior = np.array([prior is not None for prior in own.values()])
-        self.shares_errors = len(own) > 1  # a lone annotator's cannot be told from their own
         # The numbers' priors in a `Crowd` are in the units that the effects have.
         unit = 1 if kind.is_share else kind.guessing
         to_effect: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -82,8 +77,8 @@ class Hierarchy:
         centring = counts / (counts + kind.answers_to_know)
         self._error_centring = centring[~self.has_prior, None]
         self._bias_centring = np.append(centring, 0)[:, None, None]
-        bias, pattern, tilt = kind.sizes
-        self._shapes = (len(self._pool),), (len(own),), (len(own) + 1, bias), (pattern,), (tilt,)
+        bias, common, tilt = kind.sizes
+        self._shapes = (len(self._pool),), (len(own),), (len(own) + 1, bias), (common,), (tilt,)
         self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
 
     @property
@@ -111,10 +106,10 @@ class Hierarchy:
             "error": kind.unlinked(error) / kind.guessing,
             "spread": np.exp(spread),
             "bias": np.exp(bias),
-            **({"shared": kind.unlinked(shared) / unit} if self.shares_errors else {}),
+            "shared": kind.unlinked(shared) / unit,
             "error_scores": self._errors(point, error, spread).scores,
             **kind.as_declared(
-                Pooled(point.bias, 0, bias, self._bias_centring).scores, point.pattern
+                Pooled(point.bias, 0, bias, self._bias_centring).scores, point.common
             ),
         }
         names = [name for name, prior in self.own.items() if prior is not None]
@@ -139,12 +134,12 @@ class Hierarchy:
         biases = Pooled(point.bias, 0, bias, self._bias_centring)
         error = np.empty((len(has_prior) + 1, len(points)))
         error[:-1][~has_prior] = errors.effects
-        error[-1] = shared if self.shares_errors else NO_ERROR
+        error[-1] = shared
         given = point.error[has_prior]
         if self._own:
             whole, whole_slopes = np.stack([of(at) for of, at in zip(self._own, given)], 1)
             error[:-1][has_prior], error[-1], through = self._without_shared(whole, error[-1])
-        plain = point.pool, given, point.pattern, point.tilt
+        plain = point.pool, given, point.common, point.tilt
         log_prior = errors.logp + biases.logp - 0.5 * sum(_total(part**2) for part in plain)
 
         def backward(slopes: Effects) -> Coordinates:
@@ -155,15 +150,14 @@ class Hierarchy:
                 in_error[has_prior] = in_whole * whole_slopes - given
             in_bias, _, in_scale = biases.slopes(slopes.bias)
             return Coordinates(
-                np.array([*in_pool, in_scale, in_shared * self.shares_errors]) * pool_slopes
-                - point.pool,
+                np.array([*in_pool, in_scale, in_shared]) * pool_slopes - point.pool,
                 in_error,
                 in_bias,
-                PATTERN * slopes.pattern - point.pattern,
+                slopes.common - point.common,
                 slopes.tilt - point.tilt,
             )
 
-        effects = Effects(error, biases.effects, PATTERN * point.pattern, point.tilt)
+        effects = Effects(error, biases.effects, point.common, point.tilt)
         return effects, log_prior, backward
 
     def _without_shared(

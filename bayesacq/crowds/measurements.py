@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from bayesacq.crowds.answers import Answers, Effects, Said
+from bayesacq.crowds.answers import Answers, Asked, Effects, Said
 from bayesacq.losses.loss import Loss
 from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.measurement import ANSWER_SCORES
@@ -97,7 +97,7 @@ class Measurements(Answers):
         parameters[:, 0] += tilt[0] * self.guessing / self.outcome.units[1]
         return self.outcome.predictive(parameters)
 
-    def evidence(self, said: Said, effects: Effects) -> np.ndarray:
+    def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
         heard = _heard(*self.sums(said), effects)
         return self.as_evidence(said, heard.mean, heard.variance + _shared_variance(effects))
 
@@ -111,11 +111,11 @@ class Measurements(Answers):
         return who, what
 
     def reply(
-        self, said: Said, annotators: np.ndarray, predictive: Predictive, effects: Effects
+        self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
     ) -> "_Reply":
         """The answer is taken to be normal under each draw."""
         label, doubt = self._moments(predictive)
-        slope, offset, noise = self._next(said, annotators, effects)
+        slope, offset, noise = self._next(*asked, effects)
         mean, variance = offset + slope * label, noise + slope**2 * doubt
         spread = variance.mean(1) + mean.var(1)
         scores = mean.mean(1)[:, None] + np.sqrt(spread)[:, None] * ANSWER_SCORES
@@ -129,9 +129,10 @@ class Measurements(Answers):
         return _Reply(self._as_answers(scores[:, ::2]), chances, self.guessing * error)
 
     def savings(
-        self, loss: Loss, said: Said, predictive: Predictive, effects: Effects
+        self, loss: Loss, said: Said, predicted: Predictive, effects: Effects
     ) -> np.ndarray:
         """The share of the label's variance that an answer explains, of the avoidable risk."""
+        predictive = predicted.given(self.evidence(said, predicted, effects))
         label, doubt = self._moments(predictive)
         heard, shared = _heard(*self.sums(said), effects), _shared_variance(effects)
         slope = (heard.variance / (heard.variance + shared)).mean(1, keepdims=True)
@@ -140,21 +141,21 @@ class Measurements(Answers):
         risk = loss.avoidable_risk(loss.statistics(predictive).mean(-1, dtype=float))
         return risk[:, None] * signal / (signal + noise + slope * shared.mean())
 
-    def as_declared(self, bias: np.ndarray, pattern: np.ndarray) -> dict[str, np.ndarray]:
+    def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         return {"bias_scores": bias[:, 0]}
 
     def drawn(
         self,
-        said: Said,
-        annotators: np.ndarray,
+        asked: Asked,
+        predicted: Predictive,
         labels: np.ndarray,
         effects: Effects,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        slope, offset, noise = (part[:, 0] for part in self._next(said, annotators, effects))
+        slope, offset, noise = (part[:, 0] for part in self._next(*asked, effects))
         return self._as_answers(rng.normal(offset + slope * self.standardised(labels), noise**0.5))
 
-    def against_truth(self, effects: Effects) -> dict[str, np.ndarray]:
+    def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
         noise = np.sqrt(np.exp(2 * effects.error[:-1]) + _shared_variance(effects))
         return {"offset": self.guessing * _biases(effects), "noise": self.guessing * noise}
 
@@ -211,7 +212,7 @@ class _Likelihood:
         in_bias = precision * (first - count * biases - seen)
         in_error = np.vstack([precision * squares - count, in_shared])
         in_bias = np.vstack([in_bias, in_bias.sum(0)])[:, None]
-        return logp, Effects(in_error, in_bias, effects.pattern, in_tilt)
+        return logp, Effects(in_error, in_bias, effects.common, in_tilt)
 
     def evidence(self, effects: Effects) -> np.ndarray:
         """One row says little of the effects, so its share in them is not taken out.

@@ -28,6 +28,8 @@ from bayesacq.outcomes.outcome import (
     Predictive,
 )
 
+CHANCES = "class_chances"  # their name in a graph, by which a model of the annotators finds them
+
 
 @dataclass(frozen=True, eq=False)
 class ClassProbabilities(Predictive):
@@ -126,6 +128,7 @@ class Classes(Outcome):
         known = pm.Data("known_class", data["known_class"])
         p = FLOOR + (1 - len(self.classes) * FLOOR) * p
         if self.annotated:
+            p.name = CHANCES
             evidence = pm.Data("evidence", data["evidence"])
             if p.ndim == 1:
                 answers = evidence[:, 0] * (1 - p) + evidence[:, 1] * p

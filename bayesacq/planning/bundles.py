@@ -84,7 +84,7 @@ def _second_opinions(
     errs = np.array([o.kind == "label" and not o.settles for o in candidates.offers])
     is_open = errs[candidates.offer] & (ranking.price <= money)
     rows = np.flatnonzero(np.bincount(candidates.row[is_open], minlength=1) > 1)
-    if not len(rows := _most_doubtful(risk, np.intersect1d(rows, fit.targets))[:OPINION_ROWS[-1]]):
+    if not len(rows := _most_doubtful(risk, np.intersect1d(rows, fit.targets))[: OPINION_ROWS[-1]]):
         return
     at = np.flatnonzero(is_open & np.isin(candidates.row, rows))
     telling = ShareOfDoubt.of(risk).score(fit, candidates[at], rng).gain
@@ -94,7 +94,9 @@ def _second_opinions(
     for own, members in zip(turns, each):
         own[: len(members)] = members
     saved = simulated_savings(risk, candidates, turns, OPINION_REPEATS, rng).cumsum(1)
-    for count, length in product(np.unique(OPINION_ROWS.clip(0, len(rows))), range(1, turns.shape[1])):
+    for count, length in product(
+        np.unique(OPINION_ROWS.clip(0, len(rows))), range(1, turns.shape[1])
+    ):
         members, gains = turns[:count, : length + 1].T.ravel(), saved[:, count - 1, length]
         members = members[members >= 0]
         error = gains.std(ddof=1) / np.sqrt(len(gains))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -86,12 +87,30 @@ class Ranking:
 
     def order(self, optimism: float = 0) -> np.ndarray:
         """Best first: by gain per price, and among free purchases by gain."""
-        gain = self.gain + optimism * np.nan_to_num(self.mcse)
+        return self._sorted(optimism, slice(None)) if optimism else self._order
+
+    def leading(self, count: int, among: np.ndarray, optimism: float = 0) -> np.ndarray:
+        """The first so many in that order, of those marked, without sorting the rest."""
+        at = np.flatnonzero(among)
+        if len(at) > count:
+            merit = self._keys(optimism, at)[-1]
+            at = at[~(merit > np.partition(merit, count - 1)[count - 1])]
+        return at[self._sorted(optimism, at)[:count]]
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return self._sorted(0, slice(None))
+
+    def _sorted(self, optimism: float, at: np.ndarray | slice) -> np.ndarray:
+        return np.lexsort(self._keys(optimism, at))
+
+    def _keys(self, optimism: float, at: np.ndarray | slice) -> tuple[np.ndarray, ...]:
+        gain, price = self.gain[at] + optimism * np.nan_to_num(self.mcse[at]), self.price[at]
         if self.criterion.unit is None:
-            return np.argsort(-gain, kind="stable")
+            return (-gain,)
         with np.errstate(divide="ignore", invalid="ignore"):
-            merit = np.where(gain > NEGLIGIBLE, gain / self.price, np.minimum(gain, 0))
-        return np.lexsort((self.price, -gain, -merit))
+            merit = np.where(gain > NEGLIGIBLE, gain / price, np.minimum(gain, 0))
+        return price, -gain, -merit
 
     def shortlist(self, labels: int, features: int, among: np.ndarray | None = None) -> np.ndarray:
         """So many of the leading labels and features, and as many of the other labels.
@@ -114,10 +133,10 @@ class Ranking:
 
     def undecided(self, money: float) -> np.ndarray:
         """If nothing affordable is `worthwhile`, those that still may be, the likeliest first."""
-        affordable, order = self.price <= money, self.order(optimism=1)
+        affordable = self.price <= money
         if self.criterion.unit is None or (self.worthwhile & affordable).any():
-            return order[:0]
-        return order[(self._in_doubt & affordable)[order]]
+            return np.empty(0, int)
+        return self.leading(len(affordable), self._in_doubt & affordable, optimism=1)
 
     @property
     def _bar(self) -> np.ndarray | float:
@@ -186,12 +205,10 @@ def without_luck(
     rescored, affordable = np.zeros(len(ranking.price), bool), ranking.price <= money
     for among in (affordable,) if also is None else (affordable, affordable & also):
         for _ in range(MAX_ROUNDS):
-            order = ranking.order()
-            leaders = np.append(order[:1], order[among[order]][:1])
+            leaders = np.append(ranking.leading(1, among | True), ranking.leading(1, among))
             if rescored[leaders].all():
                 break
-            hopeful = ranking.order(optimism=1)
-            hopeful = hopeful[(among & ~rescored)[hopeful]][:count]
+            hopeful = ranking.leading(count, among & ~rescored, optimism=1)
             again = np.union1d(hopeful, leaders[~rescored[leaders]])
             if (finer := rescore(ranking.candidates[again])) is None:
                 break

@@ -133,11 +133,8 @@ def _unused_audit(table: Table, parts: Parts) -> Iterator[str]:
 
 
 def _unused_crowd(table: Table, parts: Parts) -> Iterator[str]:
-    own = changed(parts.crowd, "error", "spread", "bias", "shared")
-    if own and not table.learned:
+    if changed(parts.crowd, "error", "spread", "bias", "shared") and not table.learned:
         yield "The study's `crowd` has no effect, since no annotator's `error` is learned."
-    elif "`shared`" in own and len(table.learned) == 1:
-        yield "The crowd's `shared` has no effect, since only one annotator is learned."
 
 
 def _unused_by_model(parts: Parts) -> Iterator[str]:

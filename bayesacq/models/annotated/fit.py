@@ -13,7 +13,7 @@ import pymc as pm
 from bayesacq.beliefs.belief import BLOCK, EVERY_DRAW, Belief, Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.experiment import Consultation, Experiment
-from bayesacq.crowds.answers import Answers, Effects, Said
+from bayesacq.crowds.answers import Answers, Asked, Effects, Said
 from bayesacq.data.candidates import Candidates, Offer
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
@@ -25,6 +25,7 @@ from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import blocks
 
 SCREENING_DRAWS = 128
+TYPICAL_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +64,7 @@ class AnnotatedFit(Belief):
         from bayesacq.models.idata import with_variables  # ArviZ is slow to import
 
         first = self.first_member
-        variables = graph.variables(self.errors, self.errors.paired_with(first.n_draws))
+        variables = graph.variables(self.errors, first.error_of, first.annotator_errors)
         return with_variables(attrgetter("inner.idata")(self), first, self.model, variables)
 
     @property
@@ -79,7 +80,7 @@ class AnnotatedFit(Belief):
         return {name: self._around(fit) for name, fit in self.inner.weighted_members.items()}
 
     @property
-    def first_member(self) -> Belief:
+    def first_member(self) -> Self:
         return self._around(self.inner.first_member)
 
     @property
@@ -102,18 +103,22 @@ class AnnotatedFit(Belief):
     def groups(self) -> dict[Any, list[Any]]:
         return self.inner.groups
 
-    @property
+    @cached_property
     def annotator_errors(self) -> dict[str, np.ndarray]:
-        return self._kind.against_truth(self._effects(EVERY_DRAW))
+        rows = np.random.default_rng(0).permutation(len(self.table.ids))[:TYPICAL_ROWS]
+        return self._kind.against_truth(self._predicted(rows), self._effects(EVERY_DRAW))
 
     def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
         tilt = self.errors.effects.tilt[:, self.error_of[draws]]
         return self._kind.tilted(self.inner.predict(cases, draws), tilt)
 
-    def evidence(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
+    def evidence(
+        self, positions: np.ndarray, draws: Any = EVERY_DRAW, predicted: Predictive | None = None
+    ) -> np.ndarray:
         if not (said := self._said.of(positions)).is_answered.any():
             return said.stated
-        return self._kind.evidence(said, self._effects(draws))
+        predicted = self._predicted(positions, draws) if predicted is None else predicted
+        return self._kind.evidence(said, predicted, self._effects(draws))
 
     def trial(
         self, candidates: Candidates, draws: Any, sizes: tuple[int, int], rng: np.random.Generator
@@ -122,8 +127,12 @@ class AnnotatedFit(Belief):
         if annotators[0] < 0:
             return unasked
         rows, asked = (each.repeat(unasked.x.shape[1]) for each in (candidates.row, annotators))
-        predictive = unasked.predictive
-        reply = self._kind.reply(self._said.of(rows), asked, predictive, self._effects(draws))
+        reply = self._kind.reply(
+            Asked(self._said.of(rows), asked),
+            self._predicted(rows, draws),
+            unasked.predictive,
+            self._effects(draws),
+        )
         return Consultation(*(getattr(unasked, f.name) for f in fields(unasked)), annotators, reply)
 
     def imagined(
@@ -132,8 +141,11 @@ class AnnotatedFit(Belief):
         if (annotators := asked.annotator)[0] < 0:
             return super().imagined(rows, asked, labels, draw, rng)
         assert rows.said is not None
-        said, effects = rows.said.of(asked.row), self._effects([draw])
-        answers = self._kind.drawn(said, annotators, labels, effects, rng)
+        question, predicted = (
+            Asked(rows.said.of(asked.row), annotators),
+            self._predicted(asked.row, [draw]),
+        )
+        answers = self._kind.drawn(question, predicted, labels, self._effects([draw]), rng)
         return rows.with_opinions(asked.row, answers, annotators)
 
     def own_gains(self, loss: Loss, asked: Candidates) -> np.ndarray:
@@ -141,7 +153,7 @@ class AnnotatedFit(Belief):
         draws = slice(None, None, -(-self.n_draws // SCREENING_DRAWS))
         effects, each = self._effects(draws), max(SCREENING_DRAWS, len(self.table.learned))
         gains = [
-            self._kind.savings(loss, self._said.of(at), self.predictive(at, draws), effects)
+            self._kind.savings(loss, self._said.of(at), self._predicted(at, draws), effects)
             for at in (rows[b] for b in blocks(len(rows), BLOCK // (each * self.width**2)))
         ]
         return np.vstack(gains)[index, asked.annotator].astype(float)
@@ -149,7 +161,7 @@ class AnnotatedFit(Belief):
     def confusion(self, offer: Offer) -> np.ndarray:
         if offer.annotator < 0:
             return super().confusion(offer)
-        return self._mean_confusions[offer.annotator]
+        return self.annotator_errors["confusion"][offer.annotator].mean(-1, dtype=float)
 
     def complete(
         self,
@@ -216,9 +228,9 @@ class AnnotatedFit(Belief):
         assert self.rows.said is not None
         return self.rows.said
 
-    @cached_property
-    def _mean_confusions(self) -> np.ndarray:
-        return self.annotator_errors["confusion"].mean(-1, dtype=float)
+    def _predicted(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> Predictive:
+        distinct, index = np.unique(positions, return_inverse=True)
+        return self.predict(self.cases(distinct), draws)[index]
 
     def _effects(self, draws: Any) -> Effects:
         return self.errors.effects.at(self.error_of[draws])

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.traversal import get_var_by_name
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.crowds.answers import Said
-from bayesacq.crowds.hierarchy import MOST, NO_ERROR, PATTERN, Hierarchy
+from bayesacq.crowds.confusions import PATTERN, REVEALED, split_shared
+from bayesacq.crowds.hierarchy import MOST, Hierarchy
 from bayesacq.crowds.measurements import VAGUE
 from bayesacq.inference.isolation import outside_open_models
 from bayesacq.models.annotated.errors import Errors
+from bayesacq.outcomes.classes import CHANCES
 
 NAME = "annotators"
 
@@ -33,11 +36,13 @@ def declare(
     return pm.do(copy, evidence, make_interventions_shared=False)
 
 
-def variables(errors: Errors, draws: np.ndarray) -> dict[str, np.ndarray]:
+def variables(
+    errors: Errors, draws: np.ndarray, derived: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     """These draws under the model's names, with the draws first."""
     hierarchy = errors.hierarchy
     found = hierarchy.variables(np.concatenate(errors.chains.points)[draws])
-    found |= hierarchy.kind.against_truth(errors.effects.at(draws))
+    found |= derived
     return {f"{NAME}::{name}": np.moveaxis(values, -1, 0) for name, values in found.items()}
 
 
@@ -46,6 +51,9 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     pm.modelcontext(None).add_coord("answer", model.coords["class"])
     typical = pm.math.logit(kind.guessing * priors["error"]("error"))
     error = _errors(hierarchy, typical, 1, pm.math.invlogit).clip(0, MOST)
+    revealed = pm.math.invlogit(REVEALED[0] + REVEALED[1] * pm.Normal("revealed_score"))
+    confused, ambiguous = split_shared(error[-1], revealed)
+    error = error[-1].set(confused)
     bias = priors["bias"]("bias") * pm.ZeroSumNormal(
         "bias_scores", dims=("annotator_or_all", "class")
     )
@@ -54,19 +62,25 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     mistakes *= (size * error / (1 - error) / mistakes.sum((1, 2)))[:, None, None]
     confusions = (mistakes + np.eye(size)) / (1 + mistakes.sum(1, keepdims=True))
     own, shared = confusions[:-1], confusions[-1]  # (answer, class)
-    pm.Deterministic("confusion", (own @ shared).mT, dims=("annotator", "class", "answer"))
+    [p] = get_var_by_name(model.potentials, CHANCES)
+    p = pt.stack([1 - p, p], 1) if p.ndim == 1 else p
+    typical = pt.concatenate([p, pt.full((1, size), 1 / size)])  # there may be no row yet
+    looks = (1 - ambiguous) * np.eye(size) + ambiguous * typical.T @ typical / typical.sum(0)
+    pm.Deterministic("confusion", (own @ shared @ looks).mT, dims=("annotator", "class", "answer"))
 
-    votes = (said.answers[..., None] == np.arange(size)).reshape(len(said.answers), -1)
+    votes = (said.answers[..., None] == np.arange(size)).reshape(
+        len(said.answers), len(hierarchy.own) * size
+    )
     logs = pt.dot(votes.astype(float), pt.log(own).reshape((-1, size)))
-    heard = pt.logsumexp(logs[:, :, None] + pt.log(shared), axis=1)
+    highest = logs.max(1, keepdims=True)
+    heard = pt.exp(logs - highest) @ shared
+    heard = (1 - ambiguous) * heard + ambiguous * (p * heard).sum(1, keepdims=True)
     # A true label is the label model's own to observe. Its row's answers only test the annotators.
     is_known = (said.stated > 0).sum(1) == 1
-    taken_out = pt.where(
-        is_known, heard[np.arange(len(votes)), said.stated.argmax(1)], heard.max(1)
-    )
-    pm.Potential("answers", taken_out.sum())
-    in_doubt = said.stated * pt.exp(heard - heard.max(1, keepdims=True))
-    return {"evidence": pt.where(is_known[:, None], model["evidence"].get_value(), in_doubt)}
+    tests = heard[is_known.nonzero()[0], said.stated[is_known].argmax(1)]
+    pm.Potential("answers", highest.sum() + pt.log(tests).sum())
+    given = model["evidence"].get_value()
+    return {"evidence": pt.where(is_known[:, None], given, said.stated * heard)}
 
 
 def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, Any]:
@@ -107,9 +121,7 @@ def _errors(hierarchy: Hierarchy, typical: Any, power: int, amount_of: Any) -> A
     An error to this `power` is such an amount, and `amount_of` gives it from the pooled scale.
     """
     priors, has_prior, kind = hierarchy.priors, hierarchy.has_prior, hierarchy.kind
-    amounts, shared = pt.zeros(len(has_prior)), amount_of(pt.constant(float(NO_ERROR)))
-    if hierarchy.shares_errors:
-        shared = priors["shared"]("shared") ** power
+    amounts, shared = pt.zeros(len(has_prior)), priors["shared"]("shared") ** power
     scores = pm.Normal("error_scores", dims="pooled_annotator")
     amounts = amounts[~has_prior].set(amount_of(typical + priors["spread"]("spread") * scores))
     if has_prior.any():

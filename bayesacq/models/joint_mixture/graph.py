@@ -15,6 +15,7 @@ from bayesacq.features.latent_classes.density import Parameters
 from bayesacq.features.latent_classes.families import Layout
 from bayesacq.features.latent_classes.gibbs import State
 from bayesacq.features.latent_classes.strengths import Priors
+from bayesacq.outcomes.classes import CHANCES
 
 type Names = tuple[list[str], list[str]]  # of the binned columns, and of the smooth ones
 
@@ -48,8 +49,11 @@ def declare(
             log_joint += cells.indicators.toarray() @ pt.log(_bin_chances(layout, priors))
         if names[1]:
             log_joint += _log_normal(cells.powers.astype(float), *_normals(layout, priors))
-        said = pt.log(pm.Data("evidence", evidence)[:, class_of].clip(1e-300, np.inf))
-        pm.Potential("rows", pt.logsumexp(log_joint + said, axis=1).sum())
+        of_cells = pt.logsumexp(log_joint, axis=1)
+        p = pt.exp(log_joint - of_cells[:, None]) @ np.eye(len(classes))[class_of]
+        p.name = CHANCES
+        said = (p * pm.Data("evidence", evidence)).sum(1)
+        pm.Potential("rows", (of_cells + pt.log(said)).sum())
     return model
 
 
