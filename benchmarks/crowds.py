@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
@@ -188,9 +189,9 @@ PEERS = {
 
 
 def by_peer(crowd, budget, choose, options):
-    available = crowd.answers.notna().to_numpy() & ~crowd.is_known[:, None]
+    available = crowd.answers.notna().to_numpy()
     asked, rng = np.zeros_like(available), np.random.default_rng(crowd.seed)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(None):
         while (left := budget - asked.sum()) > 0:
             pairs = choose(crowd, asked, available & ~asked, rng, **options)
             asked[tuple(pairs[:left].T)] = True

@@ -144,6 +144,11 @@ class Belief(ABC):
         return {}
 
     @property
+    def annotator_information(self) -> np.ndarray:
+        """In proportion to what one answer of each tells of a row: (annotator, draw)."""
+        return np.empty((0, self.n_draws))
+
+    @property
     def fitted_rows(self) -> np.ndarray:
         """Positions of the rows in the PyMC model's data, in that order."""
         return self.rows.training

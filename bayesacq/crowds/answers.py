@@ -156,6 +156,10 @@ class Answers(ABC):
         """An answer for each row, if these labels and this one draw are the truth."""
 
     @abstractmethod
+    def information(self, effects: Effects) -> np.ndarray:
+        """The squared correlation of each annotator's answer with a typical apparent label."""
+
+    @abstractmethod
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         """Their standard scores, as the PyMC model has them."""
 

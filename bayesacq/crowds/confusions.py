@@ -140,6 +140,10 @@ class Confusions(Answers):
         shared += ambiguous * np.einsum("zws,wys->zys", matrices[-1], anew)
         return {"confusion": np.einsum("jazs,zys->jyas", matrices[:-1], shared)}
 
+    def information(self, effects: Effects) -> np.ndarray:
+        own = self.matrices(effects)[0][:-1]
+        return (((own**2).sum(2) / own.sum(2)).sum(1) - 1) / (self.n_classes - 1)
+
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         return {
             "bias_scores": helmert(self.n_classes).T @ bias,

@@ -7,7 +7,7 @@ from bayesacq.inference.distribution import ByOutcome, Distribution, keep_priors
 
 # Anywhere between flawless and guessing. Being better than that says which class is which.
 error_prior = ByOutcome(
-    Distribution("Beta", alpha=1.5, beta=1.5), Distribution("LogNormal", mu=-0.7, sigma=0.9)
+    Distribution("Beta", alpha=1, beta=1), Distribution("LogNormal", mu=-0.7, sigma=0.9)
 )
 # Two annotators' odds of a mistake, or their noise, often differ by a factor of two or three.
 spread_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)

@@ -21,6 +21,7 @@ from bayesacq.outcomes.outcome import Predictive
 
 # Of the log of the factor on a forecast's deviation, which took up any noise that was misjudged.
 WIDENING = 0.5
+UNEXPLAINED = 0.25  # of the labels' variance, in a typical row that is asked about
 VAGUE = 1e12  # the variance of what nobody has said
 
 
@@ -140,6 +141,9 @@ class Measurements(Answers):
         noise = np.exp(2 * effects.error[:-1]).mean(1) + _biases(effects).var(1)
         risk = loss.avoidable_risk(loss.statistics(predictive).mean(-1, dtype=float))
         return risk[:, None] * signal / (signal + noise + slope * shared.mean())
+
+    def information(self, effects: Effects) -> np.ndarray:
+        return 1 / (1 + np.exp(2 * effects.error[:-1]) / UNEXPLAINED)
 
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         return {"bias_scores": bias[:, 0]}

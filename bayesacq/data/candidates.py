@@ -162,7 +162,9 @@ def list_candidates(
         unsettled = ~table.settled
         for source in (table.label, *table.annotators):
             offer = Offer.of_label(table, source)
-            listing.add(offer, table.row_prices(source), is_open[:, at[source]] & unsettled)
+            is_test = offer.annotator >= 0  # an answer about a settled row shows how good they are
+            wanted = is_open[:, at[source]] & (unsettled | is_test)
+            listing.add(offer, table.row_prices(source), wanted)
     in_panel = dict(zip(table.panels, column_masks(table.features, table.panels.values())))
     in_cell = {column: listing.mask([at[column]]) for column in table.features}
     groups = {"view": in_view | in_panel, "cell": in_cell}

@@ -22,6 +22,7 @@ from bayesacq.planning.teaching import Teaching
 from bayesacq.planning.waiting import Waiting
 
 PLANNED = "planned"
+AUDITION = "also shows whom to ask later"
 # The effort, which keeps a plan to a fraction of a ranking's time.
 DRAWS, CHECK_DRAWS = 128, 512
 LABELS, FEATURES = 100, 12  # of the `shortlist` for teaching
@@ -50,8 +51,10 @@ class Plan:
         order = ranking.order()
         order = np.append(self.members, order[~np.isin(order, self.members)])
         why = self._reasons(ranking, money)
+        is_test = (ranking.worth > ranking.gain) & (why == "")
+        why, worth = np.where(is_test, AUDITION, why), np.where(is_test, ranking.worth, self.worth)
         frame = ranking.to_frame(table, order)
-        return frame.assign(worth=self.worth[order], why=why[order].astype(object))
+        return frame.assign(worth=worth[order], why=why[order].astype(object))
 
     def _reasons(self, ranking: Ranking, money: float) -> np.ndarray:
         if not len(self.members):

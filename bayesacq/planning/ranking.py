@@ -14,6 +14,7 @@ from bayesacq.criteria.criterion import Criterion, Gains
 from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.data.purchases import Purchase, row_name
 from bayesacq.data.table import Table
+from bayesacq.planning.auditions import worth_of_auditions
 
 LEADERS = 16
 MAX_ROUNDS = 4
@@ -34,6 +35,9 @@ class Ranking:
     gain: np.ndarray
     mcse: np.ndarray
     tolerance: float = 0.0  # an amount, in the gains' unit, that is too small to matter
+    audition: np.ndarray | None = (
+        None  # what each is worth beyond its gain, as a test of annotators
+    )
 
     @classmethod
     def of(
@@ -49,7 +53,13 @@ class Ranking:
 
     def __getitem__(self, index: np.ndarray) -> "Ranking":
         arrays = (self.price[index], self.gain[index], self.mcse[index])
-        return Ranking(self.criterion, self.candidates[index], *arrays, self.tolerance)
+        audition = None if self.audition is None else self.audition[index]
+        return Ranking(self.criterion, self.candidates[index], *arrays, self.tolerance, audition)
+
+    @cached_property
+    def worth(self) -> np.ndarray:
+        """What is held against the price."""
+        return self.gain if self.audition is None else self.gain + self.audition
 
     def with_gains(self, at: np.ndarray, gains: Gains) -> "Ranking":
         gain, mcse = self.gain.astype(float), self.mcse.astype(float)
@@ -105,7 +115,7 @@ class Ranking:
         return np.lexsort(self._keys(optimism, at))
 
     def _keys(self, optimism: float, at: np.ndarray | slice) -> tuple[np.ndarray, ...]:
-        gain, price = self.gain[at] + optimism * np.nan_to_num(self.mcse[at]), self.price[at]
+        gain, price = self.worth[at] + optimism * np.nan_to_num(self.mcse[at]), self.price[at]
         if self.criterion.unit is None:
             return (-gain,)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -129,7 +139,7 @@ class Ranking:
         """Whether the gain is above its bar, and Monte Carlo error leaves no doubt that matters."""
         if self.criterion.unit is None:
             return self.gain > 0
-        return (self.gain > self._bar + NEGLIGIBLE) & ~self._in_doubt
+        return (self.worth > self._bar + NEGLIGIBLE) & ~self._in_doubt
 
     def undecided(self, money: float) -> np.ndarray:
         """If nothing affordable is `worthwhile`, those that still may be, the likeliest first."""
@@ -149,7 +159,7 @@ class Ranking:
         Under a normal error that costs mcse · (φ(z) − z Φ(−z)) on average, with z = |net| / mcse.
         To buy in error costs the price at most, since no gain is negative.
         """
-        net, mcse = self.gain - self._bar, np.nan_to_num(self.mcse) + NEGLIGIBLE
+        net, mcse = self.worth - self._bar, np.nan_to_num(self.mcse) + NEGLIGIBLE
         z = np.minimum(np.abs(net) / mcse, CLEAR_ERRORS)
         cost = mcse * (np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
         cost = np.where(net > 0, np.minimum(cost, self._bar), cost)
@@ -191,6 +201,11 @@ def rank(
 ) -> Ranking:
     """Score everything, and then more finely the leaders: of all, and of those marked `also`."""
     ranking = Ranking.of(criterion, fit, candidates, price, criterion.score(fit, candidates, rng))
+    if criterion.plans and fit.table.learned:
+        risk = criterion.decision_risk(fit)
+        risk = risk.for_learning or risk
+        audition = worth_of_auditions(risk, candidates, price, ranking.gain, money, rng)
+        ranking = replace(ranking, audition=audition)
     return without_luck(ranking, money, lambda at: criterion.rescore(fit, at, rng), also=also)
 
 

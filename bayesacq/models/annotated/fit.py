@@ -108,6 +108,10 @@ class AnnotatedFit(Belief):
         rows = np.random.default_rng(0).permutation(len(self.table.ids))[:TYPICAL_ROWS]
         return self._kind.against_truth(self._predicted(rows), self._effects(EVERY_DRAW))
 
+    @property
+    def annotator_information(self) -> np.ndarray:
+        return self._kind.information(self._effects(EVERY_DRAW))
+
     def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
         tilt = self.errors.effects.tilt[:, self.error_of[draws]]
         return self._kind.tilted(self.inner.predict(cases, draws), tilt)

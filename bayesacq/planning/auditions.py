@@ -1,0 +1,98 @@
+"""What it is worth to learn who is skilled, since the rest of the money can then go to them.
+
+An annotator's merit is their information per price. The money will go to those above some bar. If
+a purchase moves the mean merit by a variance v, it carries the annotator across the bar now and
+then, which is worth stake × (the merit's density at the bar) × v / 2.
+"""
+
+import numpy as np
+
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief
+from bayesacq.criteria.target_risk import TargetRisk
+from bayesacq.data.candidates import Candidates
+
+LEADERS = 6  # whose gain per price stands for that of the answers to come
+IN_DOUBT = 0.7  # of the rows that an annotator can be asked about, those that will need it
+DIMINISHING = 4  # times the money that would remove all the risk, if gains stayed as they are
+# The effort: leading purchases, and so many rows for each of the annotators nearest to the bar.
+SHORTLIST, ANNOTATORS, ROWS, SURE_ROWS = 96, 16, 3, 20
+
+
+def worth_of_auditions(
+    risk: TargetRisk,
+    candidates: Candidates,
+    price: np.ndarray,
+    gain: np.ndarray,
+    money: float,
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    """For each candidate, beyond its gain. None if there is no choice among learned annotators."""
+    who = candidates.annotator
+    if not len(answers := np.flatnonzero((who >= 0) & (price <= money))) or not np.ptp(
+        who[answers]
+    ):
+        return None
+    price = np.maximum(price - candidates.fee, 1e-6 * price[answers].max() or 1e-12)
+    per_price = gain / price
+    if (rate := np.sort(per_price[answers])[-LEADERS:].mean()) <= 1:
+        return None
+    fit, avoidable = risk.fit, risk.avoidable_risk()
+    information = fit.annotator_information
+    count, asked = len(information), who[answers]
+    room, offers = (np.bincount(asked, own, count) for own in (price[answers], None))
+    merit = information * (offers / np.maximum(room, 1e-300))[:, None]
+    mean, spread = merit.mean(1), merit.std(1) + 1e-300
+    room *= IN_DOUBT
+    best = np.argsort(-mean)[: np.count_nonzero(offers)]
+    funded = room[best].cumsum().searchsorted(min(money, DIMINISHING * avoidable / rate))
+    bar = mean[best[np.clip(funded, 1, len(best) - 1)]]
+    stakes = np.minimum(rate * np.minimum(room, money), avoidable) / mean.max()
+    per_variance = (
+        stakes * np.exp(-0.5 * ((mean - bar) / spread) ** 2) / (spread * (8 * np.pi) ** 0.5)
+    )
+
+    nearest = np.argsort(-per_variance * spread**2)[:ANNOTATORS]
+    tried = _worth_trying(risk, candidates, per_price, nearest, rng)
+    worth, centred = np.zeros(len(gain)), (merit - mean[:, None]).astype("f4")
+    for at in (tried[group] for group in candidates[tried].by_source()):
+        worth[at] = _variances(fit, candidates[at], centred, rng) @ per_variance
+    return worth
+
+
+def _worth_trying(
+    risk: TargetRisk,
+    candidates: Candidates,
+    per_price: np.ndarray,
+    annotators: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The leading labels; and for these annotators their leading rows, and some sure ones."""
+    fit, who = risk.fit, candidates.annotator
+    doubt = np.where(fit.rows.known, 0, np.inf)
+    doubt[fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
+    is_label = candidates.of_kind("label")
+    parts = [_best(np.flatnonzero(is_label & (who < 0)), per_price, SHORTLIST // 4)]
+    parts.append(_best(np.flatnonzero(who >= 0), per_price, SHORTLIST))
+    sureness = -doubt[candidates.row]
+    for own in (np.flatnonzero(who == annotator) for annotator in annotators):
+        sure = _best(rng.permutation(own), sureness, SURE_ROWS)
+        parts += [_best(own, per_price, ROWS), rng.permutation(sure)[:ROWS]]
+    return np.unique(np.concatenate(parts))
+
+
+def _best(among: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    return among if len(among) <= count else among[np.argpartition(-values[among], count)[:count]]
+
+
+def _variances(
+    fit: Belief, labels: Candidates, merit: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """By how much each answer would move each mean merit: (label, annotator).
+
+    Only those count who have a say in its row. The others' covariances are mostly noise.
+    """
+    assert fit.rows.said is not None
+    signals = fit.trial(labels, EVERY_DRAW, (1, 1), rng).signals().astype("f4")
+    moves = (signals @ merit.T / fit.n_draws) ** 2 / (1 + (signals**2).mean(-1, keepdims=True))
+    has_say = ~np.isnan(fit.rows.said.answers[labels.row])
+    return moves.sum(1) * (has_say | (labels.annotator[:, None] == np.arange(len(merit))))
