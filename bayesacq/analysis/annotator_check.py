@@ -14,8 +14,9 @@ from bayesacq.inference.normal_scores import KNOTS, quantiles
 from bayesacq.study.study import Study
 
 MIN_ROWS = 10  # fewer can contradict an annotator, but cannot clear one
-# A 90% interval that leaves open whether an annotator is good or poor: for a chance, and a number.
-WIDEST, WIDEST_RATIO = 0.25, 2.5
+# A 90% interval that leaves open whether an annotator is good or poor: as a chance, and in the
+# labels' deviation.
+WIDEST, WIDEST_NOISE = 0.25, 0.6
 RELIED_ON = 0.25  # of all answers
 MOST_NAMED = 5
 
@@ -71,7 +72,8 @@ def _can_be_told(study: Study) -> Iterator[Verdict]:
         return
     found = annotator_accuracy(study).loc[list(table.learned)]
     low, high, answers = found["low"], found["high"], found["answers"]
-    is_vague = high - low > WIDEST if table.classes else high > WIDEST_RATIO * low
+    outcome: Any = study.fit.rows.outcome
+    is_vague = high - low > (WIDEST if table.classes else WIDEST_NOISE * outcome.scale)
     is_checked = (table.settled & ~table.gaps(table.learned).all(1)).any()
     vague = answers[is_vague | (not is_checked)].sort_values(ascending=False, kind="stable")
     if vague.empty:

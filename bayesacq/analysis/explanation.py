@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.beliefs.belief import Belief
-from bayesacq.beliefs.fantasy import answer_refits, fantasize
+from bayesacq.beliefs.fantasy import fantasize, refits_by_answer
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.numerals import numeral
 from bayesacq.data.purchases import Purchase, check_purchase
@@ -46,7 +46,7 @@ def explain(study: Study, purchase: Purchase, *, outcomes: int = 16) -> pd.DataF
         chances = np.full(outcomes, 1 / outcomes)
         shown = [_values(fantasy, rows, purchase) for fantasy in fantasies]
     else:
-        answers, chances, fantasies = answer_refits(fit, candidate, rng)
+        answers, chances, fantasies = refits_by_answer(fit, candidate, rng)
         shown = fit.rows.outcome.describe(answers)
 
     risk = study.criterion.decision_risk(fit)

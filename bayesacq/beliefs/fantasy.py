@@ -7,7 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesacq.beliefs.belief import EVERY_DRAW, Belief
+from bayesacq.compat.names import former_names
 from bayesacq.data.candidates import Candidates
+
+__getattr__ = former_names(__name__)
 
 SIZES = (1, 16)  # of the values that a gap may take
 MIN_EFFECTIVE_SHARE = 0.4
@@ -41,7 +44,7 @@ def fantasize(
         yield refit(after, rng) if informs else belief.with_rows(after)
 
 
-def answer_refits(belief: Belief, label: Candidates, rng: np.random.Generator) -> AnswerRefits:
+def refits_by_answer(belief: Belief, label: Candidates, rng: np.random.Generator) -> AnswerRefits:
     """The answers that one row's label may get, their chances, and the fit after each."""
     experiment = belief.trial(replace(label, gaps=label.gaps & False), EVERY_DRAW, (1, 1), rng)
     assert experiment.answers is not None

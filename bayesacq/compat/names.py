@@ -11,6 +11,8 @@ from typing import Any
 # Where the contents of a former module are found. Those that still exist use `former_names`.
 MODULES = {
     "analysis.estimator": "estimator",
+    "beliefs.fantasy": "compat.label_arrays",
+    "criteria.label_runs": "compat.label_arrays",
     "criteria.objectives": "compat.objectives losses.entropy losses.matrix",
     "criteria.risk": "criteria.risk compat.objectives",
     "criteria.stakes": "compat.objectives",

@@ -7,9 +7,12 @@ their mean by ρ, stand for the predictions to come (moment matching; Heath and 
 
 import numpy as np
 
+from bayesacq.compat.names import former_names
 from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
+
+__getattr__ = former_names(__name__)
 
 MAX_CANDIDATES = 300
 MAX_DRAWS = 512
@@ -50,7 +53,7 @@ def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:
             factors -= (factors @ signal)[..., None] * (signal / (norm * (norm + 1)))
 
 
-def label_run(
+def run_of_labels(
     risk: TargetRisk, offered: Candidates, length: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, Gains]:
     """A greedy order of up to `length` labels of different rows, and the gain of each prefix."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesacq.beliefs.belief import Belief
-from bayesacq.beliefs.fantasy import answer_refits, fantasize
+from bayesacq.beliefs.fantasy import fantasize, refits_by_answer
 from bayesacq.criteria.criterion import Gains
 from bayesacq.criteria.risk import RiskCriterion
 from bayesacq.criteria.target_risk import TargetRisk
@@ -83,7 +83,7 @@ def _score_one(
     fit = risk.fit
     rows, gaps = candidates.extent(at)
     if candidates.of_kind("label")[at]:
-        _, chances, refits = answer_refits(fit, candidates[[at]], rng)
+        _, chances, refits = refits_by_answer(fit, candidates[[at]], rng)
         benefits, variances = np.array([(benefit(after), variance(after)) for after in refits]).T
         return chances @ benefits, np.sqrt(chances**2 @ variances)
     if not (fit.informs_weights(rows).any() or np.isin(rows, fit.targets).any()):

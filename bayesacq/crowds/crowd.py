@@ -5,9 +5,10 @@ from dataclasses import dataclass, fields
 from bayesacq.arguments import Prior
 from bayesacq.inference.distribution import ByOutcome, Distribution, keep_priors
 
-# Anywhere between flawless and guessing. Being better than that says which class is which.
+# Anywhere from flawless to guessing, with room at both ends so that few labels show either. Being
+# better than guessing says which class is which.
 error_prior = ByOutcome(
-    Distribution("Beta", alpha=1, beta=1), Distribution("LogNormal", mu=-0.7, sigma=0.9)
+    Distribution("Beta", alpha=0.7, beta=0.9), Distribution("LogNormal", mu=-0.7, sigma=0.9)
 )
 # Two annotators' odds of a mistake, or their noise, often differ by a factor of two or three.
 spread_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
@@ -15,9 +16,9 @@ spread_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
 bias_prior = ByOutcome(
     Distribution("LogNormal", mu=-0.5, sigma=0.7), Distribution("LogNormal", mu=-1, sigma=0.8)
 )
-# Only true labels teach it. Whole crowds miss about one row in ten, and hardly one in three.
+# Mostly true labels teach it. Real crowds miss about one row in ten, and hardly one in three.
 shared_prior = ByOutcome(
-    Distribution("Beta", alpha=1, beta=10), Distribution("LogNormal", mu=-1.6, sigma=0.8)
+    Distribution("Beta", alpha=0.7, beta=6), Distribution("LogNormal", mu=-1.6, sigma=0.8)
 )
 
 

@@ -29,7 +29,7 @@ class Measurement:
         """
         linked = self.outcome.link(labels)
         normal = -0.5 * ((linked - self.outcome.link(measured)) / self.error) ** 2
-        if not self.outcome.is_whole:
+        if not self.outcome.is_whole or (measured % 1).all():
             return normal
         low, high = ((self._linked(measured + side) - linked) / self.error for side in (-0.5, 0.5))
         near, far = np.minimum(high, -low), np.minimum(low, -high)  # mirrored into the lower tail

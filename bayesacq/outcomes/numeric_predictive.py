@@ -105,6 +105,8 @@ class NumericPredictive(Predictive):
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         """A panel by its chance, then a part of it, and then anywhere in that part."""
         panels, (values, chances) = self._rule
+        if not len(values):
+            return np.empty(chances.shape[::2])
         by_panel = np.moveaxis(chances.reshape(*panels.points.shape, -1), -1, 1)
         panel = _choose(by_panel.sum(-1), rng)
         low, high = (np.take_along_axis(side, panel, 1) for side in (panels.low, panels.high))

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
-from bayesacq.criteria.label_runs import label_run
+from bayesacq.criteria.label_runs import run_of_labels
 from bayesacq.criteria.opinions import simulated_savings
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates, Offer
@@ -67,7 +67,7 @@ def _runs_of_labels(
         length = int(min(min(money, risk.avoidable_risk()) / max(typical, 1e-12), LONGEST_RUN))
         if length < 2:
             continue
-        order, gains = label_run(risk, ranking.candidates[at], length, rng)
+        order, gains = run_of_labels(risk, ranking.candidates[at], length, rng)
         prices = ranking.running_price(at[order])
         for last in range(1, len(order)):
             yield Bundle(at[order[: last + 1]], prices[last], gains.gain[last], gains.mcse[last])

@@ -1,5 +1,6 @@
 """The annotators in PyMC. `crowds` has the same density in NumPy, and a test holds it to this."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,17 @@ def declare(
         "pooled_annotator": np.compress(~hierarchy.has_prior, names).tolist(),
         "annotator_or_all": [*names, "(all)"],
     }
-    with outside_open_models(), model.copy() as copy, pm.Model(NAME, coords=coords):
-        of_kind = _measurements if rows.outcome.numeric else _confusions
-        evidence = of_kind(copy, hierarchy, said)
-    return pm.do(copy, evidence, make_interventions_shared=False)
+    # PyMC copies no model that has starting values, so they are put back afterwards.
+    starts = {rv.name: start for rv, start in model.rvs_to_initial_values.items()}
+    model.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
+    with outside_open_models():
+        with model.copy() as copy, pm.Model(NAME, coords=coords):
+            of_kind = _measurements if rows.outcome.numeric else _confusions
+            evidence = of_kind(copy, hierarchy, said)
+        whole = pm.do(copy, evidence, make_interventions_shared=False)
+    for each, name in product((model, whole), starts):
+        each.set_initval(each[name], starts[name])
+    return whole
 
 
 def variables(

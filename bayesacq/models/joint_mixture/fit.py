@@ -102,7 +102,8 @@ class JointFitter(Fitter):
 
     def declare(self, rows: EncodedTable) -> pm.Model:
         at, layout = self.fitted_rows(rows), self.layout
-        column = np.array(list(map(str, self.reference_table.features)))[rows.encoder.column_of]
+        names = self.reference_table.features or rows.encoder.names
+        column = np.array(list(map(str, names)))[rows.encoder.column_of]
         binned, smooth = (column[c.features].tolist() for c in (layout.binned, layout.smooth))
         data = rows.x[at], rows.label_likelihood[at]
         classes = rows.coords["class"]
