@@ -123,6 +123,15 @@ def fitted(outcome, model=None):
     return study(TABLES[outcome](), classifier=model, inference=ba.Laplace(256))
 
 
+@cache
+def learning(name):
+    """The model's study, whose nurse is learned and has answered about every other row."""
+    run = fitted(MODELS[name][0], name).variant(priors={"nurse": None})
+    labels = run.table.frame["y"].dropna().to_numpy()
+    run.enter({(row, "nurse"): labels[at % 7] for at, row in enumerate(run.table.ids[::2])})
+    return run
+
+
 def fantasy(run):
     [purchase] = run.rank().query("item == 'nurse'")["purchase"].head(1)
     answered = Fantasy.of(run.fit).after(
@@ -133,6 +142,7 @@ def fantasy(run):
 
 BELIEFS = {name: lambda name=name: fitted(MODELS[name][0], name).fit for name in MODELS}
 BELIEFS["after an imagined answer"] = lambda: fantasy(fitted("two classes"))
+BELIEFS["with a learned annotator"] = lambda: learning("linear").fit
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -274,6 +284,18 @@ def test_model(name):
     pd.testing.assert_frame_equal(fitted_first.predict(), told_first.predict())
     assert not told_first.predict().equals(run.predict())
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(run)).predict(), run.predict())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_model_with_a_learned_annotator(name):
+    run = learning(name)
+    assert run.rank().groupby("item")["gain"].max().gt(0).all()
+    assert run.fit.model["annotators::error"] in run.fit.model.free_RVs
+    assert {rv.name for rv in run.fit.model.free_RVs if "annotators::" in rv.name} <= set(
+        run.fit.idata["posterior"]
+    )
+    assert (np.diff(ba.annotator_accuracy(run)[["low", "accuracy", "high"]]) > 0).all()
+    pd.testing.assert_frame_equal(run.variant().decide(), run.decide())
 
 
 QUANTITIES = {

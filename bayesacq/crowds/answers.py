@@ -126,11 +126,12 @@ class Answers(ABC):
         """With no forecast, all rows are alike."""
 
     @abstractmethod
-    def tilted(self, predictive: Predictive, tilt: np.ndarray) -> Predictive: ...
+    def predicted(self, of_model: Predictive, effects: Effects) -> Predictive:
+        """The label's distribution from the features, given that of the model of the label."""
 
     @abstractmethod
     def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
-        """The outcome's, under each draw. Here and below, `predicted` is from the features."""
+        """The outcome's, under each draw."""
 
     @abstractmethod
     def reply(

@@ -1,11 +1,5 @@
 """Annotators of classes. Each reports the row's apparent class, through a confusion of their own.
 
-Two kinds of error lead from the true class to the apparent one, and so are shared by all:
-
-- An *ambiguous* row shows no more than its features do: its class is drawn from them anew. The
-  features cannot reveal such an error, since they make it too. Only true labels can.
-- One more confusion, as of a further annotator, holds the errors that the features can reveal.
-
 In a confusion, the odds of a mistake from class z to a are the annotator's overall odds, spread
 over all mistakes in proportion to exp(pattern[a, z] + bias[a] − bias[z]).
 """
@@ -20,6 +14,7 @@ from scipy.linalg import helmert
 from scipy.special import expit, logit
 
 from bayesacq.crowds.answers import Answers, Asked, Effects, Said
+from bayesacq.crowds.shared_errors import Appearance, SharedErrors
 from bayesacq.losses.loss import Loss
 from bayesacq.outcomes.class_likelihood import FLOOR
 from bayesacq.outcomes.histogram import Histogram
@@ -32,8 +27,6 @@ SHARPNESS = 0.7
 # In log odds, how much commoner some mistakes are for everyone. A wider one lets a crowd's common
 # leaning pass for the classes' shares, where no true label tells them apart.
 PATTERN = 0.4
-# The mean and deviation of the log odds that a shared error is of the kind that features reveal.
-REVEALED = -1, 2
 LEAST_EVIDENCE = 1e-6  # so that no number of answers passes for a true label
 BLOCK = 2_000_000  # numbers
 
@@ -47,7 +40,7 @@ class Confusions(Answers):
 
     @property
     def sizes(self) -> tuple[int, int, int]:
-        return self.n_classes - 1, self.n_classes**2 + 1, self.n_classes + 1
+        return self.n_classes - 1, self.n_classes**2 + 2, self.n_classes + 1
 
     @property
     def guessing(self) -> float:
@@ -82,9 +75,9 @@ class Confusions(Answers):
         """The confusions (annotator, answer, class, draw), and each mistake's share of the odds."""
         size, right = self.n_classes, np.eye(self.n_classes, dtype="f4")[..., None]
         overall = np.exp(effects.error, dtype="f4")
-        overall[-1] = (confused := _shared(effects)[0]) / (1 - confused)
+        overall[-1] = (confused := SharedErrors.of(effects).confused) / (1 - confused)
         lean = np.exp((self.contrasts @ effects.bias[among].astype("f4")).clip(-15, 15))
-        pattern = np.exp(PATTERN * effects.common[:-1], dtype="f4").reshape(size, size, -1)
+        pattern = np.exp(PATTERN * effects.common[:-2], dtype="f4").reshape(size, size, -1)
         shares = lean[:, :, None] * (pattern * (1 - right) / lean[:, None])
         shares /= shares.sum((1, 2), keepdims=True)
         odds = shares * (size * overall[among])[:, None, None] + right
@@ -100,26 +93,34 @@ class Confusions(Answers):
         parts = (part[..., None].astype("f4") for part in (stated, logs))
         return _Likelihood(self, _votes(said.answers, self.n_classes), *parts)
 
-    def tilted(self, predictive: Predictive, tilt: np.ndarray) -> Predictive:
-        p = _tilted(np.log(predictive.parameters), tilt)
-        return self.outcome.predictive(np.maximum(p, FLOOR, out=p))
+    def predicted(self, of_model: Predictive, effects: Effects) -> Appearance:
+        shared, logits = (
+            SharedErrors.of(effects),
+            _tilted(np.log(of_model.parameters), effects.tilt),
+        )
+        p, looks = _softmax(shared.power * logits), _softmax(logits)
+        p *= shared.ambiguous
+        p += (plain := (1 - shared.ambiguous) * looks)
+        return Appearance(np.maximum(p, FLOOR, out=p), looks, plain)
 
-    def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
+    def evidence(self, said: Said, predicted: Any, effects: Effects) -> np.ndarray:
         evidence = (said.stated / said.stated.max(1, keepdims=True)).astype("f4")[..., None]
         evidence, at = evidence.repeat(effects.tilt.shape[1], -1), said.is_answered
         heard = _sum_over_apparent(*self._apparent(said.of(at), effects))
-        evidence[at] *= _unless_ambiguous(heard, predicted.parameters[at], effects)
+        own = predicted[at]
+        heard = own.plain * heard + own.anew * (own.looks * heard).sum(1, keepdims=True)
+        evidence[at] *= heard / own.parameters
         return evidence
 
     def reply(
-        self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
+        self, asked: Asked, predicted: Any, predictive: Predictive, effects: Effects
     ) -> "_Reply":
         return _Reply(self._next(*asked, predicted, effects), predictive.parameters)
 
     def drawn(
         self,
         asked: Asked,
-        predicted: Predictive,
+        predicted: Any,
         labels: np.ndarray,
         effects: Effects,
         rng: np.random.Generator,
@@ -128,16 +129,12 @@ class Confusions(Answers):
         chances = self._next(*asked, predicted, effects)[each, :, labels.astype(int), 0]
         return (rng.random((len(each), 1)) > chances.cumsum(1)[:, :-1]).sum(1)
 
-    def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
+    def against_truth(self, predicted: Any, effects: Effects) -> dict[str, np.ndarray]:
         """`confusion` is (annotator, class, answer, draw)."""
-        matrices, p, ambiguous = (
-            self.matrices(effects)[0],
-            predicted.parameters,
-            _shared(effects)[1],
-        )
-        anew = np.einsum("nws,nys->wys", p, p) / p.sum(0)
-        shared = (1 - ambiguous) * matrices[-1]
-        shared += ambiguous * np.einsum("zws,wys->zys", matrices[-1], anew)
+        matrices, total = self.matrices(effects)[0], predicted.parameters.sum(0)
+        looks = np.einsum("nws,nys->wys", predicted.looks, predicted.anew)
+        looks += np.eye(self.n_classes, dtype="f4")[..., None] * predicted.plain.sum(0)
+        shared = np.einsum("zws,wys->zys", matrices[-1], looks / total)
         return {"confusion": np.einsum("jazs,zys->jyas", matrices[:-1], shared)}
 
     def information(self, effects: Effects) -> np.ndarray:
@@ -147,13 +144,12 @@ class Confusions(Answers):
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         return {
             "bias_scores": helmert(self.n_classes).T @ bias,
-            "pattern_scores": common[:-1].reshape(self.n_classes, self.n_classes, -1),
-            "revealed_score": common[-1],
+            "pattern_scores": common[:-2].reshape(self.n_classes, self.n_classes, -1),
+            "revealed_score": common[-2],
+            "power_score": common[-1],
         }
 
-    def savings(
-        self, loss: Loss, said: Said, predicted: Predictive, effects: Effects
-    ) -> np.ndarray:
+    def savings(self, loss: Loss, said: Said, predicted: Any, effects: Effects) -> np.ndarray:
         both = self._with_apparent(said, predicted, effects)
         both *= (predicted.parameters * said.stated[..., None].astype("f4"))[:, None]
         both /= both.sum((1, 2), keepdims=True)
@@ -164,7 +160,7 @@ class Confusions(Answers):
         return regret.reshape(-1, count, size).sum(-1)
 
     def _next(
-        self, said: Said, annotators: np.ndarray, predicted: Predictive, effects: Effects
+        self, said: Said, annotators: np.ndarray, predicted: Any, effects: Effects
     ) -> np.ndarray:
         """P(answer | class, the earlier answers), shaped (row, answer, class, draw)."""
         asked, index = np.unique(annotators, return_inverse=True)
@@ -172,11 +168,12 @@ class Confusions(Answers):
         joint = np.einsum("nazs,nzys->nays", own, self._with_apparent(said, predicted, effects))
         return joint / joint.sum(1, keepdims=True)
 
-    def _with_apparent(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
+    def _with_apparent(self, said: Said, predicted: Any, effects: Effects) -> np.ndarray:
         """Relative P(apparent class, the answers | class): (row, apparent class, class, draw)."""
-        (shared, apparent), ambiguous = self._apparent(said, effects), _shared(effects)[1]
-        anew = np.einsum("zws,nws->nzs", ambiguous * shared, predicted.parameters)
-        return ((1 - ambiguous) * shared + anew[:, :, None]) * apparent[:, :, None]
+        shared, apparent = self._apparent(said, effects)
+        anew = np.einsum("zws,nws->nzs", shared, predicted.looks)[:, :, None]
+        joint = shared * predicted.plain[:, None] + anew * predicted.anew[:, None]
+        return joint * (apparent[:, :, None] / predicted.parameters[:, None])
 
     def _apparent(self, said: Said, effects: Effects) -> tuple[np.ndarray, np.ndarray]:
         """The shared confusion, and the relative likelihood of each apparent class."""
@@ -215,7 +212,7 @@ class _Likelihood:
         matrices, shares = self.kind.matrices(effects)
         apparent, log_scale = _of_apparent(self.votes, matrices[:-1])
         shared, heard = matrices[-1], _sum_over_apparent(matrices[-1], apparent)
-        total, weights, in_ambiguous, in_tilt = self._of_labels(heard, effects, effects.tilt)
+        total, weights, in_ambiguity, in_tilt = self._of_labels(heard, effects, effects.tilt)
         # By Fisher's identity, the slopes are those of the expected counts of each mistake.
         counts = np.empty_like(matrices)
         counts[-1] = shared * np.einsum("nzs,nys->zys", apparent, weights)
@@ -227,8 +224,8 @@ class _Likelihood:
         in_error = counts.sum((1, 2))
         counts -= shares * in_error[:, None, None]
         in_bias = self.kind.contrasts.T @ (counts.sum(2) - counts.sum(1))
-        in_error[-1], in_revealed = _through_shared(effects, in_error[-1], in_ambiguous)
-        in_common = np.vstack([PATTERN * np.concatenate(counts.sum(0)), in_revealed])
+        in_error[-1], *in_scores = SharedErrors.of(effects).slopes(in_error[-1], *in_ambiguity)
+        in_common = np.vstack([PATTERN * np.concatenate(counts.sum(0)), *in_scores])
         logp = (np.log(total) + log_scale).sum(0, dtype=float)
         return logp, Effects(in_error, in_bias, in_common, in_tilt)
 
@@ -246,20 +243,28 @@ class _Likelihood:
 
     def _of_labels(self, heard: np.ndarray, effects: Effects, tilt: np.ndarray) -> tuple[Any, ...]:
         """Each row's likelihood; and the slopes of its log in `heard`, ambiguity and the tilt."""
-        p, ambiguous, at = _tilted(self.forecast, tilt), _shared(effects)[1], self._has_stated
-        weights = np.broadcast_to(p, heard.shape).copy()
+        shared, logits, at = (
+            SharedErrors.of(effects),
+            _tilted(self.forecast, tilt),
+            self._has_stated,
+        )
         # Only in the rows of which another source has spoken does ambiguity change anything.
-        stated = p[at] * self.stated[at]
-        of_stated = stated.sum(1, keepdims=True)
-        change = of_stated * p[at] - stated
-        weights[at] = stated + ambiguous * change
+        stated, own_logits = self.stated[at], logits[at]
+        p, anew = _softmax(logits), _softmax(shared.power * own_logits)
+        of_stated = (anew * stated).sum(1, keepdims=True)
+        weights, change = np.broadcast_to(p, heard.shape).copy(), p[at] * (of_stated - stated)
+        weights[at] = p[at] * stated + shared.ambiguous * change
         weights /= (total := (weights * heard).sum(1))[:, None]
         relative = heard[at] / total[at, None]
-        surprise = weights * heard - p
-        surprise[at] -= ambiguous * (p[at] * relative).sum(1, keepdims=True) * change
-        along = np.tensordot(self.forecast[..., 0], surprise, 2)
+        in_anew = shared.ambiguous * (p[at] * relative).sum(1, keepdims=True) * anew
+        in_anew *= stated - of_stated
+        surprise = weights * heard
+        surprise -= p
+        surprise[at] += shared.power * in_anew
+        along = self.forecast.ravel() @ surprise.reshape(-1, surprise.shape[-1])
         in_tilt = np.vstack([SHARPNESS * np.exp(SHARPNESS * tilt[0]) * along, surprise.sum(0)])
-        return total, weights, (change * relative).sum((0, 1)), in_tilt
+        in_ambiguity = (change * relative).sum((0, 1)), (in_anew * own_logits).sum((0, 1))
+        return total, weights, in_ambiguity, in_tilt
 
     def _heard(self, effects: Effects) -> np.ndarray:
         matrices = self.kind.matrices(effects)[0]
@@ -300,45 +305,16 @@ def _sum_over_apparent(shared: np.ndarray, apparent: np.ndarray) -> np.ndarray:
     return np.einsum("zys,nzs->nys", shared, apparent)
 
 
-def _unless_ambiguous(heard: np.ndarray, p: np.ndarray, effects: Effects) -> np.ndarray:
-    ambiguous = _shared(effects)[1]
-    return (1 - ambiguous) * heard + ambiguous * (p * heard).sum(1, keepdims=True)
-
-
-def split_shared(shared: Any, revealed: Any) -> tuple[Any, Any]:
-    """The shared confusion's error and the chance of ambiguity, in NumPy or PyTensor.
-
-    A class that is drawn anew is the wrong one about half the time, so that chance is doubled.
-    """
-    return shared * revealed, 1 - (1 - shared * (1 - revealed)) ** 2
-
-
-def _shared_parts(effects: Effects) -> tuple[np.ndarray, np.ndarray]:
-    logits = effects.error[-1], REVEALED[0] + REVEALED[1] * effects.common[-1]
-    shared, revealed = (expit(own.clip(-12, 12), dtype="f4") for own in logits)
-    return shared, revealed
-
-
-def _shared(effects: Effects) -> tuple[np.ndarray, np.ndarray]:
-    return split_shared(*_shared_parts(effects))
-
-
-def _through_shared(
-    effects: Effects, in_log_odds: np.ndarray, in_ambiguous: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """From the slopes in the results of `_shared` to those in its two effects."""
-    shared, revealed = _shared_parts(effects)
-    confused, rest = shared * revealed, shared * (1 - revealed)
-    in_confused, in_rest = in_log_odds / (1 - confused), 2 * (1 - rest) * rest * in_ambiguous
-    in_revealed = in_confused * (1 - revealed) - in_rest * revealed
-    return (1 - shared) * (in_confused + in_rest), REVEALED[1] * in_revealed
-
-
 def _tilted(logs: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-    """From log chances, of which the largest is near zero."""
+    """Logits near zero or below, from log chances."""
     tilt = tilt.astype("f4")
-    p = np.exp(SHARPNESS * tilt[0]) * logs
-    p += tilt[1:]
-    np.exp(p.clip(-40, 40, out=p), out=p)
-    p /= p.sum(1, keepdims=True)
-    return p
+    logits = np.exp(SHARPNESS * tilt[0]) * logs
+    logits += tilt[1:]
+    return logits.clip(-40, 40, out=logits)
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the classes, in place."""
+    np.exp(logits, out=logits)
+    logits /= logits.sum(1, keepdims=True)
+    return logits

@@ -57,23 +57,9 @@ class Hierarchy:
             "error": lambda share: kind.linked(share * kind.guessing),
             "shared": lambda error: kind.linked(error * unit),
         }
-        self._pool = [
-            NormalScores(
-                to_effect.get(name, np.log)(
-                    _quantiles(
-                        _Same(prior), f"a Crowd's `{name}`", kind.is_share and name in to_effect
-                    )
-                )
-            )
-            for name, prior in self.priors.items()
-        ]
-        self._own = [
-            NormalScores(
-                kind.linked(_quantiles(_Same(prior), f"the error of {name!r}", kind.is_share))
-            )
-            for name, prior in own.items()
-            if prior is not None
-        ]
+        pool, own_errors = tabulated(crowd, own, kind.is_share)
+        self._pool = [NormalScores(to_effect.get(name, np.log)(q)) for name, q in pool.items()]
+        self._own = [NormalScores(kind.linked(values)) for values in own_errors]
         centring = counts / (counts + kind.answers_to_know)
         self._error_centring = centring[~self.has_prior, None]
         self._bias_centring = np.append(centring, 0)[:, None, None]
@@ -188,6 +174,19 @@ class Hierarchy:
     def _split(self, points: np.ndarray) -> Coordinates:
         parts = np.split(np.ascontiguousarray(points.T), self._ends[:-1])
         return Coordinates(*(p.reshape(*s, len(points)) for p, s in zip(parts, self._shapes)))
+
+
+def tabulated(
+    crowd: Crowd, own: Mapping[Any, Prior | None], of_classes: bool
+) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    """The quantiles of the crowd's priors and of the annotators' own. An unfit one is refused."""
+    shares = ("error", "shared") * of_classes
+    pool = {
+        name: _quantiles(_Same(prior), f"a Crowd's `{name}`", name in shares)
+        for name, prior in crowd.priors(not of_classes).items()
+    }
+    given = ((name, prior) for name, prior in own.items() if prior is not None)
+    return pool, [_quantiles(_Same(p), f"the error of {name!r}", of_classes) for name, p in given]
 
 
 class _Same:

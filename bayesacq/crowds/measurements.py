@@ -93,9 +93,9 @@ class Measurements(Answers):
         forecast = np.tile([0.0, 1.0], (len(said.answers), 1)) if forecast is None else forecast
         return _Likelihood(self, said, *forecast.T[..., None])
 
-    def tilted(self, predictive: Predictive, tilt: np.ndarray) -> Predictive:
-        parameters = predictive.parameters.copy()
-        parameters[:, 0] += tilt[0] * self.guessing / self.outcome.units[1]
+    def predicted(self, of_model: Predictive, effects: Effects) -> Predictive:
+        parameters = of_model.parameters.copy()
+        parameters[:, 0] += effects.tilt[0] * self.guessing / self.outcome.units[1]
         return self.outcome.predictive(parameters)
 
     def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:

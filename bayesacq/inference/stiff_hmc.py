@@ -39,8 +39,8 @@ class StiffChains:
         """Moved to this density, with coordinates and a step that suit it."""
         chains = self
         for moves in windows:
-            chains, pulls = chains._run(density, moves, rng, is_warm_up=True)
-            pulls = np.concatenate(pulls[moves // 3 :])
+            chains, by_move = chains._run(density, moves, rng, is_warm_up=True)
+            pulls = np.concatenate(by_move[moves // 3 :])
             pulls = (pulls - pulls.mean(0)) / np.sqrt(len(pulls))
             _, spreads, axes = np.linalg.svd(pulls, full_matrices=False)
             kept = (curvatures := 1 + spreads**2) > LEAST_NARROWING

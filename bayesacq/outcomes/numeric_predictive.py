@@ -72,9 +72,9 @@ class NumericPredictive(Predictive):
             is_said = self.outcome.labelled(evidence).any()
             return replace(self, evidence=evidence) if is_said else self
         linked, noise = self.outcome.link(evidence[:, 0]), evidence[:, 1]
-        pooled = self.outcome.inverse_link(linked.mean(1)), noise.mean(1) + linked.var(1)
+        moments = self.outcome.inverse_link(linked.mean(1)), noise.mean(1) + linked.var(1)
         is_fixed = ~(np.ptp(linked, axis=1, keepdims=True) > 0)
-        pooled = np.where(is_fixed, evidence[..., 0], np.column_stack(pooled))
+        pooled = np.where(is_fixed, evidence[..., 0], np.column_stack(moments))
         return replace(self, evidence=pooled, by_draw=evidence)
 
     def cells(self) -> Histogram:

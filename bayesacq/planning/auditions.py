@@ -42,7 +42,7 @@ def worth_of_auditions(
     room, offers = (np.bincount(asked, own, count) for own in (price[answers], None))
     merit = information * (offers / np.maximum(room, 1e-300))[:, None]
     mean, spread = merit.mean(1), merit.std(1) + 1e-300
-    room *= IN_DOUBT
+    room = IN_DOUBT * room
     best = np.argsort(-mean)[: np.count_nonzero(offers)]
     funded = room[best].cumsum().searchsorted(min(money, DIMINISHING * avoidable / rate))
     bar = mean[best[np.clip(funded, 1, len(best) - 1)]]

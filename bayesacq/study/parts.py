@@ -12,6 +12,7 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.precision import Precision
 from bayesacq.crowds.crowd import Crowd
+from bayesacq.crowds.hierarchy import tabulated
 from bayesacq.data.purchases import KINDS
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.mixture import Mixture
@@ -126,6 +127,8 @@ class Parts:
         """Raise a `ValueError` if one of these parts cannot work with the table and the others."""
         if "classifier" in names:
             self.as_classifier.check(table)
+            if own := {name: table.annotators[name].error for name in table.learned}:
+                tabulated(self.crowd, own, bool(table.classes))
         if "criterion" in names:
             self.criterion.check(table, self.as_classifier, self.inference, self.kinds)
 

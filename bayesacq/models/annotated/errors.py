@@ -39,7 +39,7 @@ class Errors:
         assert rows.said is not None
         at = np.flatnonzero(rows.labelled & ~rows.outcome.slips(rows.label_likelihood))
         with serial_blas(), progress("Fitting"):
-            forecast = forecaster and _left_out(hierarchy, forecaster, rows, at)
+            forecast = _left_out(hierarchy, forecaster, rows, at) if forecaster else None
             likelihood = hierarchy.kind.likelihood(rows.said.of(at), forecast)
             density = partial(hierarchy.log_posterior, likelihood)
             chains = (

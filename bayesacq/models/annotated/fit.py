@@ -113,8 +113,7 @@ class AnnotatedFit(Belief):
         return self._kind.information(self._effects(EVERY_DRAW))
 
     def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
-        tilt = self.errors.effects.tilt[:, self.error_of[draws]]
-        return self._kind.tilted(self.inner.predict(cases, draws), tilt)
+        return self._kind.predicted(self.inner.predict(cases, draws), self._effects(draws))
 
     def evidence(
         self, positions: np.ndarray, draws: Any = EVERY_DRAW, predicted: Predictive | None = None
@@ -137,7 +136,7 @@ class AnnotatedFit(Belief):
             unasked.predictive,
             self._effects(draws),
         )
-        return Consultation(*(getattr(unasked, f.name) for f in fields(unasked)), annotators, reply)
+        return Consultation(**vars(unasked), annotators=annotators, reply=reply)
 
     def imagined(
         self, rows: EncodedTable, asked: Candidates, labels: np.ndarray, draw: int, rng: Any
@@ -191,7 +190,7 @@ class AnnotatedFit(Belief):
 
     def carried_to(self, table: Table, rows: EncodedTable) -> Self | None:
         inner = self.inner.carried_to(table, rows := self.errors.heard_in(rows))
-        return inner and replace(self, table=table, rows=rows, inner=inner)
+        return replace(self, table=table, rows=rows, inner=inner) if inner else None
 
     def for_cases(self) -> Belief:
         return self._around(self.inner.for_cases())
@@ -237,7 +236,11 @@ class AnnotatedFit(Belief):
         return self.predict(self.cases(distinct), draws)[index]
 
     def _effects(self, draws: Any) -> Effects:
-        return self.errors.effects.at(self.error_of[draws])
+        return self._paired.at(draws)
+
+    @cached_property
+    def _paired(self) -> Effects:
+        return self.errors.effects.at(self.error_of)
 
     def _around(self, fit: Belief) -> Self:
         """Another model's draws, with these errors."""

@@ -10,11 +10,13 @@ from pytensor.graph.traversal import get_var_by_name
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.crowds.answers import Said
-from bayesacq.crowds.confusions import PATTERN, REVEALED, split_shared
+from bayesacq.crowds.confusions import PATTERN
 from bayesacq.crowds.hierarchy import MOST, Hierarchy
 from bayesacq.crowds.measurements import VAGUE
+from bayesacq.crowds.shared_errors import POWER, REVEALED, split
 from bayesacq.inference.isolation import outside_open_models
 from bayesacq.models.annotated.errors import Errors
+from bayesacq.outcomes.class_likelihood import FLOOR
 from bayesacq.outcomes.classes import CHANCES
 
 NAME = "annotators"
@@ -60,7 +62,7 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     typical = pm.math.logit(kind.guessing * priors["error"]("error"))
     error = _errors(hierarchy, typical, 1, pm.math.invlogit).clip(0, MOST)
     revealed = pm.math.invlogit(REVEALED[0] + REVEALED[1] * pm.Normal("revealed_score"))
-    confused, ambiguous = split_shared(error[-1], revealed)
+    confused, ambiguous = split(error[-1], revealed)
     error = error[-1].set(confused)
     bias = priors["bias"]("bias") * pm.ZeroSumNormal(
         "bias_scores", dims=("annotator_or_all", "class")
@@ -72,8 +74,11 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     own, shared = confusions[:-1], confusions[-1]  # (answer, class)
     [p] = get_var_by_name(model.potentials, CHANCES)
     p = pt.stack([1 - p, p], 1) if p.ndim == 1 else p
-    typical = pt.concatenate([p, pt.full((1, size), 1 / size)])  # there may be no row yet
-    looks = (1 - ambiguous) * np.eye(size) + ambiguous * typical.T @ typical / typical.sum(0)
+    power = pm.math.invlogit(POWER[0] + POWER[1] * pm.Normal("power_score"))
+    p = pt.concatenate([p.clip(FLOOR, 1), pt.full((1, size), 1 / size)])  # there may be no row yet
+    plain, anew = (1 - ambiguous) * p, ambiguous * pt.special.softmax(power * pt.log(p), axis=1)
+    looks = (pt.diag(plain.sum(0)) + p.T @ anew) / (plain + anew).sum(0)
+    p, anew = p[:-1], anew[:-1]
     pm.Deterministic("confusion", (own @ shared @ looks).mT, dims=("annotator", "class", "answer"))
 
     votes = (said.answers[..., None] == np.arange(size)).reshape(
@@ -82,7 +87,7 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     logs = pt.dot(votes.astype(float), pt.log(own).reshape((-1, size)))
     highest = logs.max(1, keepdims=True)
     heard = pt.exp(logs - highest) @ shared
-    heard = (1 - ambiguous) * heard + ambiguous * (p * heard).sum(1, keepdims=True)
+    heard = (1 - ambiguous) * heard + anew / p * (p * heard).sum(1, keepdims=True)
     # A true label is the label model's own to observe. Its row's answers only test the annotators.
     is_known = (said.stated > 0).sum(1) == 1
     tests = heard[is_known.nonzero()[0], said.stated[is_known].argmax(1)]
