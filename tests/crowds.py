@@ -41,7 +41,7 @@ def table_of(truth, labelled=20, answered=1.0, errors=None, features=True, price
     df[names] = df[names].mask(np.random.default_rng(1).random(df[names].shape) >= answered)
     annotators = {name: ba.Annotator(price, (errors or {}).get(name)) for name in names}
     if not (truth["y"] % 1).any() and "outcome" not in settings:
-        settings["classes"] = range(int(truth["y"].max()) + 1)
+        settings = {"classes": range(int(truth["y"].max()) + 1)} | settings
     else:
         settings = {"outcome": "continuous"} | settings
     df = df if features else df.drop(columns=["x", "z"])

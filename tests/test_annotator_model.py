@@ -168,9 +168,12 @@ def test_the_quick_gain_in_an_own_row_follows_the_full_one(name):
 
 @pytest.mark.parametrize("item", ["y", "b"])
 def test_what_an_answer_teaches_against_a_refit(item):
-    table = table_of(of_classes({"a": 0.3, "b": 0.2}, 14), 1, 0.7, None, False, prices={"y": 1})
+    table = table_of(
+        of_classes({"a": 0, "b": 0}, 3), 1, 1, None, False, prices={"y": 1}, classes=[0, 1]
+    )
+    table = table.with_cells({(2, "b"): None})
     study = ba.Study(table, random_seed=0)
-    fit, purchase = study.fit, study.rank().query("item == @item and row > 0")["purchase"].iloc[0]
+    fit, purchase = study.fit, study.rank().query("item == @item and row == 2")["purchase"].iloc[0]
     trial = fit.trial(as_candidates(table, [purchase]), slice(None), (1, 1), None)
     weights = trial.likelihood[0, answer := trial.likelihood[0].mean(1).argmin()]
     before = fit.annotator_errors["confusion"]
@@ -181,13 +184,14 @@ def test_what_an_answer_teaches_against_a_refit(item):
 
 
 def test_a_gain_against_plain_reweighting():
-    study = fitted("two classes")
-    fit, best = study.fit, study.rank().query("item == 'b' and row < 6").iloc[0]
+    table = table_of(of_classes({"a": 0.3, "b": 0.2}, 60), 4, 0.7, None, False)
+    study = ba.Study(table.with_cells({(0, "b"): None, (1, "b"): None}), random_seed=0)
+    fit, best = study.fit, study.rank().query("item == 'b' and row < 4").iloc[0]
     trial = fit.trial(as_candidates(fit.table, [best["purchase"]]), slice(None), (1, 1), None)
     joint = fit.beliefs(fit.targets) @ trial.likelihood[0].T / fit.n_draws
     expected = joint.max(1).sum() - joint.sum(2).max(1).sum()
     assert best["gain"] == pytest.approx(expected, abs=3 * best["mcse"])
-    assert expected > 0
+    assert expected > 0.01
 
 
 @pytest.mark.parametrize(

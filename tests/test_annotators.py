@@ -202,3 +202,60 @@ def test_priors_are_journalled(tmp_path):
 def test_too_many_annotators_are_refused():
     with pytest.raises(ValueError, match="2,001 annotators to learn; the limit is 2,000"):
         ba.Table(of_classes({}), label="y", annotators=dict.fromkeys(range(2001), ba.Annotator(1)))
+
+
+def test_late_true_labels_overturn_an_annotator():
+    truth = of_classes({"liar": 0.9}, 200)
+    run = study(table_of(truth, 0))
+    run.enter({(row, "y"): truth["y"][row] for row in range(20)})
+    assert ba.annotator_accuracy(run).loc["liar", "high"] < 0.3
+
+
+def test_diagnose_sees_copies_that_outvote_better_annotators():
+    truth = of_classes({"a": 0.3, "good": 0.1, "fine": 0.1}, 200)
+    found = ba.diagnose(study(table_of(truth.assign(copy=truth["a"]), 40))).frame.loc["annotators"]
+    assert "copy each other" in found["advice"]
+
+
+@pytest.mark.parametrize("spoil", [lambda a: a + 200, lambda a: 10 * a])
+def test_one_far_annotator_does_not_spoil_another(spoil):
+    truth = of_numbers({"a": (0, 2), "b": (0, 4)}, 150)
+    run = study(table_of(truth.assign(a=spoil(truth["a"]))), 1)
+    assert ((run.decide()["decision"] - truth["y"]) ** 2).sum() < 2000
+
+
+def test_a_slip_in_an_answer_is_named_and_left_out():
+    truth = of_numbers({"a": (0, 1), "b": (3, 6)})
+    truth.loc[100, "a"] = 9999
+    with pytest.warns(UserWarning, match="'a' has answered 9999 in row 100"):
+        decided = study(table_of(truth)).decide()
+    assert decided.loc[100, "decision"] == pytest.approx(truth.loc[100, "y"], abs=15)
+
+
+def test_answers_are_journalled_under_any_ids(tmp_path):
+    ids = pd.MultiIndex.from_product([["p", "q"], [1, 2]])
+    df = pd.DataFrame({"y": [0, 1, None, None], "a": [0, None, "unsure", 1]}, ids)
+    table = ba.Table(df, label="y", annotators={"a": ba.Annotator(1)})
+    ba.Study(table, path=tmp_path / "j.jsonl")
+    pd.testing.assert_frame_equal(ba.Study.load(tmp_path / "j.jsonl").table.answers, table.answers)
+
+
+def test_a_replay_hides_the_answers():
+    sizes, annotators = {"for_sale": 20, "targets": 20}, {"a": ba.Annotator(1)}
+    table = ba.make_replay(of_classes({"a": 0.2}), label="y", annotators=annotators, **sizes)
+    assert (table.features, table.answers.count().sum()) == (("x", "z"), 0)
+
+
+def test_answers_that_are_not_read_are_named():
+    truth = of_classes({"LLM ": 0.2})
+    with pytest.warns(UserWarning, match="'LLM ' is not read as the answers of 'llm'"):
+        ba.Table(truth, label="y", annotators={"llm": ba.Annotator(1)})
+    with pytest.warns(UserWarning, match="without the answers of"):
+        study(table_of(truth)).decide(truth)
+
+
+def test_an_annotator_who_is_always_unsure_is_given_up():
+    truth = of_classes({"a": 0.1, "b": 0.1}, 40).assign(a="unsure")
+    table = table_of(truth, 10, 0, features=False).with_prices({"b": 2})
+    asked = ba.simulate(study(table, budget=30), truth, progressbar=False)["item"].value_counts()
+    assert asked["a"] < asked["b"]

@@ -14,7 +14,7 @@ import bayesacq as ba
 from bayesacq.beliefs.belief import Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.fantasy import Fantasy
-from bayesacq.data.candidates import as_candidates
+from bayesacq.data.candidates import Candidates, Offer, as_candidates
 from bayesacq.estimation.equation import Records
 from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.kernel import KernelBasis, inducing_points
@@ -352,16 +352,14 @@ def test_belief(name):
     # Over a purchase's outcomes, what will be believed averages to what is believed now.
     rows = belief.targets[np.isnan(belief.rows.x[belief.targets]).any(1)][:8]
     gaps, draws = table.gaps(table.features)[rows], slice(None, None, 4)
-    now = belief.mean_statistics(
-        loss, belief.cases(rows), belief.rows.label_likelihood[rows], draws
-    )
-    for bought, error in ((gaps, None), (gaps & False, table.confusion("nurse"))):
-        experiment = belief.experiment(rows, bought, error, draws, (4, 32), rng)
+    now = belief.mean_statistics(loss, belief.cases(rows), belief.evidence(rows, draws), draws)
+    for bought, offer in ((gaps, Offer("row", "")), (gaps & False, Offer.of_label(table, "nurse"))):
+        experiment = belief.trial(Candidates((offer,), 0 * rows, rows, bought), draws, (4, 32), rng)
         likelihood = experiment.likelihood
         np.testing.assert_allclose(likelihood.sum(1), 1, atol=1e-3)
         mean = np.full((likelihood.shape[-1], 1), 1 / likelihood.shape[-1], "f4")
         joint = experiment.statistics(loss, mean)
-        if error is None and DRIFTS.search(name):  # as `Reweighting` mends it
+        if offer.kind == "row" and DRIFTS.search(name):  # as `Reweighting` mends it
             joint = loss.recentred(joint, joint.sum(1), now[..., None])
         rough = 0.02 * belief.rows.per_class  # one variance tempers a softmax
         # A process takes what its gaps add for a normal, whose tail a count's square feels.

@@ -27,7 +27,7 @@ class _Finding(NamedTuple):
 
 
 def annotators(study: Study) -> Iterator[Verdict]:
-    verdicts = [*_as_stated(study), *_can_be_told(study)]
+    verdicts = [*_as_stated(study), *_as_learned(study), *_can_be_told(study)]
     if verdicts:
         failed = [verdict for verdict in verdicts if verdict.failed]
         yield Verdict(
@@ -64,6 +64,23 @@ def _as_stated(study: Study) -> Iterator[Verdict]:
         "Answers are weighed and priced by the stated error. Leave `Annotator(error=)` out to have "
         "it learned, which `study.variant(priors={name: None})` does for a running study.",
     )
+
+
+def _as_learned(study: Study) -> Iterator[Verdict]:
+    """The true labels contradict what was learned if the answers err together in other ways."""
+    table = study.table
+    both = {a: np.flatnonzero(~table.gaps([a, table.label]).any(1)) for a in table.learned}
+    tested = {name: rows for name, rows in both.items() if table.classes and len(rows) >= MIN_ROWS}
+    found = sorted(_of_classes(study, name, rows, "learned") for name, rows in tested.items())
+    if failed := [text for p_value, text in found if p_value * len(found) < SIGNIFICANCE]:
+        yield Verdict(
+            "annotators",
+            " ".join(f"{text}." for text in failed[:MOST_NAMED]),
+            True,
+            "Some annotators err together, and pass for right. Of those who copy each other, such "
+            "as two runs of one model, keep one. For one who shares the others' errors, give a "
+            "prior in place of a stated `error`.",
+        )
 
 
 def _can_be_told(study: Study) -> Iterator[Verdict]:
@@ -131,14 +148,14 @@ def _were_bought(study: Study, rows: np.ndarray) -> np.ndarray:
     return np.isin(rows, table.locate(p.rows[0] for p in steps if p.item == table.label))
 
 
-def _of_classes(study: Study, name: Any, rows: np.ndarray) -> _Finding:
+def _of_classes(study: Study, name: Any, rows: np.ndarray, how: str = "stated") -> _Finding:
     """Binomial tests of the number of mistakes, and of each kind of mistake.
 
     Rows differ in their chances, for which the binomial with their mean is a cautious bound.
     """
     table = study.table
     truth, said = (table.columns[c].values[rows].astype(int) for c in (table.label, name))
-    confusion, size = table.confusion(name), len(table.classes)
+    confusion, size = study.fit.confusion(Offer.of_label(table, name)), len(table.classes)
     # By (true class, answer): how often it occurred, in how many rows it could, and its mean.
     seen, trials, expected = np.zeros((3, size, size))
     np.add.at(seen, (truth, said), 1)
@@ -157,7 +174,7 @@ def _of_classes(study: Study, name: Any, rows: np.ndarray) -> _Finding:
     by_kind = _binomial(seen[wrong], trials[wrong], expected[wrong]) * wrong.sum()
     text = (
         f"{name!r} is wrong in {mistakes:,.0f} of {len(rows):,} rows with a true label, where "
-        f"{foreseen:,.1f} would fit the stated error"
+        f"{foreseen:,.1f} would fit the {how} error"
     )
     if by_kind.min() < min(overall, SIGNIFICANCE):
         true, answer = np.argwhere(wrong)[by_kind.argmin()]

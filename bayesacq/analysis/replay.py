@@ -34,7 +34,7 @@ def make_replay(
 
     Rows are shuffled. The first `labelled` keep their label, the labels of the next `for_sale`
     can be bought, and the next `targets` are judged. Each view of each row is hidden with
-    probability `hidden`. Other arguments go to `Table`.
+    probability `hidden`, and every annotator's answer is. Other arguments go to `Table`.
 
     Examples
     --------
@@ -46,7 +46,7 @@ def make_replay(
     if read_amount(hidden, "`hidden`") > 1:
         raise ValueError(f"`hidden` is a probability, from 0 to 1, not {hidden!r}.")
     reading = {key: settings.pop(key) for key in _READING if key in settings}
-    whole = Table(truth, label=label, views=views, **reading)
+    whole = Table(truth, label=label, views=views, annotators=settings.get("annotators"), **reading)
     count = labelled + for_sale + targets
     if len(whole.ids) < count:
         raise ValueError(f"This replay needs {count} rows, and the table has {len(whole.ids)}.")
@@ -62,6 +62,7 @@ def make_replay(
     prices |= dict(settings.pop("prices", {}))
     judged = df.index[labelled + for_sale :].tolist()
     changes = {"frame": df, "prices": prices, "targets": judged, "default_targets": False}
+    changes["answers"] = {}
     given = {name: value for name, value in settings.items() if value is not None}
     return Table.from_dict(whole.to_dict() | changes | given)
 

@@ -283,5 +283,5 @@ def _what_was_said(table: Table, outcome: Outcome) -> tuple[np.ndarray, Said | N
     """The evidence, which is rough where it rests on errors that a fit has yet to learn."""
     if not table.learned:
         return outcome.evidence(table), None
-    said = Said(table.opinions, outcome.evidence(table))
+    said = Said(outcome.opinions(table), outcome.evidence(table))
     return outcome.with_opinions(said.stated, said.answers), said

@@ -115,7 +115,7 @@ class Reweighting:
             features = np.flatnonzero(candidates.of_kind("view", "cell", "row"))
             for at in (features, *candidates.by_source()):
                 gain[at], variance[at] = self._group(candidates[at])
-        return Gains(gain.clip(0, ceiling), np.sqrt(variance))
+        return Gains(*(candidates.answering * np.array([gain.clip(0, ceiling), np.sqrt(variance)])))
 
     def own_shares(self, candidates: Candidates) -> np.ndarray:
         """Of each gain, the share that is in the decisions about the purchase's own rows."""
@@ -124,7 +124,7 @@ class Reweighting:
             each = candidates.by_row(at)
             if self._informs(each).any():
                 own = self._rows(each, self._sizes.summed(len(each)), False)
-                shares[at] = own[0].sum() / whole[at] if whole[at] else 0
+                shares[at] = own[0].sum() * each.answering[0] / whole[at] if whole[at] else 0
         return shares.clip(0, 1)
 
     def _group(self, candidates: Candidates) -> np.ndarray:

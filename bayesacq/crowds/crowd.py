@@ -10,8 +10,8 @@ from bayesacq.inference.distribution import ByOutcome, Distribution, keep_priors
 error_prior = ByOutcome(
     Distribution("Beta", alpha=0.7, beta=0.9), Distribution("LogNormal", mu=-0.7, sigma=0.9)
 )
-# Two annotators' odds of a mistake, or their noise, often differ by a factor of two or three.
-spread_prior = Distribution("LogNormal", mu=-0.3, sigma=0.5)
+# Two annotators' odds of a mistake, or their noise, often differ by a factor of three or more.
+spread_prior = Distribution("LogNormal", mu=0, sigma=0.5)
 # Wide enough for mistakes that run one way only, and for a bias as large as the labels' spread.
 bias_prior = ByOutcome(
     Distribution("LogNormal", mu=-0.5, sigma=0.7), Distribution("LogNormal", mu=-1, sigma=0.8)

@@ -99,17 +99,17 @@ class Measurements(Answers):
         return self.outcome.predictive(parameters)
 
     def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
-        heard = _heard(*self.sums(said), effects)
+        heard = self.listed(said).heard(effects)
         return self.as_evidence(said, heard.mean, heard.variance + _shared_variance(effects))
 
-    def sums(self, said: Said) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """Who has answered, and what, each (row, annotator)."""
+    def listed(self, said: Said) -> "_Listed":
         at = np.nonzero(~np.isnan(said.answers))
-        values = self.standardised(said.answers[at])
-        who, what = (
-            sparse.csr_array((v, at), said.answers.shape) for v in (0 * values + 1, values)
+        each = np.arange(len(at[0]))
+        sums = (
+            sparse.csr_array((np.ones(len(each)), (index, each)), (size, len(each)))
+            for index, size in zip(at, said.answers.shape)
         )
-        return who, what
+        return _Listed(self.standardised(said.answers[at]), at[0], at[1], *sums)
 
     def reply(
         self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
@@ -135,7 +135,7 @@ class Measurements(Answers):
         """The share of the label's variance that an answer explains, of the avoidable risk."""
         predictive = predicted.given(self.evidence(said, predicted, effects))
         label, doubt = self._moments(predictive)
-        heard, shared = _heard(*self.sums(said), effects), _shared_variance(effects)
+        heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
         slope = (heard.variance / (heard.variance + shared)).mean(1, keepdims=True)
         signal = slope**2 * (doubt.mean(1) + label.var(1))[:, None]
         noise = np.exp(2 * effects.error[:-1]).mean(1) + _biases(effects).var(1)
@@ -165,7 +165,7 @@ class Measurements(Answers):
 
     def _next(self, said: Said, annotators: np.ndarray, effects: Effects) -> tuple[np.ndarray, ...]:
         """A next answer's slope in the label, its offset and its variance, each (row, draw)."""
-        heard, shared = _heard(*self.sums(said), effects), _shared_variance(effects)
+        heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
         slope = heard.variance / (heard.variance + shared)
         offset = _biases(effects)[annotators] + (1 - slope) * heard.mean
         return slope, offset, np.exp(2 * effects.error[annotators]) + slope * shared
@@ -199,22 +199,21 @@ class _Likelihood:
     variance: np.ndarray
 
     def __call__(self, effects: Effects) -> tuple[np.ndarray, Effects]:
-        (who, what), biases = self._sums, _biases(effects)
-        precision, shared = np.exp(-2 * effects.error[:-1]), _shared_variance(effects)
-        heard = _heard(who, what, effects)
+        answers, precision = self._answers, np.exp(-2 * effects.error[:-1])
+        heard, shared = answers.heard(effects), _shared_variance(effects)
         logp, surprise, total, in_tilt = self._of_labels(heard, shared, effects.tilt)
+        scatter = answers.unbiased(effects) - heard.mean[answers.rows]
+        counts = answers.by_annotator.sum(1)[:, None]
+        logp += (counts * np.log(precision) - precision * (answers.by_annotator @ scatter**2)).sum(
+            0
+        ) / 2
+        logp += np.log(heard.variance).sum(0) / 2
         # The apparent label's posterior gives the slopes, by Fisher's identity.
-        apparent = heard.mean - heard.variance * surprise
-        doubt = heard.variance * (1 - heard.variance / total)
-        count, first, second = self._totals
-        squares = second - 2 * biases * first + count * biases**2  # of each one's unbiased answers
-        logp += (count * np.log(precision) - precision * squares).sum(0) / 2
-        logp += (heard.mean**2 / heard.variance + np.log(heard.variance)).sum(0) / 2
-        seen = who.T @ apparent
-        squares += who.T @ (apparent**2 + doubt) - 2 * (what.T @ apparent - biases * seen)
-        in_shared = shared * (surprise**2 - 1 / total).sum(0)
-        in_bias = precision * (first - count * biases - seen)
-        in_error = np.vstack([precision * squares - count, in_shared])
+        errors = scatter + (heard.variance * surprise)[answers.rows]
+        doubt = (heard.variance * (1 - heard.variance / total))[answers.rows]
+        in_noise = precision * (answers.by_annotator @ (errors**2 + doubt)) - counts
+        in_error = np.vstack([in_noise, shared * (surprise**2 - 1 / total).sum(0)])
+        in_bias = precision * (answers.by_annotator @ errors)
         in_bias = np.vstack([in_bias, in_bias.sum(0)])[:, None]
         return logp, Effects(in_error, in_bias, effects.common, in_tilt)
 
@@ -223,12 +222,12 @@ class _Likelihood:
 
         The doubt about a bias is the same for all rows, and so no part of any one's variance.
         """
-        heard = _heard(*self._sums, effects)
+        heard = self._answers.heard(effects)
         variance = (heard.variance + _shared_variance(effects)).mean(1, keepdims=True)
         return self.kind.as_evidence(self.said, heard.mean.mean(1, keepdims=True), variance)[..., 0]
 
     def pull(self, effects: Effects) -> np.ndarray:
-        heard, tilt = _heard(*self._sums, effects), effects.tilt.mean(1, keepdims=True)
+        heard, tilt = self._answers.heard(effects), effects.tilt.mean(1, keepdims=True)
         return self._of_labels(heard, _shared_variance(effects), tilt)[-1]
 
     def _of_labels(self, heard: Heard, shared: np.ndarray, tilt: np.ndarray) -> tuple[Any, ...]:
@@ -249,19 +248,26 @@ class _Likelihood:
         return -logs.sum(0) / 2, surprise, total, np.sum(in_tilt, 1)
 
     @cached_property
-    def _sums(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        return self.kind.sums(self.said)
-
-    @cached_property
-    def _totals(self) -> list[np.ndarray]:
-        who, what = self._sums
-        return [part.sum(0)[:, None] for part in (who, what, what * what)]
+    def _answers(self) -> "_Listed":
+        return self.kind.listed(self.said)
 
 
-def _heard(who: sparse.csr_array, what: sparse.csr_array, effects: Effects) -> Heard:
-    precision = np.exp(-2 * effects.error[:-1])
-    variance = 1 / (who @ precision + 1 / VAGUE)
-    return Heard(variance * (what @ precision - who @ (precision * _biases(effects))), variance)
+class _Listed(NamedTuple):
+    """The answers, one after another, and the matrices that sum over them."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    annotators: np.ndarray
+    by_row: sparse.csr_array
+    by_annotator: sparse.csr_array
+
+    def unbiased(self, effects: Effects) -> np.ndarray:
+        return self.values[:, None] - _biases(effects)[self.annotators]
+
+    def heard(self, effects: Effects) -> Heard:
+        precision = np.exp(-2 * effects.error[:-1])[self.annotators]
+        variance = 1 / (self.by_row @ precision + 1 / VAGUE)
+        return Heard(variance * (self.by_row @ (precision * self.unbiased(effects))), variance)
 
 
 def _biases(effects: Effects) -> np.ndarray:

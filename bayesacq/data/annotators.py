@@ -1,6 +1,6 @@
 """People or devices who sell labels that may be wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,8 @@ import pandas as pd
 from bayesacq.arguments import check_type, read_amount
 from bayesacq.data import limits
 from bayesacq.data.columns import find_level, fold
+from bayesacq.data.plausibility import warn
+from bayesacq.data.spelling import gist
 
 UNSURE = "unsure"
 
@@ -97,11 +99,21 @@ def check_errors(annotators: Mapping[Any, Annotator], classes: Sequence[Any]) ->
     limits.refuse_above(limits.CONFUSIONS, entries, "entries of confusions to learn", advice)
 
 
+def warn_of_near_names(annotators: Iterable[Any], columns: pd.Index) -> None:
+    near = {fold(column): column for column in columns}
+    for name in annotators:
+        if name not in columns and fold(name) in near:
+            warn(
+                f"The column {near[fold(name)]!r} is not read as the answers of {name!r}, since "
+                "the names differ. If it holds them, rename it."
+            )
+
+
 def says_unsure(cells: pd.Series, classes: Sequence[Any] = ()) -> np.ndarray:
     """Which of these answers do. A class of that name is an answer like any other."""
     if pd.api.types.is_numeric_dtype(cells) or find_level(classes, UNSURE) is not None:
         return np.zeros(len(cells), bool)
-    return np.array([isinstance(cell, str) and fold(cell) == UNSURE for cell in cells], bool)
+    return np.array([isinstance(cell, str) and gist(cell) == UNSURE for cell in cells], bool)
 
 
 def class_matrix(matrix: Any, classes: Sequence[Any], what: str) -> np.ndarray:

@@ -26,12 +26,17 @@ class Offer:
     rows: np.ndarray | None = None
     gaps: np.ndarray | None = None
     annotator: int = -1  # its position in `Table.learned`, if it is one of those
+    answering: float = 1.0  # the chance of another answer than "unsure"
 
     @classmethod
     def of_label(cls, table: Table, source: Any) -> "Offer":
+        answering = 1.0
+        if unsure := sum(name == source for _, name in table.unsure):
+            answers = 1 + (~table.gaps([source])).sum()  # one more, so that they get another chance
+            answering = answers / (answers + unsure)
         if source in (learned := table.learned):
-            return cls("label", source, annotator=learned.index(source))
-        return cls("label", source, table.confusion(source))
+            return cls("label", source, annotator=learned.index(source), answering=answering)
+        return cls("label", source, table.confusion(source), answering=answering)
 
     @property
     def settles(self) -> bool:
@@ -73,6 +78,11 @@ class Candidates:
     def annotator(self) -> np.ndarray:
         """Each candidate's `Offer.annotator`."""
         return np.array([offer.annotator for offer in self.offers], dtype=int)[self.offer]
+
+    @property
+    def answering(self) -> np.ndarray:
+        """Each candidate's `Offer.answering`."""
+        return np.array([offer.answering for offer in self.offers])[self.offer]
 
     def by_source(self) -> Iterator[np.ndarray]:
         """The labels, in groups that are valued together: each stated source, and the learned."""

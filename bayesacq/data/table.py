@@ -13,7 +13,14 @@ import pandas as pd
 
 from bayesacq.arguments import check_type, plain, read_amount, require
 from bayesacq.compat.names import former_members
-from bayesacq.data.annotators import UNSURE, Annotator, check_errors, read_annotators, says_unsure
+from bayesacq.data.annotators import (
+    UNSURE,
+    Annotator,
+    check_errors,
+    read_annotators,
+    says_unsure,
+    warn_of_near_names,
+)
 from bayesacq.data.columns import Column
 from bayesacq.data.description import describe_columns
 from bayesacq.data.frames import as_frame
@@ -57,6 +64,11 @@ def by_column(cells: Mapping[Cell, Any]) -> dict[Any, pd.Series]:
         )
         for name, own in grouped.items()
     }
+
+
+def _cells_of(df: pd.DataFrame) -> dict[Cell, Any]:
+    """Those that are no gaps."""
+    return {(row, name): plain(v) for name, own in df.items() for row, v in own.dropna().items()}
 
 
 def _covariates(df: pd.DataFrame, notations: Mapping[Any, Notation]) -> pd.DataFrame:
@@ -200,6 +212,7 @@ class Table:
         columns = read_columns(
             df, label, views, classes, outcome, transforms, codes, notations, annotators
         )
+        warn_of_near_names(annotators, df.columns)
         answers = df[[name for name in annotators if name in df]]
         df = df.drop(columns=answers.columns)
         covariates = _covariates(df[[c for c in df.columns if c not in columns]], notations)
@@ -378,7 +391,7 @@ class Table:
             "panels": dict(self.panels),
             "fees": dict(self.fees),
             "annotators": dict(self.annotators),
-            "answers": self.answers.stack().dropna().to_dict() if self.annotators else {},
+            "answers": _cells_of(self.answers),
         }
 
     @classmethod

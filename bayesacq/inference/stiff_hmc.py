@@ -17,6 +17,8 @@ COLD, WARM = (6, 6, 8, 8), (4,)  # moves between one choice of coordinates and t
 TRAJECTORY = 1.6  # a quarter turn
 MAX_LEAPS, LONGEST_LEAP = 12, 0.7
 TARGET_ACCEPTANCE = 0.8
+GENTLE_PULL, TEMPERING_STEP = 100, 3  # a gradient that the first steps can follow; its growth
+LOST = 15  # deviations from where the density now is
 LEAST_NARROWING = 1.2  # of a curvature that is worth following
 
 
@@ -30,13 +32,29 @@ class StiffChains:
 
     @classmethod
     def warmed_up(cls, density: LogDensity, size: int, rng: np.random.Generator) -> Self:
+        """Data far from the prior are let in by degrees, or the first leaps would get lost."""
         start = 0.3 * rng.standard_normal((CHAINS, 1, size))
-        return cls(start, 0.05, np.empty((0, size)), np.empty(0)).adapted(density, rng, COLD)
+        chains = cls(start, 0.05, np.empty((0, size)), np.empty(0))
+        share = GENTLE_PULL / max(chains._pull(density), GENTLE_PULL)
+        while share < 1:
+            chains = chains.adapted(partial(_tempered, density, share), rng, COLD[:1])
+            share = max(share * TEMPERING_STEP, 1e-12)
+        return chains.adapted(density, rng, COLD)
+
+    def moved_to(self, density: LogDensity, rng: np.random.Generator) -> Self:
+        """A density that is like their last one. If it is not, they start anew."""
+        if self._pull(density) > LOST:
+            return self.warmed_up(density, self.points.shape[-1], rng)
+        return self.adapted(density, rng, WARM)
+
+    def _pull(self, density: LogDensity) -> float:
+        """The typical gradient along the steepest coordinate: about one for chains at rest."""
+        return float(np.abs(self._scaled(-0.5, density(self.points[:, -1])[1])).mean(0).max())
 
     def adapted(
-        self, density: LogDensity, rng: np.random.Generator, windows: tuple[int, ...] = WARM
+        self, density: LogDensity, rng: np.random.Generator, windows: tuple[int, ...]
     ) -> Self:
-        """Moved to this density, with coordinates and a step that suit it."""
+        """With coordinates and a step that suit this density."""
         chains = self
         for moves in windows:
             chains, by_move = chains._run(density, moves, rng, is_warm_up=True)
@@ -80,3 +98,12 @@ class StiffChains:
 
     def _scaled(self, power: float, vectors: np.ndarray) -> np.ndarray:
         return vectors + (vectors @ self.axes.T * (self.curvatures**power - 1)) @ self.axes
+
+
+def _tempered(
+    density: LogDensity, share: float, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    logp, gradient = density(points)
+    return share * logp - (1 - share) * (points**2).sum(1) / 2, share * gradient - (
+        1 - share
+    ) * points

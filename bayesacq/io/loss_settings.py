@@ -42,10 +42,11 @@ def read_loss_setting(value: Any) -> Any:
 
 def read_annotator(name: str, values: Any) -> Annotator:
     check_setting(key := f"annotators.{name}", values, (dict,))
-    _check_keys(key, {"error": None} | values, ("price", "error"))
-    check_setting(f"{key}.price", values["price"], (*NUMBER, str))
+    _check_keys(key, {"price": None, "error": None} | values, ("price", "error"))
+    if "price" in values:
+        check_setting(f"{key}.price", values["price"], (*NUMBER, str))
     error = _matrix(f"{key}.error", values["error"]) if "error" in values else None
-    return Annotator(values["price"], error)
+    return Annotator(values.get("price"), error)
 
 
 def _check_keys(section: str, values: dict[str, Any], wanted: tuple[str, ...]) -> None:

@@ -112,6 +112,11 @@ class Settings:
         modelled = {*sources, *get("auxiliary", []), *(c for view in views.values() for c in view)}
         if unnamed := [c for c in cells if c in modelled and c.startswith(UNNAMED)]:
             raise ValueError(f"The table has an {unnamed[0]}. Name it, or list the `[views]`.")
+        for name, own in get("annotators", {}).items():
+            if name not in cells and read_annotator(name, own).price is None:
+                raise ValueError(
+                    f"The setting `annotators.{name}` lacks `price`, and has no column."
+                )
         df, notations = self._read_cells(cells, modelled | set(self._amounts))
         by_text = {str(row): row for row in df.index}
         return Table(
@@ -158,7 +163,8 @@ class Settings:
         """The cells as they are meant, and the notations for later ones."""
         get, label = self.values.get, self.values["label"]
         given = read_notations(cells.columns, get("missing"), get("decimal"), get("substitutes"))
-        declared = {name: given.get(name, Notation()) for name in cells}
+        as_label = {name: given[label] for name in get("annotators", {}) if label in given}
+        declared = {name: (as_label | given).get(name, Notation()) for name in cells}
         codes = set(get("categorical", [])) - {label}
         numbers = {name: own for name, own in cells.items() if name in used and name not in codes}
         settled, columns = settle_marks(numbers, declared), {}

@@ -46,6 +46,10 @@ class DeclaredModel(Model):
     @abstractmethod
     def predictor(self, fit: Fit) -> Predictor: ...
 
+    def observed_rows(self, rows: EncodedTable) -> np.ndarray:
+        """The positions of the rows in `data`, in its order."""
+        return rows.training
+
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
         """A way to the density of `declare`, for any rows like these, that compiles nothing."""
         return None

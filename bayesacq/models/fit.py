@@ -64,6 +64,8 @@ class Declaration(Protocol):
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]: ...
 
+    def observed_rows(self, rows: EncodedTable) -> np.ndarray: ...
+
     def predictor(self, fit: "Fit") -> Predictor: ...
 
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None: ...
@@ -316,6 +318,10 @@ class Fit(Belief):
     @cached_property
     def predictor(self) -> Predictor:
         return self.fitter.classifier.predictor(self)
+
+    @property
+    def fitted_rows(self) -> np.ndarray:
+        return self.fitter.classifier.observed_rows(self.rows)
 
     @property
     def n_draws(self) -> int:

@@ -85,6 +85,14 @@ def warn_of_slips(table: Table, ids: pd.Index, labels: np.ndarray) -> None:
     )
 
 
+def warn_of_slipped_answers(annotator: Any, ids: pd.Index, answers: np.ndarray) -> None:
+    others = f", as are {len(ids) - 1} more" if len(ids) > 1 else ""
+    warn(
+        f"{annotator!r} has answered {answers[0]:g} in row {plain(ids[0])!r}, so far from their "
+        f"other answers that it is left out{others}. Mend it (in a study, with `Study.correct`)."
+    )
+
+
 def warn_of_conflicts(table: Table, source: Any, ids: pd.Index) -> None:
     others = f" and {len(ids) - 1} more" if len(ids) > 1 else ""
     warn(

@@ -21,7 +21,12 @@ from bayesacq.arguments import read_amount
 from bayesacq.data.plausibility import warn
 from bayesacq.data.rounding import without_rounding_error
 from bayesacq.data.table import Table
-from bayesacq.outcomes.extremes import Reach, reach_of_labels, warn_of_conflicts
+from bayesacq.outcomes.extremes import (
+    Reach,
+    reach_of_labels,
+    warn_of_conflicts,
+    warn_of_slipped_answers,
+)
 from bayesacq.outcomes.numeric_predictive import NumericPredictive
 from bayesacq.outcomes.outcome import LinearOutput, Outcome, Predictive
 
@@ -106,7 +111,7 @@ class NumericOutcome(Outcome):
             raise ValueError(f"An outcome's `centre` must be a finite number, not {self.centre!r}.")
         evidence = self.evidence(table)
         if table.learned:
-            evidence = self.with_opinions(evidence, table.opinions)
+            evidence = self.with_opinions(evidence, self.opinions(table))
         if not len(rows := np.flatnonzero(self.labelled(evidence))):
             return self
         rows = rows[_show_spread(self.link(evidence[rows, 0]), evidence[rows, 1])]
@@ -163,6 +168,16 @@ class NumericOutcome(Outcome):
             pooled = np.where(earlier == self.link(answers[again]), answers[again], pooled)
             after[again] = np.column_stack([pooled, gain * error**2])
         return np.where(evidence[:, 1:] == 0, evidence, after)
+
+    def opinions(self, table: Table) -> np.ndarray:
+        answers = table.opinions
+        for name, own in zip(table.learned, answers.T):
+            if len(rows := np.flatnonzero(~np.isnan(own))):
+                reach = reach_of_labels(table, rows, own[rows], self.link, 0)
+                if len(slips := rows[reach.excludes(own[rows], self.link)]):
+                    warn_of_slipped_answers(name, table.ids[slips], own[slips])
+                    own[slips] = np.nan
+        return answers
 
     def with_opinions(self, evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Each row's median answer, taken to err by half of the labels' deviation."""

@@ -205,6 +205,10 @@ class Outcome(ABC):
     ) -> np.ndarray:
         """The evidence after one more answer for each row, from a source with this error."""
 
+    def opinions(self, table: Table) -> np.ndarray:
+        """`Table.opinions`, less any that are left out as slips."""
+        return table.opinions
+
     def with_opinions(self, evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """A rough evidence, with answers (row, annotator) whose errors are still to be learned."""
         raise ValueError(f"{type(self).__name__} needs each annotator's `error` to be stated.")

@@ -1,19 +1,20 @@
 """What it is worth to learn who is skilled, since the rest of the money can then go to them.
 
-An annotator's merit is their information per price. The money will go to those above some bar. If
-a purchase moves the mean merit by a variance v, it carries the annotator across the bar now and
-then, which is worth stake × (the merit's density at the bar) × v / 2.
+An annotator's merit is their information per price, and the money will go to those above some bar.
+A run of like purchases moves the mean merit by a normal amount, and so may carry it across. Each is
+credited with the best share that any such run gives it (KG(*); Frazier and Powell, 2010).
 """
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesacq.beliefs.belief import EVERY_DRAW, Belief
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 
 LEADERS = 6  # whose gain per price stands for that of the answers to come
-IN_DOUBT = 0.7  # of the rows that an annotator can be asked about, those that will need it
 DIMINISHING = 4  # times the money that would remove all the risk, if gains stayed as they are
+RUNS = np.array([1, 3, 9, 27])[:, None, None]
 # The effort: leading purchases, and so many rows for each of the annotators nearest to the bar.
 SHORTLIST, ANNOTATORS, ROWS, SURE_ROWS = 96, 16, 3, 20
 
@@ -39,24 +40,31 @@ def worth_of_auditions(
     fit, avoidable = risk.fit, risk.avoidable_risk()
     information = fit.annotator_information
     count, asked = len(information), who[answers]
-    room, offers = (np.bincount(asked, own, count) for own in (price[answers], None))
+    room, offers = (
+        np.bincount(asked, own, count) for own in (price[answers], candidates.answering[answers])
+    )
     merit = information * (offers / np.maximum(room, 1e-300))[:, None]
-    mean, spread = merit.mean(1), merit.std(1) + 1e-300
-    room = IN_DOUBT * room
+    merit /= merit.mean(1).max()
+    mean, spread = merit.mean(1), merit.std(1) + 1e-9
     best = np.argsort(-mean)[: np.count_nonzero(offers)]
     funded = room[best].cumsum().searchsorted(min(money, DIMINISHING * avoidable / rate))
     bar = mean[best[np.clip(funded, 1, len(best) - 1)]]
-    stakes = np.minimum(rate * np.minimum(room, money), avoidable) / mean.max()
-    per_variance = (
-        stakes * np.exp(-0.5 * ((mean - bar) / spread) ** 2) / (spread * (8 * np.pi) ** 0.5)
-    )
+    stakes = np.minimum(rate * np.minimum(room, money), avoidable)
+    distance = np.abs(mean - bar) / spread
 
-    nearest = np.argsort(-per_variance * spread**2)[:ANNOTATORS]
+    nearest = np.argsort(-stakes * spread * _beyond(distance))[:ANNOTATORS]
     tried = _worth_trying(risk, candidates, per_price, nearest, rng)
-    worth, centred = np.zeros(len(gain)), (merit - mean[:, None]).astype("f4")
+    worth, scores = np.zeros(len(gain)), ((merit - mean[:, None]) / spread[:, None]).astype("f4")
     for at in (tried[group] for group in candidates[tried].by_source()):
-        worth[at] = _variances(fit, candidates[at], centred, rng) @ per_variance
-    return worth
+        one = _explained(fit, candidates[at], scores, rng).clip(1e-12, 1)
+        moves = np.sqrt(RUNS * one / (1 + (RUNS - 1) * one))
+        worth[at] = (moves * _beyond(distance / moves) / RUNS).max(0) @ (stakes * spread)
+    return worth * candidates.answering
+
+
+def _beyond(distance: np.ndarray) -> np.ndarray:
+    """By how much a standard normal exceeds it, on average."""
+    return np.exp(-(distance**2) / 2) / np.sqrt(2 * np.pi) - distance * ndtr(-distance)
 
 
 def _worth_trying(
@@ -84,10 +92,10 @@ def _best(among: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return among if len(among) <= count else among[np.argpartition(-values[among], count)[:count]]
 
 
-def _variances(
+def _explained(
     fit: Belief, labels: Candidates, merit: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """By how much each answer would move each mean merit: (label, annotator).
+    """The share of the variance of each standardised merit that an answer explains.
 
     Only those count who have a say in its row. The others' covariances are mostly noise.
     """

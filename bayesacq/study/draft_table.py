@@ -13,6 +13,7 @@ from bayesacq.models.declared import lacks_label_scale
 
 REFERENCE_GROWTH = 0.25
 MIN_NEW_LABELS = 3  # so that the first few labels do not each start everything anew
+_ANY_LABEL = object()
 
 
 @dataclass
@@ -38,6 +39,12 @@ class _Coverage:
         said, before = ((~t.gaps([t.label, *t.annotators])).sum() for t in (now, then))
         return cls(before + max(REFERENCE_GROWTH * before, MIN_NEW_LABELS) - said, None)
 
+    @classmethod
+    def of_tests(cls, now: Table, then: Table) -> "_Coverage":
+        """True labels beside learned annotators. A few can overturn what many answers implied."""
+        known, before = ((~t.gaps([t.label])).sum() for t in (now, then))
+        return cls(before + max(REFERENCE_GROWTH * before, 1) - known, None)
+
     def take(self, value: Any) -> bool:
         """Count one more value, and say whether it is still covered."""
         self.room -= 1
@@ -48,7 +55,8 @@ class DraftTable:
     """Filled gaps are noted, and written into the table only when it is needed whole.
 
     The reference table moves up to the table when rows are added, a value is corrected, a column
-    or the labels have grown by a quarter, or a discrete column shows a new value. No other change
+    or the labels have grown by a quarter, or a discrete column shows a new value. Beside learned
+    annotators, the true labels also count on their own. No other change
     can alter how a column is read, so writing the others late changes nothing.
     """
 
@@ -86,7 +94,8 @@ class DraftTable:
     def fill(self, cells: Mapping[Cell, Any]) -> None:
         """`cells` are gaps, with their values as the table reads them."""
         self._unwritten.update(cells)
-        if not all(self._coverage_of(name).take(value) for (_, name), value in cells.items()):
+        taken = (c.take(value) for (_, name), value in cells.items() for c in self._covering(name))
+        if not all(taken):
             self._start_from(self.whole())
 
     def correct(self, cells: Mapping[Cell, Any]) -> None:
@@ -104,16 +113,19 @@ class DraftTable:
     def _start_from(self, table: Table) -> None:
         self._table, self.reference, self._coverage = table, table, {}
 
-    def _coverage_of(self, name: Hashable) -> _Coverage:
+    def _covering(self, name: Hashable) -> list[_Coverage]:
         now, then = self._table, self.reference
-        key = name if name in self._features else now.label
-        if key not in self._coverage:
+        if (key := name if name in self._features else _ANY_LABEL) not in self._coverage:
             self._coverage[key] = (
                 _Coverage.of(now.columns[name], then.columns[name])
                 if name in self._features
                 else _Coverage.of_labels(now, then)
             )
-        return self._coverage[key]
+        if name != now.label or not now.learned:
+            return [self._coverage[key]]
+        if name not in self._coverage:
+            self._coverage[name] = _Coverage.of_tests(now, then)
+        return [self._coverage[key], self._coverage[name]]
 
     def _position(self, row: Hashable) -> int:
         return self._table.ids.get_loc(row)

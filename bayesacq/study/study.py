@@ -41,6 +41,7 @@ from bayesacq.study.promises import promised_and_removed
 from bayesacq.study.state import State
 from bayesacq.study.unused import (
     announce,
+    unused_answers,
     unused_case_prices,
     unused_prices,
     unused_settings,
@@ -442,6 +443,7 @@ class Study:
                 mean[audited] = risk.loss.certain(labels, self.table)
         else:
             cases = self.fit.read(df)
+            announce(unused_answers(self.table, df))
             mean, ids = self.fit.mean_statistics(risk.loss, cases), cases.ids
         decisions = risk.loss.describe(risk.loss.decide(mean), self.table)
         losses = self.criterion.weights_of(ids) * risk.loss.risk(mean)

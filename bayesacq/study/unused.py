@@ -57,6 +57,14 @@ def withheld() -> Iterator[list[str]]:
         _withheld.reset(token)
 
 
+def unused_answers(table: Table, df: Any) -> Iterator[str]:
+    if names := [name for name in table.annotators if name in getattr(df, "columns", ())]:
+        yield (
+            f"New rows are decided from their features, without the answers of {_some(names)}. "
+            "To heed those, use `add_rows` and then `decide()`."
+        )
+
+
 def unused_prices(table: Table, kinds: Collection[str]) -> Iterator[str]:
     """Of features, where some are to be bought, but not in the way that these prices are for."""
     if {"label"}.issuperset(kinds):

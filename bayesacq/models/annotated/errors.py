@@ -43,7 +43,7 @@ class Errors:
             likelihood = hierarchy.kind.likelihood(rows.said.of(at), forecast)
             density = partial(hierarchy.log_posterior, likelihood)
             chains = (
-                start.adapted(density, rng)
+                start.moved_to(density, rng)
                 if start
                 else StiffChains.warmed_up(density, hierarchy.size, rng)
             ).sampled(density, LENGTH, rng)

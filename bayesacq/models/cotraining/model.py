@@ -156,6 +156,9 @@ class CoTraining(DeclaredModel):
         kind = "linear" if self.is_the_papers else self.basis
         return rows.derived(ViewTerms.of, kind, self.kernel_width, self.shared is not None)
 
+    def observed_rows(self, rows: EncodedTable) -> np.ndarray:
+        return self.view_terms(rows).training[0]
+
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self._label_free_terms(rows)
         row, terms = views.under(rows).training
