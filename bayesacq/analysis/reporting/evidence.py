@@ -46,9 +46,9 @@ DOUBTS = {
         "Its chances and savings are biased until the analyst changes it."
     ),
     "annotators": (
-        "The answers from {who} do not match the accuracy that was assumed, or too few have been "
-        "checked against the true answer. Until that is settled, their value and the decisions "
-        "that rest on them may be off."
+        "Where the true answer is known, the answers from {who} do not match the accuracy that "
+        "was assumed, or are too few to show it. Until that is settled, their value and the "
+        "decisions that rest on them may be off."
     ),
 }
 UNKNOWN_DOUBT = "A further check of the calculation gave a warning. Ask the analyst what it means."
