@@ -1,6 +1,6 @@
 """What `diagnose` asks of annotators: do they err as stated, and can the data tell?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import stats
 from bayesacq.analysis.annotator_errors import annotator_accuracy
 from bayesacq.analysis.checks import SIGNIFICANCE
 from bayesacq.data.candidates import Offer
+from bayesacq.data.table import Table
 from bayesacq.inference.checks import Verdict
 from bayesacq.inference.normal_scores import KNOTS, quantiles
 from bayesacq.study.study import Study
@@ -41,11 +42,7 @@ def annotators(study: Study) -> Iterator[Verdict]:
 def _as_stated(study: Study) -> Iterator[Verdict]:
     """Of those whose `error` is a number or a prior, where the true label is known."""
     table = study.table
-    both = {
-        name: np.flatnonzero(~table.gaps([name, table.label]).any(1))
-        for name, annotator in table.annotators.items()
-        if annotator.error is not None
-    }
+    both = _with_true_labels(table, (n for n, a in table.annotators.items() if a.error is not None))
     if not both:
         return
     of_stated = _of_classes if table.classes else _of_numbers
@@ -69,7 +66,7 @@ def _as_stated(study: Study) -> Iterator[Verdict]:
 def _as_learned(study: Study) -> Iterator[Verdict]:
     """The true labels contradict what was learned if the answers err together in other ways."""
     table = study.table
-    both = {a: np.flatnonzero(~table.gaps([a, table.label]).any(1)) for a in table.learned}
+    both = _with_true_labels(table, table.learned)
     tested = {name: rows for name, rows in both.items() if table.classes and len(rows) >= MIN_ROWS}
     found = sorted(_of_classes(study, name, rows, "learned") for name, rows in tested.items())
     if failed := [text for p_value, text in found if p_value * len(found) < SIGNIFICANCE]:
@@ -111,6 +108,11 @@ def _can_be_told(study: Study) -> Iterator[Verdict]:
         "What rests on their answers then rests on the prior. Put true labels on sale, or get "
         "some for rows that they have answered.",
     )
+
+
+def _with_true_labels(table: Table, annotators: Iterable[Any]) -> dict[Any, np.ndarray]:
+    """For each annotator, the rows that they have answered and that have one."""
+    return {name: np.flatnonzero(~table.gaps([name, table.label]).any(1)) for name in annotators}
 
 
 def _listed(names: list[Any]) -> str:
