@@ -16,9 +16,10 @@ spread_prior = Distribution("LogNormal", mu=0, sigma=0.5)
 bias_prior = ByOutcome(
     Distribution("LogNormal", mu=-0.5, sigma=0.7), Distribution("LogNormal", mu=-1, sigma=0.8)
 )
-# Mostly true labels teach it. Real crowds miss about one row in ten, and hardly one in three.
+# Mostly true labels teach it. Real crowds miss about one row in ten between two classes, and more
+# among many.
 shared_prior = ByOutcome(
-    Distribution("Beta", alpha=0.7, beta=6), Distribution("LogNormal", mu=-1.6, sigma=0.8)
+    Distribution("Beta", alpha=0.8, beta=2.4), Distribution("LogNormal", mu=-1.6, sigma=0.8)
 )
 
 
@@ -39,7 +40,7 @@ class Crowd:
     bias : callable
         On the deviation of the annotators' leanings to each class, in log odds, or of their biases.
     shared : callable
-        On the chance that a row looks like another class to them all, or on the shared noise.
+        On the mistakes that they all share, again as a share of guessing, or on the shared noise.
 
     Examples
     --------

@@ -12,6 +12,7 @@ from bayesacq.crowds.crowd import Crowd
 from bayesacq.inference.normal_scores import NormalScores, quantiles
 
 MOST = 1 - 1e-6  # of a chance
+ERRORS = "error", "shared"  # the priors of a `Crowd` that are relative to guessing
 
 
 class Coordinates(NamedTuple):
@@ -51,14 +52,11 @@ class Hierarchy:
     ) -> None:
         self.kind, self.own, self.priors = kind, dict(own), crowd.priors(kind.outcome.numeric)
         self.has_prior = np.array([prior is not None for prior in own.values()])
-        # The numbers' priors in a `Crowd` are in the units that the effects have.
-        unit = 1 if kind.is_share else kind.guessing
-        to_effect: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-            "error": lambda share: kind.linked(share * kind.guessing),
-            "shared": lambda error: kind.linked(error * unit),
-        }
         pool, own_errors = tabulated(crowd, own, kind.is_share)
-        self._pool = [NormalScores(to_effect.get(name, np.log)(q)) for name, q in pool.items()]
+        self._pool = [
+            NormalScores(kind.linked(values * kind.guessing) if name in ERRORS else np.log(values))
+            for name, values in pool.items()
+        ]
         self._own = [NormalScores(kind.linked(values)) for values in own_errors]
         centring = counts / (counts + kind.answers_to_know)
         self._error_centring = centring[~self.has_prior, None]
@@ -87,12 +85,11 @@ class Hierarchy:
         """The free variables of the PyMC model, with the draws last."""
         point, kind = self._split(points), self.kind
         (error, spread, bias, shared), _ = self._pooled_by(point)
-        unit = 1 if kind.is_share else kind.guessing
         found = {
             "error": kind.unlinked(error) / kind.guessing,
             "spread": np.exp(spread),
             "bias": np.exp(bias),
-            "shared": kind.unlinked(shared) / unit,
+            "shared": kind.unlinked(shared) / kind.guessing,
             "error_scores": self._errors(point, error, spread).scores,
             **kind.as_declared(
                 Pooled(point.bias, 0, bias, self._bias_centring).scores, point.common
@@ -180,9 +177,8 @@ def tabulated(
     crowd: Crowd, own: Mapping[Any, Prior | None], of_classes: bool
 ) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
     """The quantiles of the crowd's priors and of the annotators' own. An unfit one is refused."""
-    shares = ("error", "shared") * of_classes
     pool = {
-        name: _quantiles(_Same(prior), f"a Crowd's `{name}`", name in shares)
+        name: _quantiles(_Same(prior), f"a Crowd's `{name}`", of_classes and name in ERRORS)
         for name, prior in crowd.priors(not of_classes).items()
     }
     given = ((name, prior) for name, prior in own.items() if prior is not None)

@@ -15,8 +15,9 @@ from scipy.special import expit
 from bayesacq.crowds.answers import Effects
 from bayesacq.outcomes.classes import ClassProbabilities
 
-# The mean and deviation of two log odds. First, that a shared error is of the first kind.
-REVEALED = -1, 2
+# The mean and deviation of two log odds. First, that a shared error is of the first kind. It
+# is wide, so that features which reveal no error say little about the other kind.
+REVEALED = -0.5, 4
 # Second, of the power that flattens: mostly near one, but a model's labels can follow the
 # features far more closely than the true ones do.
 POWER = 1.5, 2

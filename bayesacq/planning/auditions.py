@@ -6,11 +6,11 @@ credited with the best share that any such run gives it (KG(*); Frazier and Powe
 """
 
 import numpy as np
-from scipy.special import ndtr
 
 from bayesacq.beliefs.belief import EVERY_DRAW, Belief
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
+from bayesacq.planning.normal_loss import normal_loss
 
 LEADERS = 6  # whose gain per price stands for that of the answers to come
 DIMINISHING = 4  # times the money that would remove all the risk, if gains stayed as they are
@@ -52,19 +52,14 @@ def worth_of_auditions(
     stakes = np.minimum(rate * np.minimum(room, money), avoidable)
     distance = np.abs(mean - bar) / spread
 
-    nearest = np.argsort(-stakes * spread * _beyond(distance))[:ANNOTATORS]
+    nearest = np.argsort(-stakes * spread * normal_loss(distance))[:ANNOTATORS]
     tried = _worth_trying(risk, candidates, per_price, nearest, rng)
     worth, scores = np.zeros(len(gain)), ((merit - mean[:, None]) / spread[:, None]).astype("f4")
     for at in (tried[group] for group in candidates[tried].by_source()):
         one = _explained(fit, candidates[at], scores, rng).clip(1e-12, 1)
         moves = np.sqrt(RUNS * one / (1 + (RUNS - 1) * one))
-        worth[at] = (moves * _beyond(distance / moves) / RUNS).max(0) @ (stakes * spread)
+        worth[at] = (moves * normal_loss(distance / moves) / RUNS).max(0) @ (stakes * spread)
     return worth * candidates.answering
-
-
-def _beyond(distance: np.ndarray) -> np.ndarray:
-    """By how much a standard normal exceeds it, on average."""
-    return np.exp(-(distance**2) / 2) / np.sqrt(2 * np.pi) - distance * ndtr(-distance)
 
 
 def _worth_trying(

@@ -7,7 +7,6 @@ from math import ceil
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion, Gains
@@ -15,6 +14,7 @@ from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.data.purchases import Purchase, row_name
 from bayesacq.data.table import Table
 from bayesacq.planning.auditions import worth_of_auditions
+from bayesacq.planning.normal_loss import normal_loss
 
 LEADERS = 16
 MAX_ROUNDS = 4
@@ -156,12 +156,12 @@ class Ranking:
     def _in_doubt(self) -> np.ndarray:
         """Whether the net gain's sign is unclear, and to go by its estimate may cost too much.
 
-        Under a normal error that costs mcse · (φ(z) − z Φ(−z)) on average, with z = |net| / mcse.
+        Under a normal error that costs mcse · `normal_loss`(|net| / mcse) on average.
         To buy in error costs the price at most, since no gain is negative.
         """
         net, mcse = self.worth - self._bar, np.nan_to_num(self.mcse) + NEGLIGIBLE
         z = np.minimum(np.abs(net) / mcse, CLEAR_ERRORS)
-        cost = mcse * (np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
+        cost = mcse * normal_loss(z)
         cost = np.where(net > 0, np.minimum(cost, self._bar), cost)
         allowed = np.maximum(SHARE_OF_PRICE * self._bar, self.tolerance) + NEGLIGIBLE
         return (z < CLEAR_ERRORS) & (cost > allowed)

@@ -125,8 +125,8 @@ class WavePlan:
         if not self.has_scale:
             return most if loss is None and margin is None else pilot
         if margin is not None:
-            least = bisect_left(range(most), True, key=lambda size: self.margin(size) <= margin)
-            size = min(least and max(least, ceil(LEAST_GROWTH * drawn)), most)
+            enough = bisect_left(range(most), True, key=lambda size: self.margin(size) <= margin)
+            size = min(enough and max(enough, ceil(LEAST_GROWTH * drawn)), most)
         if loss is not None and np.isfinite(self._risk(most)):
             if not (drawn or self.sample.waves) and self._risk(1) <= self.price(pilot):
                 return 0

@@ -60,7 +60,9 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     kind, priors, size = hierarchy.kind, hierarchy.priors, said.stated.shape[1]
     pm.modelcontext(None).add_coord("answer", model.coords["class"])
     typical = pm.math.logit(kind.guessing * priors["error"]("error"))
-    error = _errors(hierarchy, typical, 1, pm.math.invlogit).clip(0, MOST)
+    shared = kind.guessing * priors["shared"]("shared")
+    error = _errors(hierarchy, typical, shared, pm.math.invlogit, lambda chance: chance)
+    error = error.clip(0, MOST)
     revealed = pm.math.invlogit(REVEALED[0] + REVEALED[1] * pm.Normal("revealed_score"))
     confused, ambiguous = split(error[-1], revealed)
     error = error[-1].set(confused)
@@ -100,7 +102,10 @@ def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str
     kind: Any = hierarchy.kind
     priors, unit = hierarchy.priors, kind.guessing
     typical = pt.log(priors["error"]("error"))
-    variances = _errors(hierarchy, typical, 2, lambda log: pt.exp(2 * log))
+    shared = priors["shared"]("shared") ** 2
+    variances = _errors(
+        hierarchy, typical, shared, lambda log: pt.exp(2 * log), lambda sd: (sd / unit) ** 2
+    )
     bias = priors["bias"]("bias") * pm.Normal("bias_scores", dims="annotator_or_all")
     bias, own, shared = bias[:-1] + bias[-1], variances[:-1], variances[-1]
     pm.Deterministic("offset", unit * bias, dims="annotator")
@@ -128,18 +133,18 @@ def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str
     }
 
 
-def _errors(hierarchy: Hierarchy, typical: Any, power: int, amount_of: Any) -> Any:
+def _errors(hierarchy: Hierarchy, typical: Any, shared: Any, of_pooled: Any, of_given: Any) -> Any:
     """Each annotator's own chance of a mistake, or variance; and last the shared one.
 
-    An error to this `power` is such an amount, and `amount_of` gives it from the pooled scale.
+    `of_pooled` gives such an amount from the pooled scale, and `of_given` from an `error`.
     """
-    priors, has_prior, kind = hierarchy.priors, hierarchy.has_prior, hierarchy.kind
-    amounts, shared = pt.zeros(len(has_prior)), priors["shared"]("shared") ** power
+    priors, has_prior = hierarchy.priors, hierarchy.has_prior
+    amounts = pt.zeros(len(has_prior))
     scores = pm.Normal("error_scores", dims="pooled_annotator")
-    amounts = amounts[~has_prior].set(amount_of(typical + priors["spread"]("spread") * scores))
+    amounts = amounts[~has_prior].set(of_pooled(typical + priors["spread"]("spread") * scores))
     if has_prior.any():
         own = [prior(f"error of {name}") for name, prior in hierarchy.own.items() if prior]
-        whole = (pt.stack(own) / (1 if kind.is_share else kind.guessing)) ** power
+        whole = of_given(pt.stack(own))
         apart, shared = hierarchy.apart(whole, shared, whole.min())
         amounts = amounts[has_prior].set(apart)
     return pt.concatenate([amounts, shared[None]])

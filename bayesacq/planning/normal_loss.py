@@ -1,0 +1,9 @@
+"""The unit normal loss integral, which prices the doubt about a normal estimate."""
+
+import numpy as np
+from scipy.special import ndtr
+
+
+def normal_loss(z: np.ndarray) -> np.ndarray:
+    """By how much a standard normal exceeds z, on average: φ(z) − z Φ(−z)."""
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z)
