@@ -67,6 +67,8 @@ BENCHMARKS = {
     "wrong-model": "quantities.wrong_models",
     "margins": "quantities.margins",
     "margins-default": "quantities.margins_of_default",
+    "quantities-held-out": "quantities.held_out",
+    "quantities-held-out-default": "quantities.held_out_of_default",
     "wave-speed": "quantities.speed",
     "audits": "audits.coverage",
     "audits-default": "audits.coverage_of_default",

@@ -3,25 +3,29 @@
 import time
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from sklearn.ensemble import RandomForestClassifier
 
 import bayesacq as ba
 from benchmarks.harness import interval, ratio
 from benchmarks.tables import Known
 
 WAVES, LEVEL = 6, 0.9
+ABOUT = "About the full table's value"
 MODELS = {"linear": ba.MarginalLogistic(), "default": None}
 TRIALS = {"linear": 200, "default": 30}
 # The errors of the plain method: a logistic regression on all columns, and waves of equal weight.
 PROTOTYPE = {"hedge": 0.149, "first person plural": 0.122, "alphafold": 0.132, "wilms": 0.129}
 PUBLISHED_SIZES = {"hedge": 650, "first person plural": 2097}  # Gligorić and others
 # The cheap prediction of each label, and a coefficient for it that has the wrong sign.
-PROXIES = {"polite": ("llm_polite", -3), "disordered": ("predicted", -3)}
+PROXIES = {"polite": ("llm_polite", -3)} | dict.fromkeys(
+    ("disordered", "spam", "mine"), ("predicted", -3)
+)
 
 
 class Task(NamedTuple):
@@ -42,6 +46,19 @@ def rare(bench):
     others, disordered = (rows for _, rows in known.truth.groupby(known.label))
     truth = pd.concat([others, disordered.sample(len(others) // 49, random_state=0)]).sort_index()
     return Known(truth, known.label, known.views)
+
+
+@cache
+def scored(name, trained_on, bench):
+    """Up to 5,000 rows with the chance that a forest gives them, which has learned from others."""
+    known = bench.load(name)
+    rows = known.truth.sample(frac=1, random_state=0)
+    old, new = rows[:trained_on], rows[trained_on:][:5000].sort_index()
+    forest = RandomForestClassifier(random_state=0).fit(old[known.features], old[known.label])
+    kept = {"predicted": forest.predict_proba(new[known.features])[:, 1].clip(0.005, 0.995)}
+    if name == "spam":
+        kept["free"] = 1 * (new["Cont 16"] > 0)  # whether the word occurs
+    return Known(new[[known.label]].assign(**kept), known.label, {"cheap": list(kept)})
 
 
 def slope(label, feature):
@@ -70,7 +87,12 @@ MEANS = {
     "share disordered": Task(folder("alphafold"), "disordered", ba.Mean("disordered"), 540, 0.02),
     "a share of 2%": Task(rare, "disordered", ba.Mean("disordered"), 540, 0.012),
 }
-EVERY = TASKS | MEANS
+HELD_OUT = {
+    "free": Task(partial(scored, "spam", 100), "spam", slope("spam", "free"), 500, 0.27),
+    "share of mines": Task(partial(scored, "landmine", 1000), "mine", ba.Mean("mine"), 500, 0.02),
+}
+DEVELOPED = TASKS | MEANS
+EVERY = DEVELOPED | HELD_OUT
 STRAINED = [*TASKS, "a share of 2%"]
 
 
@@ -158,7 +180,7 @@ def by_peers(bench, task, seed):
     from glide.samplers import ActiveSampler
     from ppi_py import ppi_mean_ci
 
-    own = MEANS[task]
+    own = EVERY[task]
     truth = own.load(bench).truth
     y, proxy = (truth[name].to_numpy(float) for name in (own.sold, PROXIES[own.sold][0]))
     drawn = np.random.default_rng(seed).permutation(len(y)) < own.count
@@ -220,34 +242,39 @@ def summarise(runs):
     )
 
 
-def errors(bench, model="linear", tasks=EVERY):
-    if not bench.data or bench.quick:
-        return {}
+def _errors(bench, model, tasks, means):
     runs = bench.grid(run, task=tasks, model=[model], seed=bench.seed_range(TRIALS[model]))
-    by_task = runs.groupby("task", sort=False).apply(summarise)
-    by_task.insert(1, "prototype", [PROTOTYPE.get(task, "") for task in by_task.index])
-    by_task.insert(4, "published size", [PUBLISHED_SIZES.get(task, "") for task in by_task.index])
-    design, means = runs[runs["method"] == "design"], [task for task in tasks if task in MEANS]
     peers = bench.grid(by_peers, task=means, seed=bench.seed_range(TRIALS[model]))
+    design = runs[runs["method"] == "design"]
     both = pd.concat([design.assign(peer="ours", width=design["population"]), peers])
     both = both.assign(width=100 * both["width"])[both["task"].isin(means)]
     widths = both.groupby(["task", "peer"], sort=False)["width"].agg(interval, 2)
     covered = peers.pivot_table("covers", "task", "peer", sort=False).round(3)
-    covers = design[design["task"].isin(TASKS)].groupby("task")["covers"].mean()
-    sizes = by_task["effective size"]
     return {
-        "headline": f"For two coefficients in a table of texts, 500 labels are worth "
-        f"{sizes['hedge']:,} and {sizes['first person plural']:,} plain random ones. On four real "
-        f"quantities, 90% intervals cover {covers.min():.0%} to {covers.max():.0%} of the time.",
-        "About the full table's value": by_task,
+        ABOUT: runs.groupby("task", sort=False).apply(summarise),
         "Width of the interval for the population, in points": widths.unstack(sort=False),
         "How often the peers' intervals hold the full table's value": covered,
     }
 
 
+def errors(bench, model="linear", tasks=DEVELOPED):
+    if not bench.data or bench.quick:
+        return {}
+    by_task = (tables := _errors(bench, model, tasks, MEANS))[ABOUT]
+    by_task.insert(1, "prototype", [PROTOTYPE.get(task, "") for task in by_task.index])
+    by_task.insert(4, "published size", [PUBLISHED_SIZES.get(task, "") for task in by_task.index])
+    sizes, covers = by_task["effective size"], by_task["covers"].filter(TASKS).astype(float)
+    return {
+        "headline": f"For two coefficients in a table of texts, 500 labels are worth "
+        f"{sizes['hedge']:,} and {sizes['first person plural']:,} plain random ones. On four real "
+        f"quantities, 90% intervals cover {covers.min():.0%} to {covers.max():.0%} of the time.",
+        **tables,
+    }
+
+
 def errors_of_default(bench):
     """The default has no part in `wilms`, where a feature is for sale."""
-    return errors(bench, "default", [task for task in EVERY if task != "wilms"])
+    return errors(bench, "default", [task for task in DEVELOPED if task != "wilms"])
 
 
 def _of_strain(runs):
@@ -256,10 +283,10 @@ def _of_strain(runs):
     return found.join(groups[runs.columns.intersection(counts)].mean().round().astype(int))
 
 
-def wrong_models(bench):
+def wrong_models(bench, tasks=STRAINED):
     if not bench.data or bench.quick:
         return {}
-    tasks = [task for task in STRAINED if EVERY[task].sold in PROXIES]
+    tasks = [task for task in tasks if EVERY[task].sold in PROXIES]
     runs = bench.grid(under_wrong_model, task=tasks, seed=bench.seed_range(TRIALS["linear"]))
     return {"Intervals": _of_strain(runs).drop(columns="purchases")}
 
@@ -273,6 +300,23 @@ def margins(bench, model="linear", tasks=STRAINED):
 
 def margins_of_default(bench):
     return margins(bench, "default", [task for task in TASKS if task != "wilms"])
+
+
+def held_out(bench):
+    if not bench.data or bench.quick:
+        return {}
+    return _errors(bench, "linear", HELD_OUT, ["share of mines"]) | {
+        "Under a wrong model": wrong_models(bench, HELD_OUT)["Intervals"],
+        "Stopped by a margin": margins(bench, "linear", HELD_OUT)["Intervals"],
+    }
+
+
+def held_out_of_default(bench):
+    if not bench.data or bench.quick:
+        return {}
+    return _errors(bench, "default", HELD_OUT, ["share of mines"]) | {
+        "Stopped by a margin": margins(bench, "default", HELD_OUT)["Intervals"]
+    }
 
 
 def speed(bench):
