@@ -49,14 +49,13 @@ def rare(bench):
 
 
 @cache
-def scored(name, trained_on, bench):
+def scored(known, trained_on):
     """Up to 5,000 rows with the chance that a forest gives them, which has learned from others."""
-    known = bench.load(name)
     rows = known.truth.sample(frac=1, random_state=0)
     old, new = rows[:trained_on], rows[trained_on:][:5000].sort_index()
     forest = RandomForestClassifier(random_state=0).fit(old[known.features], old[known.label])
     kept = {"predicted": forest.predict_proba(new[known.features])[:, 1].clip(0.005, 0.995)}
-    if name == "spam":
+    if known.label == "spam":
         kept["free"] = 1 * (new["Cont 16"] > 0)  # whether the word occurs
     return Known(new[[known.label]].assign(**kept), known.label, {"cheap": list(kept)})
 
@@ -88,8 +87,12 @@ MEANS = {
     "a share of 2%": Task(rare, "disordered", ba.Mean("disordered"), 540, 0.012),
 }
 HELD_OUT = {
-    "free": Task(partial(scored, "spam", 100), "spam", slope("spam", "free"), 500, 0.27),
-    "share of mines": Task(partial(scored, "landmine", 1000), "mine", ba.Mean("mine"), 500, 0.02),
+    "free": Task(
+        lambda bench: scored(bench.load("spam"), 100), "spam", slope("spam", "free"), 500, 0.27
+    ),
+    "share of mines": Task(
+        lambda bench: scored(bench.load("landmine"), 1000), "mine", ba.Mean("mine"), 500, 0.02
+    ),
 }
 DEVELOPED = TASKS | MEANS
 EVERY = DEVELOPED | HELD_OUT
