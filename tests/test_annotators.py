@@ -224,10 +224,11 @@ def test_one_far_annotator_does_not_spoil_another(spoil):
     assert ((run.decide()["decision"] - truth["y"]) ** 2).sum() < 2000
 
 
-def test_a_slip_in_an_answer_is_named_and_left_out():
+@pytest.mark.parametrize("slip", [9999, 558])
+def test_a_slip_in_an_answer_is_named_and_left_out(slip):
     truth = of_numbers({"a": (0, 1), "b": (3, 6)})
-    truth.loc[100, "a"] = 9999
-    with pytest.warns(UserWarning, match="'a' has answered 9999 in row 100"):
+    truth.loc[100, "a"] = slip
+    with pytest.warns(UserWarning, match=f"'a' has answered {slip} in row 100"):
         decided = study(table_of(truth)).decide()
     assert decided.loc[100, "decision"] == pytest.approx(truth.loc[100, "y"], abs=15)
 
@@ -259,3 +260,35 @@ def test_an_annotator_who_is_always_unsure_is_given_up():
     table = table_of(truth, 10, 0, features=False).with_prices({"b": 2})
     asked = ba.simulate(study(table, budget=30), truth, progressbar=False)["item"].value_counts()
     assert asked["a"] < asked["b"]
+
+
+@pytest.mark.parametrize("slope", [0, 0.5, 1])
+def test_diagnose_names_an_annotator_who_compresses_the_scale(slope):
+    truth = of_numbers({"a": (0, 2), "b": (2, 5)}, 150)
+    truth["a"] += (slope - 1) * (truth["y"] - 50)
+    found = ba.diagnose(study(table_of(truth, 40), 1)).frame.loc["annotators"]
+    assert ("'a' moves by" in found.str.cat()) == (slope < 1)
+    assert "'b' moves by" not in found.str.cat()
+
+
+def test_a_study_without_features_is_diagnosed_and_reported(tmp_path):
+    truth = of_classes({"a": 0.1, "b": 0.2, "c": 0.3}, 100)
+    run = study(table_of(truth, 15, 0.5, features=False, prices={"y": 10}))
+    ba.simulate(run, truth, steps=6, progressbar=False)
+    assert {"promises", "annotators"} <= set(ba.diagnose(run).frame.index)
+    ba.report(run, tmp_path / "report.html")
+
+
+def test_a_reversed_crowd_is_learned_or_warned_of():
+    truth = of_classes({"a": 0.9, "b": 0.9, "c": 0.85})
+    for seed in range(3):
+        run = ba.Study(table_of(truth, 30), LINEAR, random_seed=seed)
+        is_warned = any("reversed" in verdict.advice for verdict in run.fit.check_inference())
+        assert is_warned or ba.annotator_accuracy(run).loc["a", "accuracy"] < 0.2
+
+
+def test_an_annotator_may_be_given_a_price_later():
+    truth = of_classes({"a": 0.2, "late": 0.1})
+    run = study(table_of(truth.assign(late=np.nan), price=None))
+    run.set_prices({"late": 1})
+    assert run.ask().item == "late"

@@ -19,6 +19,7 @@ MIN_ROWS = 10  # fewer can contradict an annotator, but cannot clear one
 # labels' deviation.
 WIDEST, WIDEST_NOISE = 0.25, 0.6
 RELIED_ON = 0.25  # of all answers
+OFF_SCALE = 0.15  # a slope nearer to one errs by less than most annotators' noise
 MOST_NAMED = 5
 
 
@@ -28,7 +29,12 @@ class _Finding(NamedTuple):
 
 
 def annotators(study: Study) -> Iterator[Verdict]:
-    verdicts = [*_as_stated(study), *_as_learned(study), *_can_be_told(study)]
+    verdicts = [
+        *_as_stated(study),
+        *_as_learned(study),
+        *_on_the_scale(study),
+        *_can_be_told(study),
+    ]
     if verdicts:
         failed = [verdict for verdict in verdicts if verdict.failed]
         yield Verdict(
@@ -74,9 +80,33 @@ def _as_learned(study: Study) -> Iterator[Verdict]:
             "annotators",
             " ".join(f"{text}." for text in failed[:MOST_NAMED]),
             True,
-            "Some annotators err together, and pass for right. Of those who copy each other, such "
+            "Some annotators err together, and pass for right. See that none has the classes "
+            "reversed. Of those who copy each other, such "
             "as two runs of one model, keep one. For one who shares the others' errors, give a "
             "prior in place of a stated `error`.",
+        )
+
+
+def _on_the_scale(study: Study) -> Iterator[Verdict]:
+    """A learned annotator's number is taken to rise one for one with the label."""
+    if (table := study.table).classes:
+        return
+    outcome: Any = study.fit.rows.outcome
+    found = []
+    for name, rows in _with_true_labels(table, table.learned).items():
+        rows = rows[~_were_bought(study, rows)]  # those were chosen by the answers
+        truth, said = (outcome.link(table.columns[c].values[rows]) for c in (table.label, name))
+        if len(rows) >= MIN_ROWS and np.ptp(truth):
+            line = stats.linregress(truth, said - truth)
+            text = f"{name!r} moves by {1 + line.slope:.2g} for each unit of the true label."
+            found.append(_Finding(line.pvalue if abs(line.slope) > OFF_SCALE else 1, text))
+    if failed := [text for p_value, text in sorted(found) if p_value * len(found) < SIGNIFICANCE]:
+        yield Verdict(
+            "annotators",
+            " ".join(failed[:MOST_NAMED]),
+            True,
+            "Only a bias and a noise are learned, so the study is too sure. Make that column a "
+            "feature, whose slope the model learns, or rescale it.",
         )
 
 

@@ -144,7 +144,7 @@ def _promises(study: Study, runs: list[Foretold], rng: np.random.Generator) -> V
 def _savings(study: Study, runs: list[Foretold], rng: np.random.Generator) -> list[Tally]:
     """Over decisions without the columns that the study buys; for labels, by the earliest fit."""
     bought = {column for step in study.state.steps for column in step.pick.purchase.columns}
-    hidden = np.array([column in bought for column in study.table.features])
+    hidden = np.array([column in bought for column in study.table.features], bool)
     earlier = [runs[0] if study.table.label in bought else run for run in runs]
     without = [run.predictive(then.fit, hidden) for run, then in zip(runs, earlier)]
 

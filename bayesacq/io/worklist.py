@@ -15,6 +15,7 @@ from zipfile import ZipFile
 import pandas as pd
 
 from bayesacq.arguments import require
+from bayesacq.data.annotators import UNSURE
 from bayesacq.data.columns import Column, as_number, find_level, fold
 from bayesacq.data.decimals import MARKS
 from bayesacq.data.purchases import Purchase, cells_of
@@ -280,7 +281,8 @@ def _shows(cell: Any, name: Any, names: set[str]) -> bool:
 
 
 def _expects(table: Table, name: Any) -> str:
-    levels = table.columns[name].levels
-    if not levels:
-        return "a value" if table.gaps([name]).all() else "a number"
-    return _printable("one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12))
+    if levels := table.columns[name].levels:
+        text = "one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12)
+    else:
+        text = "a value" if table.gaps([name]).all() else "a number"
+    return _printable(text + f", or {UNSURE}" * (name in table.annotators))

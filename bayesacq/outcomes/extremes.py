@@ -19,6 +19,7 @@ MIN_LABELS = 5  # fewer do not show how far labels usually lie
 # A slip lies this many times further from the median than any ordinary label: in the label's units,
 # and on the scale of the link, so that the long tail of a positive label or a count is none.
 GAP, LINKED_GAP = 30, 2.5
+ANSWER_GAP = 8  # a lost answer costs less than a lost label, and this sees a dropped decimal point
 # Slips are a few labels, and codes such as 9999. Any more are a part of what the labels are.
 MOST_SLIPS, MOST_SHARE = 3, 0.2
 CODE = re.compile(r"(\d)\1+")
@@ -42,9 +43,9 @@ class Reach(NamedTuple):
 
 
 def reach_of_labels(
-    table: Table, rows: np.ndarray, labels: np.ndarray, link: Link, scale: float
+    table: Table, rows: np.ndarray, labels: np.ndarray, link: Link, scale: float, gap: float = GAP
 ) -> Reach:
-    """From the `labels` of these `rows`. No label within `GAP` times a stated `scale` is a slip.
+    """From the `labels` of these `rows`. No label within `gap` times a stated `scale` is a slip.
 
     A slip is isolated by a wide gap, and nothing in its row's features foretells it. Where nearly
     all labels are equal, the others are all that there is to learn from, so none is a slip.
@@ -56,9 +57,9 @@ def reach_of_labels(
 
     def reach_beyond(bound: float) -> Reach:
         ordinary = labels[linked <= bound]
-        reach = GAP * np.abs(ordinary - median).max()
-        low = ordinary.min() / GAP if support_of(table.outcome) == "positive" else median - reach
-        return Reach(median, low, median + reach, max(LINKED_GAP * bound, GAP * scale))
+        reach = gap * np.abs(ordinary - median).max()
+        low = ordinary.min() / gap if support_of(table.outcome) == "positive" else median - reach
+        return Reach(median, low, median + reach, max(LINKED_GAP * bound, gap * scale))
 
     # The most slips first, since one may hide another.
     for bound in np.unique(linked)[-MOST_SLIPS - 1 : -1]:

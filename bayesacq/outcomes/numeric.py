@@ -22,6 +22,7 @@ from bayesacq.data.plausibility import warn
 from bayesacq.data.rounding import without_rounding_error
 from bayesacq.data.table import Table
 from bayesacq.outcomes.extremes import (
+    ANSWER_GAP,
     Reach,
     reach_of_labels,
     warn_of_conflicts,
@@ -173,7 +174,7 @@ class NumericOutcome(Outcome):
         answers = table.opinions
         for name, own in zip(table.learned, answers.T):
             if len(rows := np.flatnonzero(~np.isnan(own))):
-                reach = reach_of_labels(table, rows, own[rows], self.link, 0)
+                reach = reach_of_labels(table, rows, own[rows], self.link, 0, ANSWER_GAP)
                 if len(slips := rows[reach.excludes(own[rows], self.link)]):
                     warn_of_slipped_answers(name, table.ids[slips], own[slips])
                     own[slips] = np.nan

@@ -47,7 +47,7 @@ DOUBTS = {
     ),
     "annotators": (
         "Where the true answer is known, the answers from {who} do not match the accuracy that "
-        "was assumed, or are too few to show it. Until that is settled, their value and the "
+        "is used, or are too few to show it. Until that is settled, their value and the "
         "decisions that rest on them may be off."
     ),
 }

@@ -16,6 +16,7 @@ from bayesacq.progress import progress
 
 LENGTH = 16  # of each chain
 FORECAST_DRAWS = 256
+SPLIT = 10  # the variance between chains over that within them; slow mixing gives up to about 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,12 @@ class Errors:
 
     def __len__(self) -> int:
         return self.effects.error.shape[-1]
+
+    @property
+    def are_split(self) -> bool:
+        """Whether the chains lie in modes of some annotator's error that they do not cross."""
+        own = self.effects.error[:-1].reshape(-1, *self.chains.points.shape[:2])
+        return bool((own.mean(2).var(1) > SPLIT * own.var(2).mean(1)).any())
 
     def paired_with(self, draws: int) -> np.ndarray:
         """One of these for each of a model's draws, in order, so that blocks stay independent."""

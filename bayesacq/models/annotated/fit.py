@@ -206,6 +206,10 @@ class AnnotatedFit(Belief):
         if (rate := self.errors.chains.acceptance) < MIN_ACCEPTANCE:
             text = f"The annotators' chains accept only {rate:.0%} of their moves."
             yield Verdict("convergence", text, True, "Check their priors, or sample `fit.model`.")
+        if self.errors.are_split:
+            text = "The annotators' chains have settled on different accounts of their errors."
+            advice = "Check that none has the classes reversed. More true labels will decide it."
+            yield Verdict("convergence", text, True, advice)
         yield from self.inner.check_inference()
 
     def informs_weights(self, positions: np.ndarray) -> np.ndarray:
