@@ -9,6 +9,8 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
+from bayesacq.analysis.on_offer import deciding_values
+from bayesacq.cli.rank import print_ranking
 from tests.crowds import of_classes, of_numbers, table_of
 
 LINEAR = ba.MarginalLogistic()
@@ -292,3 +294,15 @@ def test_an_annotator_may_be_given_a_price_later():
     run = study(table_of(truth.assign(late=np.nan), price=None))
     run.set_prices({"late": 1})
     assert run.ask().item == "late"
+
+
+def test_what_shows_a_ranking_shows_the_worth_that_orders_it(capsys):
+    truth = of_classes({"a": 0.05, "b": 0.3, "c": 0.4, "d": 0.2})
+    run = study(table_of(truth, 10, 0.1), budget=60)
+    best = run.rank().head(15)
+    assert not best["gain"].is_monotonic_decreasing
+    assert deciding_values(best).is_monotonic_decreasing
+    print_ranking(run, 15)
+    assert "Best worth per price first" in capsys.readouterr().out
+    [axes] = ba.plot_ranking(run).axes
+    assert "shows whom to ask, at this worth" in axes.get_legend_handles_labels()[1]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesacq.analysis.on_offer import for_sale, is_planned
+from bayesacq.analysis.on_offer import deciding_values, for_sale, is_planned
 from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
@@ -126,7 +126,7 @@ def top_pick(study: Study) -> Iterator[Verdict]:
         yield _planned_pick(study, leaders["purchase"].iloc[0])
         return
     noise = np.random.default_rng(0).standard_normal((4000, len(leaders)))
-    gains = leaders["gain"].to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
+    gains = deciding_values(leaders).to_numpy() + noise * leaders["mcse"].fillna(0).to_numpy()
     merit = gains / leaders["price"].to_numpy()
     share = merit[:, 0].mean() / merit.max(1).mean()
     yield Verdict(

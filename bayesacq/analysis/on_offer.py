@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesacq.criteria.criterion import Gains
 from bayesacq.data.candidates import Candidates, as_purchases
-from bayesacq.planning.plan import PLANNED
+from bayesacq.planning.plan import AUDITION, PLANNED
 from bayesacq.planning.ranking import Ranking
 from bayesacq.study.study import Study
 
@@ -29,6 +29,13 @@ def is_planned(ranked: pd.DataFrame) -> pd.Series:
     return ranked.get("why", pd.Series("", ranked.index)) == PLANNED
 
 
+def is_audition(ranked: pd.DataFrame) -> pd.Series:
+    """Likewise, whether its worth counts what it shows of whom to ask later."""
+    return ranked.get("why", pd.Series("", ranked.index)) == AUDITION
+
+
 def deciding_values(ranked: pd.DataFrame) -> pd.Series:
     """What `rank()` weighed against the prices."""
-    return ranked["worth"].fillna(ranked["gain"]) if is_planned(ranked).any() else ranked["gain"]
+    if is_planned(ranked).any():
+        return ranked["worth"].fillna(ranked["gain"])
+    return ranked["gain"].mask(is_audition(ranked), ranked.get("worth"))

@@ -18,7 +18,7 @@ from bayesacq.analysis.comparison import Comparison
 from bayesacq.analysis.forecast_result import Forecast, most_spent
 from bayesacq.analysis.lettering import finished, legend, literal, plain_ticks, plot_named
 from bayesacq.analysis.margin_forecast import MarginForecast
-from bayesacq.analysis.on_offer import is_planned
+from bayesacq.analysis.on_offer import is_audition, is_planned
 from bayesacq.analysis.simulation import predicted_targets, true_labels
 from bayesacq.arguments import check_count
 from bayesacq.data.purchases import KINDS
@@ -48,11 +48,10 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
         ax.errorbar(
             rows["gain"], rows.index, xerr=2 * rows["mcse"], fmt="o", color=colour, label=kind
         )
-    if (planned := is_planned(best)).any():
-        worth = (best["worth"] / divisor)[planned]
-        ax.plot(
-            worth, worth.index, "D", color="0.3", fillstyle="none", label="planned, at this worth"
-        )
+    for marked, name in (is_planned(best), "planned"), (is_audition(best), "shows whom to ask"):
+        if marked.any():
+            worth, label = (best["worth"] / divisor)[marked], f"{name}, at this worth"
+            ax.plot(worth, worth.index, "D", color="0.3", fillstyle="none", label=label)
     if unit == "money" and per_price:
         ax.axvline(1, label="break-even", **GUIDE)
     elif unit == "money":

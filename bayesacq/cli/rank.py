@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
 def print_ranking(study: "ba.Study", top: int) -> None:
     import pandas as pd
 
-    from bayesacq.analysis.on_offer import is_planned
+    from bayesacq.analysis.on_offer import is_audition, is_planned
     from bayesacq.progress import progress
 
     with progress("Ranking", None, show=True):
@@ -59,9 +59,10 @@ def print_ranking(study: "ba.Study", top: int) -> None:
         "Net of price": best["net"].map(f"{{:+,.{digits}f}}".format),
     }
     order = "Best saving per price first"
+    if (has_worth := is_planned(best) | is_audition(best)).any():
+        columns["Worth"] = best["worth"].map(f"{{:,.{digits}f}}".format).where(has_worth, "")
+        order = "Best worth per price first. That counts what a purchase shows of whom to ask later"
     if planned := int(is_planned(ranking).sum()):
-        worth = best["worth"].map(f"{{:,.{digits}f}}".format)
-        columns["Worth"] = worth.where(is_planned(best), "")
         order = (
             f"The first {planned} teach the model, and the targets' tests wait for them. "
             "Worth is the saving once those tests are bought too. After those, best saving per "
