@@ -76,6 +76,7 @@ BENCHMARKS = {
     "all-answers": "crowds.all_answers",
     "chosen-answers": "crowds.chosen_answers",
     "chosen-answers-music": "crowds.chosen_answers_on_music",
+    "held-out-crowds": "crowds.held_out",
     "cheap-annotator": "cheap_annotator.against_told",
     "hundred-annotators": "cheap_annotator.hundred_annotators",
     "corrupt-rows": "peers.corrupt_rows",

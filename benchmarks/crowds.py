@@ -1,6 +1,5 @@
-"""Real crowds: what their answers say, and whom to ask, beside published methods."""
+"""Crowds: what their answers say, and whom to ask, beside published methods."""
 
-import json
 import warnings
 from contextlib import redirect_stdout
 
@@ -12,11 +11,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesacq as ba
+from benchmarks.crowd_tables import ANSWERED
 from benchmarks.harness import SPEND_ALL, interval, ratio
 
 TRUE_LABELS, SEEDS = 20, 20
-BUDGETS = {"ducks": 540, "music": 1200}
-BATCHES = {"ducks": 1, "music": 100}
+BUDGETS = {"ducks": 540, "music": 1200, "spam": 540}
+BATCHES = {"ducks": 1, "music": 100, "spam": 6}
 PEERS_BATCH = 6
 
 
@@ -24,17 +24,8 @@ class Crowd:
     """One table. `labels` and `answers` are positions among the classes."""
 
     def __init__(self, bench, name, seed):
-        folder = bench.folder(name)
-        self.whole = pd.read_csv(folder / "table.csv", index_col="id")
-        self.views, self.label = (
-            json.loads((folder / "views.json").read_text()),
-            self.whole.columns[-1],
-        )
-        codes, self.classes = pd.factorize(self.whole[self.label], sort=True)
-        self.whole[self.label] = codes
-        said = pd.read_csv(folder / "answers.csv")
-        said["answer"] = self.classes.get_indexer(said["answer"])
-        self.answers = said.pivot(index="id", columns="annotator", values="answer").add_prefix("a")
+        self.whole, self.label, self.views, self.answers = ANSWERED[name](bench, name, seed)
+        self.classes = range(self.whole[self.label].max() + 1)
         self.labels = self.whole.loc[self.answers.index, self.label]
         self.is_known = np.random.default_rng(seed).permutation(len(self.labels)) < TRUE_LABELS
         self.seed = seed
@@ -46,7 +37,7 @@ class Crowd:
             df.join(self.whole[[c for view in views.values() for c in view]]),
             label=self.label,
             views=views,
-            classes=range(len(self.classes)),
+            classes=self.classes,
             annotators={name: ba.Annotator(price=1) for name in answers},
         )
         return ba.Study(table, random_seed=self.seed, **settings)
@@ -86,12 +77,13 @@ def from_all(bench, table, features, seed):
     return [ours, theirs]
 
 
-def all_answers(bench):
+def all_answers(bench, alone=("ducks", "music"), with_features=("music",)):
     if not bench.data or bench.quick:
         return {}
     seeds = bench.seed_range(SEEDS)
-    alone = bench.grid(from_all, table=list(BUDGETS), features=[False], seed=seeds)
-    runs = pd.concat([alone, bench.grid(from_all, table=["music"], features=[True], seed=seeds)])
+    without = bench.grid(from_all, table=alone, features=[False], seed=seeds)
+    runs = bench.grid(from_all, table=with_features, features=[True], seed=seeds)
+    runs = pd.concat([without, runs])
     runs["table"] += np.where(runs["features"], " with features", "")
 
     def summarise(own):
@@ -233,3 +225,9 @@ def chosen_answers(bench, table="ducks", methods=("ours", *PEERS)):
 
 def chosen_answers_on_music(bench):
     return chosen_answers(bench, "music", ("ours", "random", "ActiveLab"))
+
+
+def held_out(bench):
+    methods = "ours", "random", "ActiveLab, best rated", "IEThresh"
+    read = all_answers(bench, ("spam", "digits", "politeness"), ("politeness",))
+    return read | chosen_answers(bench, "spam", methods)

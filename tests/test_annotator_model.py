@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import bayesacq as ba
+from bayesacq.crowds.measurements import SLOPE
 from bayesacq.crowds.shared_errors import SharedErrors
 from bayesacq.data.candidates import as_candidates
 from bayesacq.inference.compilation import INTERPRETED
@@ -22,6 +23,7 @@ SHARE, NOISE = partial(pm.Beta, alpha=2, beta=8), partial(pm.LogNormal, mu=1.5, 
 THREE = {"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.2}
 NUMBERS = {"a": (5, 2), "b": (-2, 8), "c": (0, 4), "d": (0, 5)}
 WIDE = ba.Continuous(centre=50, scale=10)
+FEW_NUMBERS = table_of(of_numbers({"a": (4, 4), "b": (0, 9)}, 3), 2, 0.8, None, False, outcome=WIDE)
 TABLES = {
     "two classes": lambda: table_of(of_classes(THREE, 30), 6, 0.5, {"a": SHARE, "d": 0.2}),
     "three classes": lambda: table_of(of_classes(THREE, 30, 3), 6, 0.5, {"a": SHARE, "b": SHARE}),
@@ -85,16 +87,17 @@ def test_the_likelihood_of_numbers_against_a_dense_normal():
     effects, kind, totals = untilted(hierarchy, points), hierarchy.kind, np.zeros(len(points))
     measured, noise = kind.stated(said)
     for draw, row in product(range(len(points)), range(len(forecast))):
-        bias, variances = effects.bias[:, 0, draw], np.exp(2 * effects.error[:, draw])
-        values = np.append(
-            kind.standardised(said.answers[row]) - bias[:-1] - bias[-1], measured[row]
-        )
+        bias, variances = effects.bias[..., draw], np.exp(2 * effects.error[:, draw])
+        offsets, slopes = (bias[:-1] + bias[-1]).T
+        slopes = np.append(1 + SLOPE * slopes, 1)
+        values = np.append(kind.standardised(said.answers[row]) - offsets, measured[row])
         is_answer = np.arange(len(values)) < len(values) - 1
         covariance = forecast[row, 1] + variances[-1] * np.outer(is_answer, is_answer)
+        covariance *= np.outer(slopes, slopes)
         covariance += np.diag(np.append(variances[:-1], noise[row]))
         seen = np.where(is_answer, ~np.isnan(values), np.isfinite(said.stated[row, 1]))
         law = stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)])
-        totals[draw] += law.logpdf(values[seen] - forecast[row, 0])
+        totals[draw] += law.logpdf((values - slopes * forecast[row, 0])[seen])
     np.testing.assert_allclose(np.diff(likelihood(effects)[0]), np.diff(totals), atol=1e-4)
 
 
@@ -122,10 +125,8 @@ def test_the_pymc_model_has_the_same_likelihood(name):
     ("table", "variable"),
     [
         (table_of(of_classes({"a": 0.1, "b": 0.4}, 9), 4, 1, {"a": SHARE}, False), "confusion"),
-        (
-            table_of(of_numbers({"a": (4, 4), "b": (0, 9)}, 3), 2, 0.8, None, False, outcome=WIDE),
-            "offset",
-        ),
+        (FEW_NUMBERS, "offset"),
+        (FEW_NUMBERS, "slope"),
     ],
 )
 def test_the_draws_against_the_prior_weighted_by_the_pymc_likelihood(table, variable):
@@ -138,7 +139,9 @@ def test_the_draws_against_the_prior_weighted_by_the_pymc_likelihood(table, vari
     ours = fit.idata["posterior"][f"annotators::{variable}"]
     assert 1 / (weights @ weights) > 50
     assert (np.abs(ours.mean(("chain", "draw")) - mean) < 0.3 * spread).all()
-    np.testing.assert_allclose(ours.std(("chain", "draw")), spread, rtol=0.3)
+    # The slopes' tails are too heavy for so few draws to tell their deviation.
+    distance = np.tensordot(weights, np.abs(values - mean), 1)
+    np.testing.assert_allclose(np.abs(ours - mean).mean(("chain", "draw")), distance, rtol=0.3)
 
 
 @pytest.mark.parametrize("name", ["two classes", "three classes"])

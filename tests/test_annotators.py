@@ -219,7 +219,7 @@ def test_diagnose_sees_copies_that_outvote_better_annotators():
     assert "copy each other" in found["advice"]
 
 
-@pytest.mark.parametrize("spoil", [lambda a: a + 200, lambda a: 10 * a])
+@pytest.mark.parametrize("spoil", [lambda a: a + 200, lambda a: 10 * a, lambda a: a / 10])
 def test_one_far_annotator_does_not_spoil_another(spoil):
     truth = of_numbers({"a": (0, 2), "b": (0, 4)}, 150)
     run = study(table_of(truth.assign(a=spoil(truth["a"]))), 1)
@@ -264,13 +264,18 @@ def test_an_annotator_who_is_always_unsure_is_given_up():
     assert asked["a"] < asked["b"]
 
 
+@pytest.mark.parametrize("features", [False, True])
 @pytest.mark.parametrize("slope", [0, 0.5, 1])
-def test_diagnose_names_an_annotator_who_compresses_the_scale(slope):
-    truth = of_numbers({"a": (0, 2), "b": (2, 5)}, 150)
+def test_an_annotator_who_compresses_the_scale_is_allowed_for(slope, features):
+    truth = of_numbers({"a": (0, 2), "b": (2, 5)}, 400)
     truth["a"] += (slope - 1) * (truth["y"] - 50)
-    found = ba.diagnose(study(table_of(truth, 40), 1)).frame.loc["annotators"]
-    assert ("'a' moves by" in found.str.cat()) == (slope < 1)
-    assert "'b' moves by" not in found.str.cat()
+    run = study(table_of(truth, 100, features=features), 1)
+    found = ba.annotator_accuracy(run)
+    np.testing.assert_allclose(found["slope"], [slope, 1], atol=0.15)
+    errors = truth["a"] - truth["y"]
+    assert found.loc["a", "accuracy"] == pytest.approx((errors**2).mean() ** 0.5, rel=0.25)
+    made = ((run.decide()["decision"] - truth["y"]) ** 2).sum()
+    assert 0.7 < run.risk / made < 1.4
 
 
 def test_a_study_without_features_is_diagnosed_and_reported(tmp_path):

@@ -19,7 +19,6 @@ MIN_ROWS = 10  # fewer can contradict an annotator, but cannot clear one
 # labels' deviation.
 WIDEST, WIDEST_NOISE = 0.25, 0.6
 RELIED_ON = 0.25  # of all answers
-OFF_SCALE = 0.15  # a slope nearer to one errs by less than most annotators' noise
 MOST_NAMED = 5
 
 
@@ -29,13 +28,7 @@ class _Finding(NamedTuple):
 
 
 def annotators(study: Study) -> Iterator[Verdict]:
-    verdicts = [
-        *_as_stated(study),
-        *_as_learned(study),
-        *_on_the_scale(study),
-        *_can_be_told(study),
-    ]
-    if verdicts:
+    if verdicts := [*_as_stated(study), *_as_learned(study), *_can_be_told(study)]:
         failed = [verdict for verdict in verdicts if verdict.failed]
         yield Verdict(
             "annotators",
@@ -87,29 +80,6 @@ def _as_learned(study: Study) -> Iterator[Verdict]:
         )
 
 
-def _on_the_scale(study: Study) -> Iterator[Verdict]:
-    """A learned annotator's number is taken to rise one for one with the label."""
-    if (table := study.table).classes:
-        return
-    outcome: Any = study.fit.rows.outcome
-    found = []
-    for name, rows in _with_true_labels(table, table.learned).items():
-        rows = rows[~_were_bought(study, rows)]  # those were chosen by the answers
-        truth, said = (outcome.link(table.columns[c].values[rows]) for c in (table.label, name))
-        if len(rows) >= MIN_ROWS and np.ptp(truth):
-            line = stats.linregress(truth, said - truth)
-            text = f"{name!r} moves by {1 + line.slope:.2g} for each unit of the true label."
-            found.append(_Finding(line.pvalue if abs(line.slope) > OFF_SCALE else 1, text))
-    if failed := [text for p_value, text in sorted(found) if p_value * len(found) < SIGNIFICANCE]:
-        yield Verdict(
-            "annotators",
-            " ".join(failed[:MOST_NAMED]),
-            True,
-            "Only a bias and a noise are learned, so the study is too sure. Make that column a "
-            "feature, whose slope the model learns, or rescale it.",
-        )
-
-
 def _can_be_told(study: Study) -> Iterator[Verdict]:
     """Of the learned ones. Without a true label, nothing shows the errors that they share."""
     if not (table := study.table).learned:
@@ -158,15 +128,16 @@ def _of_prior(study: Study, name: Any, rows: np.ndarray) -> _Finding:
     table, rows = study.table, rows[~_were_bought(study, rows)]
     truth, said = (table.columns[c].values[rows] for c in (table.label, name))
     errors = quantiles(table.annotators[name].error, repr(name), bool(table.classes))
-    if len(rows) < 2:
+    if len(rows) < 3:
         return _Finding(1, f"Too few rows were labelled regardless of {name!r} to judge its prior")
     if table.classes:
         law, seen = stats.binom(len(rows), errors), (said != truth).sum()
         tails, text = (law.cdf(seen), law.sf(seen - 1)), f"is wrong in {seen:,} of"
     else:
         outcome: Any = study.fit.rows.outcome
-        noise = np.std(outcome.link(said) - outcome.link(truth))
-        law, seen = stats.chi2(len(rows) - 1, scale=errors**2), len(rows) * noise**2
+        line, said = np.vander(outcome.link(truth), 2), outcome.link(said)
+        noise = np.std(said - line @ np.linalg.lstsq(line, said)[0])
+        law, seen = stats.chi2(len(rows) - 2, scale=errors**2), len(rows) * noise**2
         tails, text = (law.cdf(seen), law.sf(seen)), f"has a noise of {noise:.3g} in"
     return _Finding(
         2 * np.average(tails, 1, stats.norm.pdf(KNOTS)).min(),

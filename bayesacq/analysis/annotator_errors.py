@@ -1,5 +1,8 @@
 """How good each annotator is."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -15,9 +18,9 @@ def annotator_accuracy(study: Study) -> pd.DataFrame:
     """By annotator, the number of `answers` and the `accuracy`, from `low` to `high` at 90%.
 
     For classes, that is the chance of a right answer about a random row of the table. For a
-    number it is the root mean square error of an answer, made of its `bias` and its `noise`, and
-    on the log scale for "positive" and "count". An error that is stated is shown as stated.
-    "unsure" is no answer.
+    number it is the root mean square error of an answer, on the log scale for "positive" and
+    "count". It is made of the `bias`, of a `slope` in the true label other than one, and of the
+    `noise`. An error that is stated is shown as stated. "unsure" is no answer.
 
     Examples
     --------
@@ -50,7 +53,14 @@ def _of_classes(fit: Belief) -> dict[str, list[np.ndarray]]:
 
 def _of_numbers(fit: Belief) -> dict[str, list[np.ndarray]]:
     table, errors = fit.table, fit.annotator_errors
-    bias, noise = (dict(zip(table.learned, errors.get(part, ()))) for part in ("offset", "noise"))
-    biases = [bias.get(name, np.zeros(())) for name in table.annotators]
-    noises = [noise[name] if name in noise else table.confusion(name) for name in table.annotators]
-    return {"accuracy": list(map(np.hypot, biases, noises)), "bias": biases, "noise": noises}
+
+    def column(part: str, of_stated: Callable[[Any], np.ndarray]) -> list[np.ndarray]:
+        learned = dict(zip(table.learned, errors.get(part, ())))
+        return [learned[n] if n in learned else of_stated(n) for n in table.annotators]
+
+    return {
+        "accuracy": column("rms_error", table.confusion),
+        "bias": column("mean_error", lambda _: np.zeros(())),
+        "slope": column("slope", lambda _: np.ones(())),
+        "noise": column("noise", table.confusion),
+    }

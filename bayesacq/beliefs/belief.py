@@ -139,7 +139,8 @@ class Belief(ABC):
     def annotator_errors(self) -> dict[str, np.ndarray]:
         """Of `Table.learned`, against the true label, with the draws last.
 
-        For classes "confusion" (annotator, class, answer); for a number "offset" and "noise".
+        For classes "confusion" (annotator, class, answer). For a number "offset", "slope" and
+        "noise", and over the table's rows "mean_error" and "rms_error".
         """
         return {}
 

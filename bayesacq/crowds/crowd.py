@@ -39,6 +39,7 @@ class Crowd:
         On the deviation between annotators, in the log odds of a mistake or the log of the noise.
     bias : callable
         On the deviation of the annotators' leanings to each class, in log odds, or of their biases.
+        Their slopes in a number then deviate from one by half as much.
     shared : callable
         On the mistakes that they all share, again as a share of guessing, or on the shared noise.
 

@@ -1,8 +1,8 @@
 """Annotators of a number. On the link's scale, and in units of the labels' deviation:
 
-    apparent = label + the shared error,   answer = apparent + bias + noise,
+    apparent = label + the shared error,   answer = offset + slope · apparent + noise,
 
-with normal errors. Each bias is the sum of the annotator's own and one that they share.
+with normal errors. Offsets and slopes are each the sum of the annotator's own and a shared one.
 """
 
 from dataclasses import dataclass
@@ -21,12 +21,16 @@ from bayesacq.outcomes.outcome import Predictive
 
 # Of the log of the factor on a forecast's deviation, which took up any noise that was misjudged.
 WIDENING = 0.5
+STRETCH = 0.5  # of the log of the factor on its mean, which took up any slope that was misjudged
+# The slopes' deviation from one over that of the offsets. Most annotators keep to the scale.
+SLOPE = 0.5
+FAINT = 1e3  # an answer's greatest variance as evidence, so that its mean stays a finite label
 UNEXPLAINED = 0.25  # of the labels' variance, in a typical row that is asked about
 VAGUE = 1e12  # the variance of what nobody has said
 
 
 class Heard(NamedTuple):
-    """The mean of a row's answers without their biases, as a measurement of the apparent label."""
+    """A row's answers, rescaled and pooled, as a measurement of the apparent label."""
 
     mean: np.ndarray  # (row, draw)
     variance: np.ndarray
@@ -37,7 +41,7 @@ class Measurements(Answers):
 
     @property
     def sizes(self) -> tuple[int, int, int]:
-        return 1, 0, 2
+        return 2, 0, 3
 
     @property
     def guessing(self) -> float:
@@ -77,6 +81,7 @@ class Measurements(Answers):
     def as_evidence(self, said: Said, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """With this measurement (row, draw) of the label pooled in, where anyone has answered."""
         measured, noise = self.stated(said)
+        mean, variance = mean / np.maximum(variance / FAINT, 1), variance.clip(0, FAINT)
         gain = noise / (noise + variance)
         pooled = self.as_labels(measured + gain * (mean - measured)), gain * variance
         evidence = np.stack([pooled[0], pooled[1] * self.guessing**2], 1)
@@ -95,6 +100,8 @@ class Measurements(Answers):
 
     def predicted(self, of_model: Predictive, effects: Effects) -> Predictive:
         parameters = of_model.parameters.copy()
+        parameters[:, 0] *= (stretch := np.exp(STRETCH * effects.tilt[2]))
+        parameters[:, 1] *= stretch**2
         parameters[:, 0] += effects.tilt[0] * self.guessing / self.outcome.units[1]
         return self.outcome.predictive(parameters)
 
@@ -136,17 +143,21 @@ class Measurements(Answers):
         predictive = predicted.given(self.evidence(said, predicted, effects))
         label, doubt = self._moments(predictive)
         heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
-        slope = (heard.variance / (heard.variance + shared)).mean(1, keepdims=True)
-        signal = slope**2 * (doubt.mean(1) + label.var(1))[:, None]
-        noise = np.exp(2 * effects.error[:-1]).mean(1) + _biases(effects).var(1)
+        left = (heard.variance / (heard.variance + shared)).mean(1, keepdims=True)
+        offsets, slopes = _lines(effects)
+        variance, gain = (doubt.mean(1) + label.var(1))[:, None], slopes.mean(1) ** 2
+        signal = gain * left**2 * variance
+        noise = np.exp(2 * effects.error[:-1]).mean(1) + offsets.var(1)
+        noise = noise + slopes.var(1) * (label.mean(1)[:, None] ** 2 + variance)
         risk = loss.avoidable_risk(loss.statistics(predictive).mean(-1, dtype=float))
-        return risk[:, None] * signal / (signal + noise + slope * shared.mean())
+        return risk[:, None] * signal / (signal + noise + gain * left * shared.mean())
 
     def information(self, effects: Effects) -> np.ndarray:
-        return 1 / (1 + np.exp(2 * effects.error[:-1]) / UNEXPLAINED)
+        signal = UNEXPLAINED * _lines(effects).slopes ** 2
+        return signal / (signal + np.exp(2 * effects.error[:-1]))
 
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
-        return {"bias_scores": bias[:, 0]}
+        return {"bias_scores": bias[:, 0], "slope_scores": bias[:, 1]}
 
     def drawn(
         self,
@@ -160,15 +171,20 @@ class Measurements(Answers):
         return self._as_answers(rng.normal(offset + slope * self.standardised(labels), noise**0.5))
 
     def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
-        noise = np.sqrt(np.exp(2 * effects.error[:-1]) + _shared_variance(effects))
-        return {"offset": self.guessing * _biases(effects), "noise": self.guessing * noise}
+        (offsets, slopes), (label, doubt) = _lines(effects), self._moments(predicted)
+        noise = np.sqrt(np.exp(2 * effects.error[:-1]) + slopes**2 * _shared_variance(effects))
+        bias = offsets + (slopes - 1) * label.mean(0)
+        error = np.sqrt(bias**2 + (slopes - 1) ** 2 * (label.var(0) + doubt.mean(0)) + noise**2)
+        in_units = {"offset": offsets, "noise": noise, "mean_error": bias, "rms_error": error}
+        return {"slope": slopes} | {name: self.guessing * part for name, part in in_units.items()}
 
     def _next(self, said: Said, annotators: np.ndarray, effects: Effects) -> tuple[np.ndarray, ...]:
         """A next answer's slope in the label, its offset and its variance, each (row, draw)."""
         heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
-        slope = heard.variance / (heard.variance + shared)
-        offset = _biases(effects)[annotators] + (1 - slope) * heard.mean
-        return slope, offset, np.exp(2 * effects.error[annotators]) + slope * shared
+        left = heard.variance / (heard.variance + shared)  # the label's share in the apparent one
+        offset, slope = (part[annotators] for part in _lines(effects))
+        noise = np.exp(2 * effects.error[annotators]) + slope**2 * left * shared
+        return slope * left, offset + slope * (1 - left) * heard.mean, noise
 
     def _as_answers(self, standardised: np.ndarray) -> np.ndarray:
         answers = self.as_labels(standardised)
@@ -202,19 +218,22 @@ class _Likelihood:
         answers, precision = self._answers, np.exp(-2 * effects.error[:-1])
         heard, shared = answers.heard(effects), _shared_variance(effects)
         logp, surprise, total, in_tilt = self._of_labels(heard, shared, effects.tilt)
-        scatter = answers.unbiased(effects) - heard.mean[answers.rows]
+        centred, slopes = answers.lines(effects)
+        scatter = centred - slopes * heard.mean[answers.rows]
         counts = answers.by_annotator.sum(1)[:, None]
         logp += (counts * np.log(precision) - precision * (answers.by_annotator @ scatter**2)).sum(
             0
         ) / 2
         logp += np.log(heard.variance).sum(0) / 2
-        # The apparent label's posterior gives the slopes, by Fisher's identity.
-        errors = scatter + (heard.variance * surprise)[answers.rows]
+        # The apparent label's posterior gives the gradient, by Fisher's identity.
+        apparent = (heard.mean - heard.variance * surprise)[answers.rows]
         doubt = (heard.variance * (1 - heard.variance / total))[answers.rows]
-        in_noise = precision * (answers.by_annotator @ (errors**2 + doubt)) - counts
+        errors = centred - slopes * apparent
+        in_noise = precision * (answers.by_annotator @ (errors**2 + slopes**2 * doubt)) - counts
         in_error = np.vstack([in_noise, shared * (surprise**2 - 1 / total).sum(0)])
-        in_bias = precision * (answers.by_annotator @ errors)
-        in_bias = np.vstack([in_bias, in_bias.sum(0)])[:, None]
+        in_line = errors, SLOPE * (errors * apparent - slopes * doubt)
+        in_bias = np.stack([precision * (answers.by_annotator @ part) for part in in_line], 1)
+        in_bias = np.vstack([in_bias, in_bias.sum(0, keepdims=True)])
         return logp, Effects(in_error, in_bias, effects.common, in_tilt)
 
     def evidence(self, effects: Effects) -> np.ndarray:
@@ -223,8 +242,9 @@ class _Likelihood:
         The doubt about a bias is the same for all rows, and so no part of any one's variance.
         """
         heard = self._answers.heard(effects)
-        variance = (heard.variance + _shared_variance(effects)).mean(1, keepdims=True)
-        return self.kind.as_evidence(self.said, heard.mean.mean(1, keepdims=True), variance)[..., 0]
+        precision = 1 / (heard.variance + _shared_variance(effects))
+        mean = np.average(heard.mean, 1, precision, keepdims=True)
+        return self.kind.as_evidence(self.said, mean, 1 / precision.mean(1, keepdims=True))[..., 0]
 
     def pull(self, effects: Effects) -> np.ndarray:
         heard, tilt = self._answers.heard(effects), effects.tilt.mean(1, keepdims=True)
@@ -236,7 +256,8 @@ class _Likelihood:
         With it: the latter's error over its variance, that variance, and the slope in the tilt.
         """
         measured, noise = self.kind.stated(self.said)
-        mean, variance = self.mean + tilt[0], self.variance * np.exp(2 * WIDENING * tilt[1])
+        stretched = self.mean * np.exp(STRETCH * tilt[2])
+        mean, variance = stretched + tilt[0], self.variance * np.exp(2 * WIDENING * tilt[1])
         gain = variance / (variance + noise)
         label, doubt = mean + gain * (measured - mean), gain * noise
         total = doubt + shared + heard.variance
@@ -244,7 +265,8 @@ class _Likelihood:
         logs = (measured - mean) ** 2 / (variance + noise) + np.log(variance + noise)
         logs = logs + surprise**2 * total + np.log(total)
         off, left = label + doubt * surprise - mean, doubt * (1 - doubt / total)
-        in_tilt = off / variance, WIDENING * ((off**2 + left) / variance - 1)
+        in_width = WIDENING * ((off**2 + left) / variance - 1)
+        in_tilt = off / variance, in_width, STRETCH * stretched * off / variance
         return -logs.sum(0) / 2, surprise, total, np.sum(in_tilt, 1)
 
     @cached_property
@@ -261,17 +283,26 @@ class _Listed(NamedTuple):
     by_row: sparse.csr_array
     by_annotator: sparse.csr_array
 
-    def unbiased(self, effects: Effects) -> np.ndarray:
-        return self.values[:, None] - _biases(effects)[self.annotators]
+    def lines(self, effects: Effects) -> tuple[np.ndarray, np.ndarray]:
+        """Each answer without its annotator's offset, and their slope."""
+        offsets, slopes = (part[self.annotators] for part in _lines(effects))
+        return self.values[:, None] - offsets, slopes
 
     def heard(self, effects: Effects) -> Heard:
-        precision = np.exp(-2 * effects.error[:-1])[self.annotators]
-        variance = 1 / (self.by_row @ precision + 1 / VAGUE)
-        return Heard(variance * (self.by_row @ (precision * self.unbiased(effects))), variance)
+        centred, slopes = self.lines(effects)
+        weights = slopes * np.exp(-2 * effects.error[:-1])[self.annotators]
+        variance = 1 / (self.by_row @ (weights * slopes) + 1 / VAGUE)
+        return Heard(variance * (self.by_row @ (weights * centred)), variance)
 
 
-def _biases(effects: Effects) -> np.ndarray:
-    return effects.bias[:-1, 0] + effects.bias[-1, 0]
+class _Lines(NamedTuple):
+    offsets: np.ndarray  # (annotator, draw)
+    slopes: np.ndarray
+
+
+def _lines(effects: Effects) -> _Lines:
+    whole = effects.bias[:-1] + effects.bias[-1]
+    return _Lines(whole[:, 0], 1 + SLOPE * whole[:, 1])
 
 
 def _shared_variance(effects: Effects) -> np.ndarray:

@@ -34,6 +34,8 @@ from bayesacq.outcomes.outcome import LinearOutput, Outcome, Predictive
 # A model's priors expect outputs with a deviation of 1 to 3. This is one in the labels' deviation.
 OUTPUT_SCALE = 0.45
 WITHIN_ERROR = 5  # a measurement that is so many of its errors out is no slip
+# So many true labels give their deviation to a quarter, while an annotator may use other units.
+SET_UNITS = 8
 STRATA = (0.15, 0.5, 0.85)  # quantiles; it is mostly the extremes that are picked for measurement
 
 
@@ -120,6 +122,8 @@ class NumericOutcome(Outcome):
         labels[order] = without_rounding_error(labels[order])
         reach = reach_of_labels(table, rows, labels, self.link, self.scale or 0.0)
         ordinary = ~reach.excludes(labels, self.link)
+        if table.learned and (is_true := ordinary & (evidence[rows, 1] == 0)).sum() >= SET_UNITS:
+            ordinary = is_true
         bound = self.for_labels(table, rows[ordinary], labels[ordinary])
         vars(bound := copy(bound)).update(reach=reach, has_biases=bool(table.learned))
         return bound

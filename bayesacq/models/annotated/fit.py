@@ -65,6 +65,7 @@ class AnnotatedFit(Belief):
 
         first = self.first_member
         variables = graph.variables(self.errors, first.error_of, first.annotator_errors)
+        variables = {name: draws for name, draws in variables.items() if name in self.model}
         return with_variables(attrgetter("inner.idata")(self), first, self.model, variables)
 
     @property

@@ -12,7 +12,7 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.crowds.answers import Said
 from bayesacq.crowds.confusions import PATTERN
 from bayesacq.crowds.hierarchy import MOST, Hierarchy
-from bayesacq.crowds.measurements import VAGUE
+from bayesacq.crowds.measurements import SLOPE, VAGUE
 from bayesacq.crowds.shared_errors import POWER, REVEALED, split
 from bayesacq.inference.isolation import outside_open_models
 from bayesacq.models.annotated.errors import Errors
@@ -106,17 +106,20 @@ def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str
     variances = _errors(
         hierarchy, typical, shared, lambda log: pt.exp(2 * log), lambda sd: (sd / unit) ** 2
     )
-    bias = priors["bias"]("bias") * pm.Normal("bias_scores", dims="annotator_or_all")
-    bias, own, shared = bias[:-1] + bias[-1], variances[:-1], variances[-1]
-    pm.Deterministic("offset", unit * bias, dims="annotator")
-    pm.Deterministic("noise", unit * pt.sqrt(own + shared), dims="annotator")
+    bias = priors["bias"]("bias")
+    offset = bias * pm.Normal("bias_scores", dims="annotator_or_all")
+    slope = SLOPE * bias * pm.Normal("slope_scores", dims="annotator_or_all")
+    offset, own, shared = offset[:-1] + offset[-1], variances[:-1], variances[-1]
+    slope = pm.Deterministic("slope", 1 + slope[:-1] + slope[-1], dims="annotator")
+    pm.Deterministic("offset", unit * offset, dims="annotator")
+    pm.Deterministic("noise", unit * pt.sqrt(own + slope**2 * shared), dims="annotator")
 
     has_answered, answered = ~np.isnan(said.answers), said.is_answered
-    unbiased = np.nan_to_num(kind.standardised(said.answers)) - bias
-    variance = 1 / ((has_answered / own).sum(1) + 1 / VAGUE)
-    mean = variance * (has_answered * unbiased / own).sum(1)
+    centred = np.nan_to_num(kind.standardised(said.answers)) - offset
+    variance = 1 / ((has_answered * slope**2 / own).sum(1) + 1 / VAGUE)
+    mean = variance * (has_answered * centred * slope / own).sum(1)
     # The answers' likelihood is that of their mean, times that of their scatter about it.
-    scatter = pm.logp(pm.Normal.dist(mean[:, None], pt.sqrt(own)), unbiased)
+    scatter = pm.logp(pm.Normal.dist(slope * mean[:, None], pt.sqrt(own)), centred)
     scatter = (has_answered * scatter).sum(1) + pt.log(variance) / 2
     measured, noise = (part[:, 0] for part in kind.stated(said))
     total = variance + shared + noise
