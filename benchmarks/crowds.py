@@ -74,7 +74,8 @@ def from_all(bench, table, features, seed):
         peer = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
         peer.fit(crowd.whole.loc[crowd.labels.index, columns], p.argmax(1))
         theirs["test"] = peer.score(test[columns], test[crowd.label])
-    return [ours, theirs]
+    majority = {"method": "most votes"} | crowd.judged(crowd.answers.mode(axis=1)[0])
+    return [ours, theirs] + [majority] * (not features)
 
 
 def all_answers(bench, alone=("ducks", "music"), with_features=("music",)):
@@ -88,7 +89,7 @@ def all_answers(bench, alone=("ducks", "music"), with_features=("music",)):
 
     def summarise(own):
         test = interval(own["test"], 3) if own["test"].notna().all() else ""
-        stated = ratio(own["stated"], own["made"])
+        stated = ratio(own["stated"], own["made"]) if own["stated"].notna().all() else ""
         found = interval(own["accuracy"], 3), stated, test
         return pd.Series(found, ["accuracy", "errors stated ÷ made", "accuracy on test rows"])
 
@@ -181,7 +182,7 @@ PEERS = {
 
 
 def by_peer(crowd, budget, choose, options):
-    available = crowd.answers.notna().to_numpy()
+    available = crowd.answers.notna().to_numpy() & ~crowd.is_known[:, None]
     asked, rng = np.zeros_like(available), np.random.default_rng(crowd.seed)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(None):
         while (left := budget - asked.sum()) > 0:

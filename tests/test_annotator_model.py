@@ -94,7 +94,7 @@ def test_the_likelihood_of_numbers_against_a_dense_normal():
         is_answer = np.arange(len(values)) < len(values) - 1
         covariance = forecast[row, 1] + variances[-1] * np.outer(is_answer, is_answer)
         covariance *= np.outer(slopes, slopes)
-        covariance += np.diag(np.append(variances[:-1], noise[row]))
+        covariance += np.diag(np.append(variances[:-1] + kind.least_variance, noise[row]))
         seen = np.where(is_answer, ~np.isnan(values), np.isfinite(said.stated[row, 1]))
         law = stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)])
         totals[draw] += law.logpdf((values - slopes * forecast[row, 0])[seen])

@@ -311,3 +311,23 @@ def test_what_shows_a_ranking_shows_the_worth_that_orders_it(capsys):
     assert "Best worth per price first" in capsys.readouterr().out
     [axes] = ba.plot_ranking(run).axes
     assert "shows whom to ask, at this worth" in axes.get_legend_handles_labels()[1]
+
+
+@pytest.mark.parametrize("order", [lambda y: (y - 50).abs(), lambda y: y])
+def test_true_labels_that_are_central_or_lowest_do_not_set_the_units(order):
+    truth = of_numbers({"a": (0, 3)}).sort_values("y", key=order, ignore_index=True)
+    run = study(table_of(truth, 8), 1)
+    assert run.fit.rows.outcome.scale == pytest.approx(truth["y"].std(), rel=0.2)
+
+
+def test_true_labels_may_all_be_equal():
+    truth = of_numbers({"a": (200, 3)})
+    truth.loc[:9, "y"] = 50
+    assert np.isfinite(study(table_of(truth, 10), 1).risk)
+
+
+def test_an_annotator_who_always_says_the_same_is_found_out():
+    truth = of_numbers({"a": (0, 3)}).assign(b=50.0)
+    run = study(table_of(truth), 1)
+    assert ba.annotator_accuracy(run).loc["b", "slope"] == pytest.approx(0, abs=0.01)
+    assert not any(verdict.failed for verdict in run.fit.check_inference())

@@ -16,7 +16,7 @@ from bayesacq.study.study import Study
 
 MIN_ROWS = 10  # fewer can contradict an annotator, but cannot clear one
 # A 90% interval that leaves open whether an annotator is good or poor: as a chance, and in the
-# labels' deviation.
+# labels' deviation, or in the error itself if that is larger.
 WIDEST, WIDEST_NOISE = 0.25, 0.6
 RELIED_ON = 0.25  # of all answers
 MOST_NAMED = 5
@@ -87,7 +87,7 @@ def _can_be_told(study: Study) -> Iterator[Verdict]:
     found = annotator_accuracy(study).loc[list(table.learned)]
     low, high, answers = found["low"], found["high"], found["answers"]
     outcome: Any = study.fit.rows.outcome
-    is_vague = high - low > (WIDEST if table.classes else WIDEST_NOISE * outcome.scale)
+    is_vague = high - low > (WIDEST if table.classes else WIDEST_NOISE * low.clip(outcome.scale))
     is_checked = (table.settled & ~table.gaps(table.learned).all(1)).any()
     vague = answers[is_vague | (not is_checked)].sort_values(ascending=False, kind="stable")
     if vague.empty:

@@ -24,6 +24,8 @@ WIDENING = 0.5
 STRETCH = 0.5  # of the log of the factor on its mean, which took up any slope that was misjudged
 # The slopes' deviation from one over that of the offsets. Most annotators keep to the scale.
 SLOPE = 0.5
+# The least noise. Without one, answers that are all alike would have an unbounded likelihood.
+LEAST_NOISE = 0.01
 FAINT = 1e3  # an answer's greatest variance as evidence, so that its mean stays a finite label
 UNEXPLAINED = 0.25  # of the labels' variance, in a typical row that is asked about
 VAGUE = 1e12  # the variance of what nobody has said
@@ -54,6 +56,15 @@ class Measurements(Answers):
     @property
     def overlap(self) -> float:
         return 0.0
+
+    @property
+    def least_variance(self) -> float:
+        """Of an annotator's own noise. A count has that of rounding a typical one."""
+        rounding = np.exp(-2 * self.outcome.units[0]) / 12 if self.outcome.is_whole else 0
+        return LEAST_NOISE**2 + min(rounding, 1 / 12) / self.guessing**2
+
+    def own_variance(self, effects: Effects) -> np.ndarray:
+        return np.exp(2 * effects.error[:-1]) + self.least_variance
 
     def linked(self, error: np.ndarray) -> np.ndarray:
         return np.log(error / self.guessing)
@@ -116,7 +127,7 @@ class Measurements(Answers):
             sparse.csr_array((np.ones(len(each)), (index, each)), (size, len(each)))
             for index, size in zip(at, said.answers.shape)
         )
-        return _Listed(self.standardised(said.answers[at]), at[0], at[1], *sums)
+        return _Listed(self, self.standardised(said.answers[at]), at[0], at[1], *sums)
 
     def reply(
         self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
@@ -147,14 +158,14 @@ class Measurements(Answers):
         offsets, slopes = _lines(effects)
         variance, gain = (doubt.mean(1) + label.var(1))[:, None], slopes.mean(1) ** 2
         signal = gain * left**2 * variance
-        noise = np.exp(2 * effects.error[:-1]).mean(1) + offsets.var(1)
+        noise = self.own_variance(effects).mean(1) + offsets.var(1)
         noise = noise + slopes.var(1) * (label.mean(1)[:, None] ** 2 + variance)
         risk = loss.avoidable_risk(loss.statistics(predictive).mean(-1, dtype=float))
         return risk[:, None] * signal / (signal + noise + gain * left * shared.mean())
 
     def information(self, effects: Effects) -> np.ndarray:
         signal = UNEXPLAINED * _lines(effects).slopes ** 2
-        return signal / (signal + np.exp(2 * effects.error[:-1]))
+        return signal / (signal + self.own_variance(effects))
 
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
         return {"bias_scores": bias[:, 0], "slope_scores": bias[:, 1]}
@@ -172,7 +183,7 @@ class Measurements(Answers):
 
     def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
         (offsets, slopes), (label, doubt) = _lines(effects), self._moments(predicted)
-        noise = np.sqrt(np.exp(2 * effects.error[:-1]) + slopes**2 * _shared_variance(effects))
+        noise = np.sqrt(self.own_variance(effects) + slopes**2 * _shared_variance(effects))
         bias = offsets + (slopes - 1) * label.mean(0)
         error = np.sqrt(bias**2 + (slopes - 1) ** 2 * (label.var(0) + doubt.mean(0)) + noise**2)
         in_units = {"offset": offsets, "noise": noise, "mean_error": bias, "rms_error": error}
@@ -183,7 +194,7 @@ class Measurements(Answers):
         heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
         left = heard.variance / (heard.variance + shared)  # the label's share in the apparent one
         offset, slope = (part[annotators] for part in _lines(effects))
-        noise = np.exp(2 * effects.error[annotators]) + slope**2 * left * shared
+        noise = self.own_variance(effects)[annotators] + slope**2 * left * shared
         return slope * left, offset + slope * (1 - left) * heard.mean, noise
 
     def _as_answers(self, standardised: np.ndarray) -> np.ndarray:
@@ -215,7 +226,7 @@ class _Likelihood:
     variance: np.ndarray
 
     def __call__(self, effects: Effects) -> tuple[np.ndarray, Effects]:
-        answers, precision = self._answers, np.exp(-2 * effects.error[:-1])
+        answers, precision = self._answers, 1 / self.kind.own_variance(effects)
         heard, shared = answers.heard(effects), _shared_variance(effects)
         logp, surprise, total, in_tilt = self._of_labels(heard, shared, effects.tilt)
         centred, slopes = answers.lines(effects)
@@ -230,6 +241,7 @@ class _Likelihood:
         doubt = (heard.variance * (1 - heard.variance / total))[answers.rows]
         errors = centred - slopes * apparent
         in_noise = precision * (answers.by_annotator @ (errors**2 + slopes**2 * doubt)) - counts
+        in_noise *= 1 - precision * self.kind.least_variance
         in_error = np.vstack([in_noise, shared * (surprise**2 - 1 / total).sum(0)])
         in_line = errors, SLOPE * (errors * apparent - slopes * doubt)
         in_bias = np.stack([precision * (answers.by_annotator @ part) for part in in_line], 1)
@@ -277,6 +289,7 @@ class _Likelihood:
 class _Listed(NamedTuple):
     """The answers, one after another, and the matrices that sum over them."""
 
+    kind: Measurements
     values: np.ndarray
     rows: np.ndarray
     annotators: np.ndarray
@@ -290,7 +303,7 @@ class _Listed(NamedTuple):
 
     def heard(self, effects: Effects) -> Heard:
         centred, slopes = self.lines(effects)
-        weights = slopes * np.exp(-2 * effects.error[:-1])[self.annotators]
+        weights = slopes / self.kind.own_variance(effects)[self.annotators]
         variance = 1 / (self.by_row @ (weights * slopes) + 1 / VAGUE)
         return Heard(variance * (self.by_row @ (weights * centred)), variance)
 

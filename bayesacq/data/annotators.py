@@ -33,7 +33,8 @@ class Annotator:
         spread evenly over the wrong classes, or a confusion matrix with a row per true class and
         a column per answer. With numeric labels, the standard deviation of an answer: for
         "positive" and "count" on the log scale, so that 0.1 is about 10%. A prior on that chance
-        or deviation, such as `partial(pm.Beta, alpha=2, beta=8)`, is where learning starts.
+        or deviation, such as `partial(pm.Beta, alpha=2, beta=8)`, is where learning starts. A bias
+        and a slope are then learned besides.
 
     Examples
     --------

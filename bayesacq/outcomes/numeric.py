@@ -34,8 +34,7 @@ from bayesacq.outcomes.outcome import LinearOutput, Outcome, Predictive
 # A model's priors expect outputs with a deviation of 1 to 3. This is one in the labels' deviation.
 OUTPUT_SCALE = 0.45
 WITHIN_ERROR = 5  # a measurement that is so many of its errors out is no slip
-# So many true labels give their deviation to a quarter, while an annotator may use other units.
-SET_UNITS = 8
+ASTRAY = 2  # an annotator's error, in their own answers' deviation, that shows other units
 STRATA = (0.15, 0.5, 0.85)  # quantiles; it is mostly the extremes that are picked for measurement
 
 
@@ -112,9 +111,25 @@ class NumericOutcome(Outcome):
             isinstance(self.centre, Real) and isfinite(self.centre)
         ):
             raise ValueError(f"An outcome's `centre` must be a finite number, not {self.centre!r}.")
-        evidence = self.evidence(table)
-        if table.learned:
-            evidence = self.with_opinions(evidence, self.opinions(table))
+        stated = self.evidence(table)
+        if not table.learned:
+            return self._for_evidence(table, stated)
+        answers = self.opinions(table)
+        bound = self._for_evidence(table, self.with_opinions(stated, answers))
+        if (astray := self._are_astray(answers, self.labels(stated))).any():
+            others = self._for_evidence(table, self.with_opinions(stated, answers[:, ~astray]))
+            if others.scale and others.centre is not None:
+                vars(others).update(reach=bound.reach)
+                return others
+        return bound
+
+    def _are_astray(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Annotators whose answers are too far from the true labels to set the units."""
+        linked = pd.DataFrame(self.link(answers))
+        errors = linked.sub(self.link(labels), axis=0).abs().median()
+        return (errors > ASTRAY * linked.std()).to_numpy()
+
+    def _for_evidence(self, table: Table, evidence: np.ndarray) -> Self:
         if not len(rows := np.flatnonzero(self.labelled(evidence))):
             return self
         rows = rows[_show_spread(self.link(evidence[rows, 0]), evidence[rows, 1])]
@@ -122,8 +137,6 @@ class NumericOutcome(Outcome):
         labels[order] = without_rounding_error(labels[order])
         reach = reach_of_labels(table, rows, labels, self.link, self.scale or 0.0)
         ordinary = ~reach.excludes(labels, self.link)
-        if table.learned and (is_true := ordinary & (evidence[rows, 1] == 0)).sum() >= SET_UNITS:
-            ordinary = is_true
         bound = self.for_labels(table, rows[ordinary], labels[ordinary])
         vars(bound := copy(bound)).update(reach=reach, has_biases=bool(table.learned))
         return bound

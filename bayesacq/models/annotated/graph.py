@@ -109,7 +109,11 @@ def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str
     bias = priors["bias"]("bias")
     offset = bias * pm.Normal("bias_scores", dims="annotator_or_all")
     slope = SLOPE * bias * pm.Normal("slope_scores", dims="annotator_or_all")
-    offset, own, shared = offset[:-1] + offset[-1], variances[:-1], variances[-1]
+    offset, own, shared = (
+        offset[:-1] + offset[-1],
+        variances[:-1] + kind.least_variance,
+        variances[-1],
+    )
     slope = pm.Deterministic("slope", 1 + slope[:-1] + slope[-1], dims="annotator")
     pm.Deterministic("offset", unit * offset, dims="annotator")
     pm.Deterministic("noise", unit * pt.sqrt(own + slope**2 * shared), dims="annotator")
