@@ -58,6 +58,7 @@ from .losses.loss import NumericLoss as NumericLoss
 from .models.average.model import Average as Average
 from .models.cotraining.model import CoTraining as CoTraining
 from .models.declared import DeclaredModel as DeclaredModel
+from .models.formula.model import Formula as Formula
 from .models.gaussian_process.model import GaussianProcess as GaussianProcess
 from .models.joint_mixture.model import JointMixture as JointMixture
 from .models.marginal_logistic import MarginalLogistic as MarginalLogistic

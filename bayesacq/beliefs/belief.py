@@ -192,7 +192,7 @@ class Belief(ABC):
 
     @property
     def groups(self) -> dict[Any, list[Any]]:
-        """Each column in no view that a user's model reads as groups, to the groups it has seen."""
+        """Each column in no view that the model reads as groups, to the groups it has seen."""
         return {}
 
     def read(self, df: Any) -> Cases:

@@ -14,6 +14,8 @@ from bayesacq.data.spelling import too_large
 from bayesacq.data.table import Table
 
 MAX_EXTREME = 4  # 27 interquartile ranges from the median
+FAINT_SLOPE = 1e-6  # of a score beyond that, by which its value can still be recovered
+DIGITS = 12  # that survive encoding and decoding
 QUARTILES = 0.25, 0.5, 0.75
 
 
@@ -71,13 +73,30 @@ class _Numeric:
         values = np.exp(values) if self.transform == "log" else values
         return values.clip(self.lowest, self.highest)
 
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        """Of `score`, also beyond the range seen. A 65 comes back as 65, and not just below."""
+        if self.lowest == self.highest:
+            return x + self.lowest
+        scores = self.centre + self.scale * x
+        with np.errstate(all="ignore"):  # only an imagined score overflows
+            if not self.transform:
+                bounded = scores.clip(-MAX_EXTREME, MAX_EXTREME)
+                scores = np.sinh(bounded + (scores - bounded) / FAINT_SLOPE)
+            values = self.median + self.spread * scores
+            size = np.maximum(np.abs(values), abs(self.median) + self.spread)
+            if self.transform == "log":
+                values = size = np.exp(values)
+            factor = 10 ** (DIGITS - np.ceil(np.log10(size)))
+            return np.where(np.isinf(values), values, (values * factor).round() / factor)
+
     def _transformed(self, values: np.ndarray) -> np.ndarray:
         return np.log(values) if self.transform == "log" else values
 
     def score(self, values: np.ndarray) -> np.ndarray:
         scores = (self._transformed(values) - self.median) / self.spread
         if not self.transform:
-            scores = np.arcsinh(scores).clip(-MAX_EXTREME, MAX_EXTREME)
+            bounded = (scores := np.arcsinh(scores)).clip(-MAX_EXTREME, MAX_EXTREME)
+            scores = bounded + FAINT_SLOPE * (scores - bounded)
         return (scores - self.centre) / self.scale
 
     def names(self, name: Hashable) -> list[str]:
@@ -219,6 +238,11 @@ class Encoder:
         """One column's values, in the user's units, as (value, feature)."""
         cells = pd.Series(list(values), dtype=object)
         return self._maps[name].encode(self._blank[name].holding(cells))
+
+    def exact_values(self, name: Hashable, x: np.ndarray) -> np.ndarray:
+        """The numbers of which these are the column's feature."""
+        encoding: Any = self._maps[name]
+        return encoding.invert(x)
 
     def decode_column(self, name: Hashable, x: np.ndarray) -> np.ndarray:
         """The nearest category, or number in the range seen, for each row of (row, feature)."""

@@ -318,6 +318,10 @@ class Table:
         return (*(name for name, own in self.annotators.items() if not own.is_learned), self.label)
 
     @property
+    def label_columns(self) -> tuple[Any, ...]:
+        return (self.label,)
+
+    @property
     def features(self) -> tuple[Any, ...]:
         """The modelled columns, view by view."""
         return tuple(column for view in self.views.values() for column in view)

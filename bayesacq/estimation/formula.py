@@ -1,38 +1,22 @@
-"""One side of a formula, as columns of numbers. A journal may hold it, so it runs no code."""
+"""One side of a formula, as columns of numbers."""
 
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from numbers import Real
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import require
 from bayesacq.data.columns import Column
+from bayesacq.data.formulas import LEARNED, environment, parse, spelling
 from bayesacq.estimation.equation import Records, ranks, seen_values
-
-_NUMPY = {
-    name: getattr(np, name)
-    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "minimum", "maximum")
-}
-_FUNCTIONS = _NUMPY | {"min": np.minimum, "max": np.maximum}
-_LEARNED = ("center", "scale", "standardize", "bs", "poly")  # from all of a column's values
-_CALLABLE = (*_FUNCTIONS, *(f"np.{name}" for name in _NUMPY), "I", "C", "T", *_LEARNED)
 
 
 def variables_of(side: str) -> list[str]:
     """The names that it reads. Whatever cannot be evaluated on a table is refused."""
-    from formulae import model_description
-
-    for name in _calls(side):
-        require(name, _CALLABLE, "In the formula,", "a function that it may call")
-    try:
-        described = model_description(side)
-    except Exception as error:  # the parser's errors have no common base
-        raise ValueError(f"The formula cannot be read at {side.strip()!r}: {error}") from None
-    if described.group_terms:
+    if (described := parse(side)).group_terms:
         raise ValueError(
             "A quantity's formula takes no group terms, such as (1|site). Use C(site)."
         )
@@ -44,16 +28,14 @@ class Design:
 
     def __init__(self, side: str, columns: Mapping[Hashable, Column]) -> None:
         from formulae import design_matrices
-        from formulae.environment import Environment
 
         self.columns = [columns[name] for name in variables_of(side)]
         lacking = {c.name for c in self.columns if np.isnan(c.values).any()}
-        functions = Environment([_FUNCTIONS | {"np": SimpleNamespace(**_NUMPY)}])
         rows = len(next(iter(columns.values())).values)
         frame = _frame([_filled(column) for column in self.columns], rows)
         try:
             with np.errstate(all="ignore"):
-                self.common = design_matrices(side, frame, env=functions).common
+                self.common = design_matrices(side, frame, env=environment()).common
             self.labels = list(self.common.as_dataframe().columns)
         except Exception as error:
             raise ValueError(
@@ -61,7 +43,9 @@ class Design:
             ) from None
         self.fixed = None if lacking else np.asarray(self.common.design_matrix, float)
         for name, term in self.common.terms.items():
-            if (gaps := term.var_names & lacking) and set(_calls(name)) & set(_LEARNED):
+            if (gaps := term.var_names & lacking) and set(re.findall(r"(\w+)\(", name)) & set(
+                LEARNED
+            ):
                 raise ValueError(
                     f"The term {name} depends on all values of {min(gaps)!r}, which has gaps. "
                     "Write it with fixed numbers, as in I((x - 50) / 10)."
@@ -80,18 +64,9 @@ class Design:
         every = range(len(self.labels))
         known = {label: [at] for at, label in enumerate(self.labels)}
         known |= {name: list(every[part]) for name, part in self.common.slices.items()}
-        spelt = {_plain(name): name for name in known}
-        require(name := spelt.get(_plain(term), term), known, "The term", "in the formula")
+        spelt = {spelling(name): name for name in known}
+        require(name := spelt.get(spelling(term), term), known, "The term", "in the formula")
         return known[name]
-
-
-def _calls(text: str) -> list[str]:
-    unquoted = re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", "_", text)
-    return re.findall(r"([\w.]+)\s*\(", unquoted)
-
-
-def _plain(term: str) -> tuple[str, ...]:
-    return tuple(sorted(re.sub(r"[\s`]", "", term).split(":")))
 
 
 def _filled(column: Column) -> Column:

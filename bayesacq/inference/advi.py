@@ -47,7 +47,7 @@ class ADVI:
     def posterior(
         self, density: Density, rng: np.random.Generator, start: Gaussian | None
     ) -> Posterior:
-        method = pm.FullRankADVI if self.full_rank else pm.ADVI
+        method, density = pm.FullRankADVI if self.full_rank else pm.ADVI, density.as_declared
         with density.model:
             inference = method(random_seed=int(rng.integers(2**30)))
             converged = self._optimise(inference)

@@ -42,6 +42,7 @@ class Density:
     takes_single = False  # whether points may be in single precision
     # If the first hyperparameter is the log of this power of all the weights' prior deviation.
     scale_power = 0
+    weight_units: Any = 1.0  # of the weights in a point, if they are not the model's own
 
     def __init__(self, model: pm.Model, jacobian: bool = True) -> None:
         self.model = model
@@ -93,6 +94,11 @@ class Density:
         """The same posterior and layout, with standardised effects."""
         model = non_centred(self.model, self.hierarchy.effects | self.hierarchy.scales)
         return self if model is self.model else Density(model)
+
+    @property
+    def as_declared(self) -> "Density":
+        """The same density, at points of the model's value variables."""
+        return self
 
     def entries(self, variables: Collection[Any]) -> np.ndarray:
         """Whether each entry of a point belongs to one of these variables."""

@@ -1,6 +1,7 @@
 """The Laplace approximation over the weights, with hyperparameters learned by evidence."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -42,7 +43,12 @@ def find_gaussian(
     found = [_climb(density, point, None, relearn) for point in density.starts]
     if len(found) == 1:
         return found[0]
-    return max(found, key=lambda each: _log_evidence(density, each.point, each.root))
+    return max(found, key=partial(log_evidence, density))
+
+
+def log_evidence(density: Density, gaussian: Gaussian) -> float:
+    """With the hyperparameters' prior, and up to a constant for each weight."""
+    return _log_evidence(density, gaussian.point, gaussian.root)
 
 
 def _log_evidence(density: Density, point: np.ndarray, root: np.ndarray) -> float:

@@ -119,10 +119,51 @@ class _InverseGamma(ScalarPrior):
         return np.log(self.beta / np.where(self.alpha > 1, self.alpha - 1, self.alpha + 1))
 
 
+class _Exponential(_Gamma):
+    def __init__(self, scale: np.ndarray) -> None:
+        super().__init__(np.ones(()), scale)
+
+
+@dataclass(frozen=True, eq=False)
+class _Half(ScalarPrior):
+    """The positive half of a prior that is symmetric about zero."""
+
+    whole: Any
+
+    positive = True
+
+    def __call__(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_density, slope = self.whole(size := np.exp(value))
+        return log_density + value + np.log(2), slope * size + 1
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.log(self.whole.sigma)
+
+
+class _HalfNormal(_Half):
+    def __init__(self, zero: np.ndarray, sigma: np.ndarray) -> None:
+        super().__init__(_Normal(zero, sigma))
+
+
+class _HalfStudentT(_Half):
+    def __init__(self, nu: np.ndarray, sigma: np.ndarray) -> None:
+        super().__init__(_StudentT(nu, np.zeros(()), sigma))
+
+
+class _HalfCauchy(_HalfStudentT):
+    def __init__(self, beta: np.ndarray) -> None:
+        super().__init__(np.ones(()), beta)
+
+
 _FAMILIES: dict[Any, Any] = {
     pm.Normal: _Normal,
     pm.LogNormal: _LogNormal,
     pm.StudentT: _StudentT,
     pm.Gamma: _Gamma,
     pm.InverseGamma: _InverseGamma,
+    pm.Exponential: _Exponential,
+    pm.HalfNormal: _HalfNormal,
+    pm.HalfStudentT: _HalfStudentT,
+    pm.HalfCauchy: _HalfCauchy,
 }

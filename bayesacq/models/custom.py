@@ -156,6 +156,10 @@ class Custom(DeclaredModel):
             observe((p * (shares if p.ndim == 3 else shares[..., None])).sum((1, 2)), rows, data)
         return model
 
+    def groups(self, fit: Fit) -> dict[Any, list[Any]]:
+        read = columns_read(fit.fitter.model, fit.rows.covariates).values()
+        return {name: fit.rows.coords[name] for name in read if name in fit.rows.coords}
+
     def predictor(self, fit: Fit) -> WithNewGroups:
         probabilities = fit.fitter.shared(
             _Probabilities, tuple(fit.rows.covariates.columns), output_name(fit.rows)

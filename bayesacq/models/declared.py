@@ -80,6 +80,10 @@ class DeclaredModel(Model):
         """The rows, with this in the place of that mixture."""
         return rows.under(mixture)
 
+    def groups(self, fit: Fit) -> dict[Any, list[Any]]:
+        """As `Belief.groups`."""
+        return {}
+
     def derived_draws(self, fit: Fit) -> dict[str, np.ndarray]:
         """Variables that follow from the posterior as a whole, to be kept beside its draws."""
         return {}

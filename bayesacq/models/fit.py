@@ -80,6 +80,8 @@ class Declaration(Protocol):
 
     def under(self, rows: EncodedTable, mixture: MixtureFit) -> EncodedTable: ...
 
+    def groups(self, fit: "Fit") -> dict[Any, list[Any]]: ...
+
     def derived_draws(self, fit: "Fit") -> dict[str, np.ndarray]: ...
 
     def declare_derived(self, fit: "Fit") -> None: ...
@@ -293,7 +295,9 @@ class Fit(Belief):
         """
         names = self.fitter.shared(Density).weight_names
         sign = f"favours {plain(self.table.classes[1])!r}" if self.rows.n_classes == 2 else None
-        return pd.DataFrame(self.gaussian.precision, pd.Index(names, name=sign), names, copy=True)
+        with self.fitter.density(self.rows) as density:
+            units = np.outer(density.weight_units, density.weight_units)
+        return pd.DataFrame(self.gaussian.precision / units, pd.Index(names, name=sign), names)
 
     @property
     def mixture(self) -> MixtureFit:
@@ -306,8 +310,7 @@ class Fit(Belief):
 
     @property
     def groups(self) -> dict[Any, list[Any]]:
-        read = getattr(self.predictor, "covariates", ())  # only a user's model reads any
-        return {name: self.rows.coords[name] for name in read if name in self.rows.coords}
+        return self.fitter.classifier.groups(self)
 
     @cached_property
     def gaussian(self) -> Gaussian:

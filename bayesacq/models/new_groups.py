@@ -4,7 +4,7 @@ The group's own effects are drawn from their prior, given each posterior draw of
 row's prediction has the doubt that the spread between groups implies.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,11 +33,6 @@ class WithNewGroups:
     columns: Mapping[str, Any]  # the model's `pm.Data` that hold a column, to that column
     coupling: None = None
     _redrawn: dict[tuple[str, ...], Draws] = field(default_factory=dict)
-
-    @property
-    def covariates(self) -> Collection[Any]:
-        """The columns in no view that the model reads."""
-        return self.columns.values()
 
     def __call__(
         self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any

@@ -70,6 +70,9 @@ class Continuous(NumericOutcome):
         priors = {"noise": self.noise, "tails": self.tails}
         return {name: OwnParameter(prior) for name, prior in priors.items() if callable(prior)}
 
+    def usual_parameters(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        return {"sigma": own["noise"] * (self.scale or 1.0)} if callable(self.noise) else {}
+
     def for_labels(self, table: Table, rows: np.ndarray, labels: np.ndarray) -> Self:
         """Where a default prior would be misled by these labels, a safer choice replaces it."""
         bound = super().for_labels(table, rows, labels)

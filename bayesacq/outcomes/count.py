@@ -75,6 +75,9 @@ class Count(NumericOutcome):
         """Under a wide η, the matched negative binomial has far too many zeros."""
         return bool(self.units[0] < np.log(SMALL_RATE))
 
+    def usual_parameters(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        return {"alpha": 1 / own["dispersion"]}
+
     def link(self, labels: np.ndarray) -> np.ndarray:
         return np.log(labels + 0.5)
 

@@ -174,6 +174,10 @@ class Outcome(ABC):
         """η = first + second · a model's output."""
         return 0.0, 1.0
 
+    def usual_parameters(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        """Draws or variables of the `own_parameters`, under Bambi's names and in its units."""
+        return {}
+
     def declare_own(self) -> list[Any]:
         """The `own_parameters`, in the current model. Inference learns them by evidence."""
         variables = []

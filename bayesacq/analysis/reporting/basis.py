@@ -31,6 +31,7 @@ MODELS = {
     "JointMixture": "looks for groups of similar rows",
     "GaussianProcess": "lets effects bend and depend on each other",
     "CoTraining": "expects different sets of measurements to agree",
+    "Formula": "follows the analyst's formula",
     "NoSignal": "takes the measurements to tell nothing",
 }
 

@@ -1,0 +1,110 @@
+"""Formulas, parsed by `formulae`. A file may hold one, so it runs no code of its author's."""
+
+from collections.abc import Collection
+from enum import IntEnum
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from bayesacq.arguments import require
+from bayesacq.data import limits
+
+_NUMPY = {
+    name: getattr(np, name)
+    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "minimum", "maximum")
+}
+_FUNCTIONS = _NUMPY | {"min": np.minimum, "max": np.maximum}
+_BASES = "bs", "poly"
+LEARNED = ("center", "scale", "standardize", *_BASES)  # from all of a column's values
+_CODINGS = "C", "T", "S", "Treatment", "Sum"
+TRANSFORMS = (*_FUNCTIONS, *(f"np.{name}" for name in _NUMPY), "I", *_CODINGS, *LEARNED)
+MAX_DEGREE = 50  # or `df`, of a spline or a polynomial
+
+
+class _Holds(IntEnum):
+    NUMBER, TEXT, COLUMN = range(3)
+
+
+def parse(text: str, functions: Collection[str] = TRANSFORMS) -> Any:
+    """Its description by `formulae`, if it calls only these functions and is of a usable size."""
+    from formulae.parser import Parser
+    from formulae.resolver import Resolver
+    from formulae.scanner import Scanner
+    from formulae.terms import Model
+
+    try:
+        tree = Parser(Scanner(text).scan()).parse()
+        advice = "Write out the interactions that are wanted."
+        limits.refuse_above(limits.FEATURES, _size(tree, functions), "terms in the formula", advice)
+        described = Resolver(tree).resolve()
+    except Exception as error:  # the parser's errors have no common base
+        raise ValueError(f"The formula cannot be read at {text.strip()!r}: {error}") from None
+    return described if type(described) is Model else Model(described)
+
+
+def environment() -> Any:
+    """All that a formula can reach, beside its columns and the transforms of `formulae`."""
+    from formulae.environment import Environment
+
+    return Environment([_FUNCTIONS | {"np": SimpleNamespace(**_NUMPY)}])
+
+
+def spelling(term: str) -> tuple[str, ...]:
+    """The same for all ways of writing a term."""
+    return tuple(sorted("".join(term.replace("`", "").split()).split(":")))
+
+
+def _size(node: Any, functions: Collection[str]) -> int:
+    """At least the number of its terms."""
+    from formulae import expr
+
+    match node:
+        case expr.Grouping(expression=inner) | expr.Unary(right=inner):
+            return _size(inner, functions)
+        case expr.Binary(operator=operator, left=left, right=right):
+            a, b = _size(left, functions), _size(right, functions)
+            if operator.kind == "STAR_STAR":
+                return min(2**a, a ** min(int(right.value), a))
+            products = {"COLON": a * b, "STAR": a + b + a * b, "PIPE": (a + 1) * b}
+            return products.get(operator.kind, a + b)
+    _holds(node, functions)
+    return 1
+
+
+def _holds(node: Any, functions: Collection[str]) -> _Holds:
+    """Of an expression in a call. Python's own arithmetic on constants might never end."""
+    from formulae import expr
+
+    match node:
+        case expr.Grouping(expression=inner) | expr.Unary(right=inner) | expr.Assign(value=inner):
+            return _holds(inner, functions)
+        case expr.Literal(value=value):
+            return _Holds.TEXT if isinstance(value, str) else _Holds.NUMBER
+        case expr.Binary(operator=operator, left=left, right=right):
+            sides = _holds(left, functions), _holds(right, functions)
+            if _Holds.TEXT in sides and operator.lexeme not in ("==", "!=", "<", "<=", ">", ">="):
+                raise ValueError("Text can only be compared.")
+            if operator.kind == "STAR_STAR" and _Holds.COLUMN not in sides:
+                raise ValueError("Write a power of two numbers as one number.")
+            return max(sides)
+        case expr.Call(callee=callee, args=arguments):
+            require(callee.name.lexeme, functions, "In it,", "a function that it may call")
+            for argument in arguments[1:] if callee.name.lexeme in _BASES else ():
+                _check_degree(argument)
+            return max((_holds(each, functions) for each in arguments), default=_Holds.NUMBER)
+    return _Holds.COLUMN
+
+
+def _check_degree(argument: Any) -> None:
+    from formulae import expr
+
+    match argument:
+        case expr.Assign(name=name) if name.name.lexeme.endswith("_bound"):
+            return
+        case expr.Assign(value=value):
+            _check_degree(value)
+        case expr.Literal(value=int(value)) if value <= MAX_DEGREE:
+            return
+        case _:
+            raise ValueError(f"A degree or `df` must be a whole number up to {MAX_DEGREE}.")

@@ -1,0 +1,131 @@
+"""A model written as Bambi writes one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from bayesacq.arguments import Prior, check_type, require
+from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.encoding import Encoder
+from bayesacq.data.formulas import spelling
+from bayesacq.data.labels import support_of
+from bayesacq.data.table import Table
+from bayesacq.inference.distribution import Distribution, own_copy
+from bayesacq.inference.mode import find_gaussian, log_evidence
+from bayesacq.inference.normal_scores import KNOTS, quantiles
+from bayesacq.inference.posterior import Inference
+from bayesacq.models.declared import check_label_scale
+from bayesacq.models.fit import DeclaredFitter
+from bayesacq.models.formula.declared import DeclaredFormula
+from bayesacq.models.formula.design import Design
+from bayesacq.models.formula.reading import prior_names
+from bayesacq.models.formula.spatial import Matern
+from bayesacq.models.model import Model
+
+# A range's default prior lies from a fortieth of the map's diagonal to the whole, 19 times in 20.
+TYPICAL_RANGE, RANGE_SPREAD = 0.16, 0.95
+FARTHEST_SCORE, SCORE_TOLERANCE = 3.5, 0.1  # of the search, in deviations of that prior
+OUTCOMES_OWN = {"sigma": "Continuous(noise=)", "alpha": "Count(dispersion=)"}
+
+
+@dataclass(frozen=True)
+class Formula(Model):
+    """A regression for any outcome, averaged over what the gaps in its columns may hold.
+
+    Its variables have Bambi's names, and are in your units on the scale of the outcome's link. With
+    more than two unordered classes, each has its own against the first.
+
+    Parameters
+    ----------
+    formula : str
+        It may hold transforms, interactions, `bs` splines, an `offset`, group terms such as
+        `(1 + dose|site)`, and a spatial term such as `matern(east, north)`. It reads the table's
+        columns, also those in no view, and calls only the functions that the guide lists.
+    priors : mapping, optional
+        By variable, such as "age", "1|site_sigma" or "matern(east, north)_range". That of the
+        "Intercept" is for the other columns at their means. The defaults follow the data's units.
+
+    Examples
+    --------
+    >>> model = ba.Formula("diagnosis ~ age + log(crp)", {"age": lambda n: pm.Normal(n, 0, 0.1)})
+    >>> ba.Study(table, model).fit.idata["posterior"]["log(crp)"].dims
+    ('chain', 'draw')
+    """
+
+    formula: str
+    priors: Mapping[str, Prior] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.formula, str):
+            raise ValueError(f'A formula is text, such as "y ~ age", not {self.formula!r}.')
+        check_type("priors", self.priors, Mapping, "a mapping from a variable to its prior")
+        names, priors = {spelling(name): name for name in self.prior_names}, {}
+        for written, prior in (self.priors or {}).items():
+            if (name := names.get(spelling(str(written)), written)) not in names.values():
+                if name in OUTCOMES_OWN:
+                    raise ValueError(
+                        f"{name!r} is the outcome's. Set it by ba.{OUTCOMES_OWN[name]}."
+                    )
+                require(name, self.prior_names, "In `priors`,", "a variable of the formula")
+            if not callable(prior):
+                raise ValueError(
+                    f"The prior on {name!r} must be a callable (name, **kwargs) -> variable, such "
+                    f"as partial(pm.Normal, mu=0, sigma=1), not {prior!r}."
+                )
+            priors[name] = own_copy(prior)
+        vars(self)["priors"] = priors or None
+
+    @property
+    def relies_on_link(self) -> bool:
+        return True
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        return tuple(prior_names(self.formula))
+
+    def with_priors(self, named: Mapping[str, Prior], by_column: Mapping[object, Prior]) -> Model:
+        own = {name: prior for name, prior in named.items() if name in self.prior_names}
+        merged = {**(self.priors or {}), **own}
+        return replace(self, priors={name: prior for name, prior in merged.items() if prior})
+
+    def check(self, table: Table) -> None:
+        terms = Design(self.formula, table, Encoder(table)).terms
+        if terms.offsets and len(table.classes) > 2 and support_of(table.outcome) == "classes":
+            raise ValueError(
+                "An offset needs one linear predictor, and these classes have several."
+            )
+        for term in terms.spatial:
+            if term.range and f"{term.name}_range" in (self.priors or {}):
+                raise ValueError(f"The term {term.name} states its range, so that takes no prior.")
+            self._ranges(term)
+        check_label_scale(table)
+
+    def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
+        """A range that is not stated is held at its most probable value on this table."""
+
+        def fitter_for(design: Design) -> DeclaredFitter:
+            return DeclaredFormula(design, self.priors or {}, rows).fitter(table, rows, inference)
+
+        def surprise(score: float, design: Design, name: str) -> float:
+            own = design.with_ranges({name: np.interp(score, KNOTS, learned[name])})
+            with fitter_for(own).density(rows) as density:
+                return score**2 / 2 - log_evidence(density, find_gaussian(density))
+
+        design = Design(self.formula, table, rows.encoder)
+        learned = {term.name: self._ranges(term) for term in design.terms.spatial if not term.range}
+        design = design.with_ranges({name: np.median(own) for name, own in learned.items()})
+        for name, ranges in learned.items():
+            search = {"bounds": (-FARTHEST_SCORE, FARTHEST_SCORE), "args": (design, name)}
+            score = minimize_scalar(surprise, **search, options={"xatol": SCORE_TOLERANCE}).x
+            design = design.with_ranges({name: np.interp(score, KNOTS, ranges)})
+        return fitter_for(design)
+
+    def _ranges(self, term: Matern) -> np.ndarray:
+        """The quantiles of its prior."""
+        default = Distribution(
+            "LogNormal", mu=np.log(TYPICAL_RANGE * term.extent or 1), sigma=RANGE_SPREAD
+        )
+        name = f"{term.name}_range"
+        return quantiles((self.priors or {}).get(name, default), repr(name), is_share=False)

@@ -1,0 +1,144 @@
+"""From a formula's text to its terms on one table."""
+
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesacq.arguments import plain, require
+from bayesacq.data import limits
+from bayesacq.data.encoding import Encoder
+from bayesacq.data.formulas import TRANSFORMS, environment, parse
+from bayesacq.data.table import Table
+from bayesacq.models.formula.spatial import MATERN, Matern
+from bayesacq.models.formula.terms import Common, Grouped, Variables, frame
+from bayesacq.models.formula.variables import Points, variable
+
+FUNCTIONS = (*TRANSFORMS, "offset", MATERN)
+
+
+class Terms(NamedTuple):
+    common: list[Common]
+    offsets: list[Common]
+    grouped: list[Grouped]
+    spatial: list[Matern]
+
+
+def described(text: str) -> Any:
+    if (description := parse(text, FUNCTIONS)).response is None:
+        raise ValueError(f'The formula needs its label before a ~, as in "y ~ age", not {text!r}.')
+    return description
+
+
+def prior_names(text: str) -> Iterator[str]:
+    description = described(text)
+    for term in description.common_terms:
+        if _calls(term, MATERN):
+            yield from (f"{term.name}_sigma", f"{term.name}_range")
+        elif not _calls(term, "offset"):
+            yield term.name
+    yield from (f"{term.name}_sigma" for term in description.group_terms)
+
+
+def read_terms(text: str, table: Table, encoder: Encoder) -> Terms:
+    from formulae.matrices import DesignMatrices
+
+    description = described(text)
+    _check_label(description.response.term, table)
+    description.response = None
+    variables = _variables(description.var_names - {""}, table, encoder)
+    spatial = [term for term in description.common_terms if _calls(term, MATERN)]
+    description.common_terms = [t for t in description.common_terms if not _calls(t, MATERN)]
+    grouped, description.group_terms = description.group_terms, []
+    each = list(variables.values())
+    filled, names = frame(each, [v.filled for v in each], len(table.ids)), environment()
+    with_intercept = {term.factor.name for term in grouped if term.name.startswith("1|")}
+    try:
+        with np.errstate(all="ignore"), redirect_stdout(None):  # it prints before it raises
+            DesignMatrices(description, filled, names)
+            for term in grouped:
+                term.expr.set_type(filled, names)
+                term.expr.set_data(term.factor.name not in with_intercept)
+        common = [Common(term, variables) for term in description.common_terms]
+        effects = [Common(term.expr, variables) for term in grouped]
+    except Exception as error:
+        raise ValueError(f"The formula {text!r} cannot be evaluated: {error}") from None
+    terms = Terms(
+        [term for term in common if not term.is_offset],
+        [term for term in common if term.is_offset],
+        [_grouped(term, effect, variables) for term, effect in zip(grouped, effects)],
+        [Matern(term, variables) for term in spatial],
+    )
+    for term in (*common, *effects):
+        _check_defined(term, table)
+    read = (each for term in (*common, *effects, *terms.spatial) for each in term.variables)
+    for each_read in (each for each in read if not len(each.features)):
+        each_read.values(Points(np.empty((len(table.ids), 1, 0)), table.covariates))
+    _check_size(terms, table)
+    return terms
+
+
+def _calls(term: Any, function: str) -> bool:
+    return any(each.name.startswith(f"{function}(") for each in getattr(term, "components", ()))
+
+
+def _check_label(response: Any, table: Table) -> None:
+    if response.name != str(table.label):
+        remedy = ' For its logarithm, use outcome="positive".' * response.name.count("log(")
+        raise ValueError(
+            f"The formula predicts {response.name!r}, but the table's label is {table.label!r}."
+            f"{remedy}"
+        )
+    favoured = getattr(response.components[0], "reference", None)
+    if favoured is not None and [str(c) for c in table.classes[1:]] != [favoured]:
+        raise ValueError(
+            f"The formula's effects favour the later of two classes. To make that {favoured!r}, "
+            "list it last in the table's `classes`."
+        )
+
+
+def _variables(names: set[Any], table: Table, encoder: Encoder) -> Variables:
+    columns = {str(name): name for name in (*table.features, *table.covariates)}
+    for name in sorted(names, key=str):
+        if name in map(str, (*table.label_columns, *table.annotators)):
+            raise ValueError(f"The formula cannot predict from {name!r}, which tells the label.")
+        require(name, columns, "In the formula,", "a column of the table")
+        if columns[name] in table.auxiliary:
+            raise ValueError(f"The formula reads {name!r}, which the table calls auxiliary.")
+    variables = {name: variable(columns[name], table, encoder) for name in sorted(names)}
+    for name, each in variables.items():
+        if len(each.known) < 1 + bool(len(each.features)):
+            raise ValueError(
+                f"The formula reads {name!r}, which does not yet show two different values. Give "
+                "some, or leave it out for now."
+            )
+    return variables
+
+
+def _grouped(term: Any, effect: Common, variables: Variables) -> Grouped:
+    by = []
+    for component in term.factor.components:
+        name = component.name.removeprefix("C(").removesuffix(")" * component.name.startswith("C("))
+        if name not in variables or effect.is_offset:
+            raise ValueError(f"The term ({term.name}) must be like (1|site) or (dose|site:ward).")
+        by.append(variables[name])
+    return Grouped(term.name, effect, term.factor.name, by)
+
+
+def _check_defined(term: Common, table: Table) -> None:
+    if (is_undefined := ~np.isfinite(term.at_filled).all(1)).any():
+        in_view = [each.name for each in term.variables if len(each.features)]
+        at = (is_undefined * (2 - table.gaps(in_view).any(1))).argmax()
+        raise ValueError(
+            f"The term {term.name} is not a finite number in row {plain(table.ids[at])!r}. Mend "
+            "the cell, or change the term."
+        )
+
+
+def _check_size(terms: Terms, table: Table) -> None:
+    width = sum(term.width for term in (*terms.common, *terms.grouped, *terms.spatial))
+    if not width:
+        raise ValueError("The formula has no coefficient to learn.")
+    advice = "Merge rare groups, or leave out terms."
+    limits.refuse_above(limits.FEATURES, width, "coefficients in the formula", advice)

@@ -1,0 +1,143 @@
+"""A formula's terms, as columns of numbers at any points."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.models.formula.variables import Points, Variable
+
+INTERCEPT = "Intercept"
+
+type Variables = Mapping[str, Variable]
+
+
+class Term(ABC):
+    """`coords` are the dimensions of its coefficients, which are laid out in that order."""
+
+    name: str
+    variables: Sequence[Variable]
+    coords: dict[str, list[Any]]
+    n_scales = 0  # of a term whose coefficients have a learned deviation
+
+    @property
+    def width(self) -> int:
+        return int(np.prod([len(labels) for labels in self.coords.values()]))
+
+    @property
+    def integrated(self) -> np.ndarray:
+        """The features over whose gaps it is averaged."""
+        return np.concatenate([np.empty(0, int), *(each.features for each in self.variables)])
+
+    @abstractmethod
+    def __call__(self, points: Points) -> np.ndarray:
+        """Its columns; then, for each scale, the variance that they leave, in that scale²."""
+
+
+class Varying(Term):
+    """Coefficients that are normal around zero. The last axis of `coords` may index the scales."""
+
+    scale_dim: str | None = None
+    spreads: np.ndarray  # (scale,): the deviation of what each multiplies
+
+    @property
+    def scale_of_column(self) -> np.ndarray:
+        return np.arange(self.width) % self.n_scales
+
+
+class Common(Term):
+    """A term that `formulae` has learned, such as `age`, `C(stage):dose` or `bs(dose, df=4)`."""
+
+    def __init__(self, term: Any, variables: Variables) -> None:
+        self.name, self.is_offset = term.name, term.kind == "offset"
+        self.variables = [variables[name] for name in sorted(term.var_names - {""})]
+        self._factors = [_Factor(each, variables) for each in getattr(term, "components", ())]
+        self.at_filled = np.asarray(term.data, float).reshape(len(term.data), -1)
+        named = (factor.labels for factor in self._factors if factor.labels)
+        self.labels = [", ".join(labels) for labels in product(*named)]
+        self.coords = {f"{self.name}_dim": self.labels} if any(self.labels) else {}
+
+    def __call__(self, points: Points) -> np.ndarray:
+        each = (factor(points) for factor in self._factors)
+        return reduce(_products, each, np.ones((points.size, 1)))
+
+
+class Grouped(Varying):
+    """`(effect | group)`. A group that is new, or a gap, has the spread between the groups."""
+
+    def __init__(self, name: str, effect: Common, factor: str, by: Sequence[Variable]) -> None:
+        self.name, self._effect, self.by = name, effect, by
+        self.variables, self.n_scales = [*effect.variables, *by], effect.width
+        cells = [each.known.searchsorted(each.filled) for each in by]
+        self._groups = pd.Index(np.unique(self._combined(cells)))
+        places = np.unravel_index(self._groups, [len(each.known) for each in by])
+        names = zip(*(np.array(each.group_names, object)[at] for each, at in zip(by, places)))
+        labels = [own[0] if len(own) == 1 else ":".join(map(str, own)) for own in names]
+        self.coords = {f"{factor}__factor_dim": labels}
+        if effect.coords:
+            self.scale_dim = f"{name}__expr_dim"
+            self.coords[self.scale_dim] = effect.labels
+        spreads = effect.at_filled.std(0)
+        self.spreads = np.where(spreads > 0, spreads, 1)
+
+    @property
+    def integrated(self) -> np.ndarray:
+        return self._effect.integrated
+
+    def __call__(self, points: Points) -> np.ndarray:
+        effect, places = self._effect(points), [each.groups(points) for each in self.by]
+        group = self._groups.get_indexer(self._combined(places))
+        is_new = (group < 0) | (np.min(places, 0) < 0)
+        columns = np.zeros((points.size, len(self._groups) + 1, self.n_scales))
+        columns[np.arange(points.size), np.where(is_new, -1, group)] = effect
+        columns[:, -1] **= 2
+        return columns.reshape(points.size, self.width + self.n_scales)
+
+    def _combined(self, places: Sequence[np.ndarray]) -> np.ndarray:
+        return np.ravel_multi_index(places, [len(each.known) for each in self.by], mode="clip")
+
+
+class _Factor:
+    """One side of a `:`."""
+
+    def __init__(self, component: Any, variables: Variables) -> None:
+        self._component = component
+        self._variables = [variables[name] for name in sorted(component.var_names - {""})]
+        self._is_spline = component.name.startswith("bs(")
+        width = np.size(component.value) // len(component.value)
+        self.labels = [str(at) for at in range(width)] if width > 1 else []
+        if component.kind == "categoric":
+            self.labels = list(component.contrast_matrix.labels)
+        self._by_known = None
+        if len(self._variables) == 1:
+            [only] = self._variables
+            if only.levels or len(component.levels or ()) == len(only.known):
+                self._by_known = self._evaluated([only.known], len(only.known))
+
+    def __call__(self, points: Points) -> np.ndarray:
+        if self._by_known is not None:
+            return self._variables[0].look_up(points, self._by_known)
+        # Beyond its knots a spline would run off as a cubic.
+        points = points._replace(within_range=points.within_range or self._is_spline)
+        values = [each.values(points) for each in self._variables]
+        if len(values) == 1 and self._component.name == str(self._variables[0].name):
+            return values[0][:, None]
+        return self._evaluated(values, points.size)
+
+    def _evaluated(self, values: Sequence[np.ndarray], count: int) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            evaluated = self._component.eval_new_data(frame(self._variables, values, count))
+        return np.asarray(evaluated, float).reshape(count, -1)
+
+
+def frame(variables: Sequence[Variable], values: Sequence[np.ndarray], count: int) -> pd.DataFrame:
+    cells = {str(each.name): each.cells(own) for each, own in zip(variables, values)}
+    return pd.DataFrame(cells, range(count), copy=False)
+
+
+def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first[:, :, None] * second[:, None]).reshape(len(first), -1)
