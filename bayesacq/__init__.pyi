@@ -64,6 +64,7 @@ from .models.joint_mixture.model import JointMixture as JointMixture
 from .models.marginal_logistic import MarginalLogistic as MarginalLogistic
 from .models.model import Model as Model
 from .models.no_signal import NoSignal as NoSignal
+from .outcomes.censored import Survival as Survival
 from .outcomes.continuous import Continuous as Continuous
 from .outcomes.continuous import Positive as Positive
 from .outcomes.count import Count as Count

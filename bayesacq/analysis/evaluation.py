@@ -8,10 +8,12 @@ import pandas as pd
 
 from bayesacq.analysis.noted import noted, warned
 from bayesacq.beliefs.belief import Belief
+from bayesacq.data.columns import Column
 from bayesacq.data.table import Table
 from bayesacq.estimation.intervals import Interval, Moments, check_level
 from bayesacq.losses.loss import Loss
 from bayesacq.losses.reading import read_loss
+from bayesacq.losses.scoring import Scored
 from bayesacq.study.audit import first_targets
 from bayesacq.study.study import Study
 
@@ -52,7 +54,7 @@ def evaluation(study: Study, level: float) -> pd.DataFrame:
     table, fit, criterion = study.table, study.fit, study.criterion
     labels = table.columns[table.label].values[rows]
     is_open = study.state.table.gaps([table.label])[rows, 0]
-    judged = _Judged(fit, rows, labels, is_open)
+    judged = _Judged(fit, rows, labels, is_open, table.columns[table.label])
     loss = judged.mean(criterion.decision_loss(table), criterion.weights_of(table.ids[rows]), level)
     estimate, low, high, stated = judged.mean(read_loss(1, table), np.ones(len(rows)), level).clip(
         0
@@ -71,6 +73,7 @@ class _Judged(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray
     is_open: np.ndarray  # whether the model lacks the label
+    column: Column  # of all the table's labels
 
     @property
     def is_audited(self) -> np.ndarray:
@@ -81,7 +84,9 @@ class _Judged(NamedTuple):
         fit, is_told, audited = self.fit, ~np.isnan(self.labels), self.is_audited
         statistics = fit.mean_statistics(loss, fit.cases(self.rows))
         stated, met = weights * loss.risk(statistics), np.zeros(len(weights))
-        met[is_told] = loss.incurred(statistics[is_told], self.labels[is_told], fit.table)
+        for told in (audited, is_told & ~audited):  # the chosen ones may be censored otherwise
+            scored = Scored.of(self.column, self.rows[told], loss, fit.table)
+            met[told] = scored.losses(loss, statistics[told], fit.table)
         met *= weights
         known = np.where(self.is_open, stated, met).mean()
         if not self.is_open.any():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesacq.data.censoring import sides_of
 from bayesacq.losses.loss import seen_labels
 from bayesacq.study.study import Study
 
@@ -22,6 +23,7 @@ def fingerprint(study: Study) -> dict[str, str]:
             [*map(str, table.ids), *map(str, table.columns)],
             table.is_target,
             *(column.values for column in table.columns.values()),
+            *([sides_of(table.columns[table.label])] if table.censoring else []),
         ),
         "prices": _digest(
             sorted(study.parts.kinds),

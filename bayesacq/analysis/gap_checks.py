@@ -10,6 +10,7 @@ from bayesacq.analysis.checks import SIGNIFICANCE, heavy_members
 from bayesacq.features.bases.basis import squared_distances
 from bayesacq.features.gaussian_mixture.factor_normal import MIN_FEATURES
 from bayesacq.inference.checks import Verdict
+from bayesacq.losses.reading import read_loss
 from bayesacq.study.study import Study
 
 # Where a check warns.
@@ -60,12 +61,16 @@ def missingness(study: Study) -> Iterator[Verdict]:
             study.table.locate(step.pick.purchase.rows),
             gaps.columns.isin(step.pick.purchase.columns),
         ] = True
-    rows = np.flatnonzero(fit.rows.known)
+    rows = np.flatnonzero(fit.rows.recorded)
     summary = fit.summary(fit.cases(rows))
     if study.table.classes:
         residual = (fit.rows.label_likelihood[rows] > 0) - summary
     else:
-        residual = (fit.rows.labels[rows, None] - summary[:, :1]) / summary[:, 1:2]
+        labels = fit.rows.labels[rows]
+        if (cut := np.isnan(labels)).any():
+            squared = read_loss(1, study.table)
+            labels[cut] = squared.decide(fit.row_statistics(squared, rows[cut]))
+        residual = (labels[:, None] - summary[:, :1]) / summary[:, 1:2]
     tests = {}
     for view, columns in study.table.views.items():
         lacks = gaps[list(columns)].to_numpy()[rows].any(1)

@@ -17,6 +17,7 @@ from bayesacq.analysis.column_effects import effects
 from bayesacq.analysis.comparison import Comparison
 from bayesacq.analysis.forecast_result import Forecast, most_spent
 from bayesacq.analysis.lettering import finished, legend, literal, plain_ticks, plot_named
+from bayesacq.analysis.maps import draw_map
 from bayesacq.analysis.margin_forecast import MarginForecast
 from bayesacq.analysis.on_offer import is_audition, is_planned
 from bayesacq.analysis.simulation import predicted_targets, true_labels
@@ -67,13 +68,21 @@ def plot_ranking(study: Study, *, top: int = 15, ax: Axes | None = None) -> Figu
     return finished(ax)
 
 
-def plot_value_map(study: Study, *, rows: int = 25, ax: Axes | None = None) -> Figure:
+def plot_value_map(
+    study: Study, *, rows: int = 25, x: Any = None, y: Any = None, ax: Axes | None = None
+) -> Figure:
     """Each label's and view's gain, in the rows with the best purchases. Grey is not for sale.
+
+    With the columns `x` and `y`, it is a map: each row stands at its place, in the colour of its
+    best gain. Labelled rows are crosses, and pending purchases are ringed.
 
     Examples
     --------
     >>> figure = ba.plot_value_map(study)
+    >>> figure = ba.plot_value_map(study, x="age", y="crp")
     """
+    if x is not None or y is not None:
+        return draw_map(study, x, y, _ranking(study), _axes(ax, height=5.5), _gain_label(study))
     ranking = _ranking(study).query("kind in ['label', 'view', 'cell']")
     ranking = ranking.drop_duplicates(["row", "item"])
     if ranking.empty:

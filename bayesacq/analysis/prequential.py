@@ -60,7 +60,13 @@ class Foretold:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.table.columns[self.table.label].values[self.rows]
+        """A censored one is drawn beyond its bound, which a right prediction cannot tell apart."""
+        labels = self.table.columns[self.table.label].values[self.rows]
+        if not (outcome := self.fit.rows.outcome).is_censored:
+            return labels
+        told = self.predicted.given(outcome.evidence(self.table)[self.rows])
+        drawn = told.sample(np.random.default_rng([1, *self.rows]))
+        return drawn[np.arange(len(drawn)), self.rows % drawn.shape[1]]
 
     def predictive(self, fit: Belief, hidden: np.ndarray | bool = False) -> Predictive:
         """By this fit, without the `hidden` columns, and given what annotators had said."""
@@ -95,7 +101,7 @@ class Foretold:
 def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
     """The labels in the order of their arrival, in a few runs, but for the very first."""
     table, rows, arrived = study.table, study.fit.rows, _arrival_versions(study)
-    order = rng.permutation(rows.training[rows.known[rows.training]])
+    order = rng.permutation(rows.training[rows.recorded[rows.training]])
     order = order[np.argsort(arrived[order, -1], kind="stable")]
     is_unknown = arrived[:, :-1] > arrived[:, -1:]
     then = np.where(rows.encoder.by_feature(is_unknown), np.nan, rows.x)

@@ -24,7 +24,7 @@ def prior_predictive(study: Study) -> Any:
     30
     """
     prior: Any = study.fit.prior()
-    known = prior.rows.known
+    known = prior.rows.recorded
     rows = np.flatnonzero(known if known.any() else ~known)[:MAX_ROWS]
     labels = prior.predict(prior.cases(rows)).sample(np.random.default_rng(0))
     groups = {

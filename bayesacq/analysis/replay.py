@@ -11,7 +11,7 @@ from bayesacq.data.table import Table
 
 _READING = (
     "classes", "outcome", "transforms", "categorical", "missing", "substitutes", "decimal",
-    "auxiliary",
+    "auxiliary", "censored",
 )  # fmt: skip
 _SELLING = ("prices", "setup_prices", "annotators", "panels", "fees")
 

@@ -10,11 +10,13 @@ from sklearn.metrics import roc_auc_score
 from bayesacq.arguments import check_count, check_type, plain
 from bayesacq.criteria.criterion import Criterion
 from bayesacq.criteria.risk import RiskCriterion
+from bayesacq.data.columns import Column
 from bayesacq.data.frames import as_frame
 from bayesacq.data.new_rows import known_labels, nearest
 from bayesacq.data.purchases import Purchase
 from bayesacq.data.table import Table
 from bayesacq.losses.reading import read_loss
+from bayesacq.losses.scoring import Scored
 from bayesacq.outcomes.names import outcome_of
 from bayesacq.progress import progress
 from bayesacq.study.study import Study
@@ -56,7 +58,7 @@ def simulate(
         last purchase has them. An error is a decision that is not the best for the true class.
         `auc` and `log_loss` judge predictions, so they leave out targets whose label was bought.
         For numbers the `rmse` of the same targets takes their place, and estimates have no
-        `errors`.
+        `errors`. Censored labels give no `rmse`; their `errors` and `loss` are estimated.
 
     Examples
     --------
@@ -114,7 +116,7 @@ def _decline_unavailable(study: Study, truth: pd.DataFrame) -> None:
 
 def true_labels(table: Table, truth: pd.DataFrame) -> np.ndarray:
     """Each row's number, or position among the classes; NaN where `truth` does not know it."""
-    return known_labels(table, _read_truth(table, truth))
+    return known_labels(table, _read_truth(table, truth)).values
 
 
 def _read_truth(table: Table, given: Any) -> pd.DataFrame:
@@ -146,17 +148,21 @@ def predicted_targets(study: Study, labels: np.ndarray) -> tuple[np.ndarray, np.
     return squared.decide(fit.target_statistics(squared)[judged]), truth
 
 
-def _measure(study: Study, judge: Criterion, labels: np.ndarray) -> dict[str, float]:
+def _measure(study: Study, judge: Criterion, labels: Column) -> dict[str, float]:
     if study.parts.awaits_labels(study.state.table):
         return {"risk": np.nan}
     table, risk = study.table, judge.decision_risk(study.fit)
-    rows = np.flatnonzero(table.is_target & ~np.isnan(labels))
-    decided = risk.row_statistics(rows), labels[rows], table
+    rows = np.flatnonzero(table.is_target & ~np.isnan(labels.values))
+    statistics, scored = risk.row_statistics(rows), Scored.of(labels, rows, risk.loss, table)
     measures = {"risk": risk.risk()}
-    if risk.loss.decide(decided[0]).dtype.kind != "f":
-        measures["errors"] = int(risk.loss.mistakes(*decided).sum())
-    measures["loss"] = judge.weights_of(table.ids[rows]) @ risk.loss.incurred(*decided)
-    predicted, truth = predicted_targets(study, labels)
+    if risk.loss.decide(statistics).dtype.kind != "f":
+        mistakes = risk.loss.mistakes(statistics, scored.labels, table)
+        measures["errors"] = round(scored.weights @ mistakes)
+    losses = scored.losses(risk.loss, statistics, table)
+    measures["loss"] = judge.weights_of(table.ids[rows]) @ losses
+    if table.censoring:
+        return measures
+    predicted, truth = predicted_targets(study, labels.values)
     if not table.classes:
         return measures | {"rmse": np.sqrt(pd.Series((predicted - truth) ** 2).mean())}
     chance = predicted[np.arange(len(truth)), truth].clip(1e-12)
@@ -176,13 +182,15 @@ def _is_blank(table: Table, values: pd.DataFrame) -> bool:
     return all(table.columns[name].reads_as_gap(cell) for name in read for cell in read[name])
 
 
-def _answer(
-    table: Table, purchase: Purchase, truth: pd.DataFrame, labels: np.ndarray
-) -> pd.DataFrame:
+def _answer(table: Table, purchase: Purchase, truth: pd.DataFrame, labels: Column) -> pd.DataFrame:
     rows = list(purchase.rows)
     if purchase.kind == "label" and purchase.item in table.annotators:
-        said = _opinion(table, purchase, truth, labels)
+        said = _opinion(table, purchase, truth, labels.values)
         return pd.DataFrame({purchase.item: [said]}, pd.Index(rows))
+    if purchase.kind == "label" and table.censoring:
+        [at] = table.locate(rows)
+        told = labels.values[at], table.censoring.statuses(labels)[at]
+        return pd.DataFrame([told], pd.Index(rows), table.label_columns)
     values = truth.loc[rows, list(purchase.columns)]
     if purchase.kind == "deployment":  # some of its rows may have a part of the view already
         values = values.where(table.gaps(values.columns)[table.locate(rows)])

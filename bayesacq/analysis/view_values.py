@@ -16,6 +16,7 @@ from bayesacq.data.numerals import estimate
 from bayesacq.data.prices import column_masks
 from bayesacq.data.table import Table
 from bayesacq.estimation.intervals import check_level
+from bayesacq.losses.scoring import Scored
 from bayesacq.planning.policy.price_list import case_items, named_columns
 from bayesacq.progress import tracked
 from bayesacq.study.study import Study
@@ -127,9 +128,9 @@ class _Trial:
             fit, loss, rows = study.fit, study.criterion.decision_loss(table), self.rows[at]
             cases = fit.cases(rows)
             shown = replace(cases, x=np.where(columns[fit.rows.encoder.column_of], cases.x, np.nan))
-            labels = table.columns[table.label].values[rows]
+            labels = self._scored.labels[at]
             losses[at] = loss.incurred(fit.mean_statistics(loss, shown), labels, table)
-        return losses * self._weights
+        return losses * self._weights * self._scored.weights
 
     def price(self, panel: Collection[Any], has: np.ndarray) -> np.ndarray:
         """For each row, of the items that it can have."""
@@ -170,8 +171,17 @@ class _Trial:
             cases = frame.iloc[self.rows[at]]
             weights = pd.Series(self._weights[at], cases.index)
             replay = study.policy().replay(cases, known, weights=weights, progressbar=False)
-            totals[at] = replay["spent"] + replay["loss"]
+            # Censored labels are weighted as all rows imply, and not only this fold's.
+            loss = study.criterion.decision_loss(self.table)
+            own = Scored.of(self.table.columns[self.table.label], self.rows[at], loss, self.table)
+            factors = self._scored.weights[at] / np.where(own.weights > 0, own.weights, np.inf)
+            totals[at] = replay["spent"] + replay["loss"] * factors
         return totals
+
+    @cached_property
+    def _scored(self) -> Scored:
+        loss = self.folds[0][1].criterion.decision_loss(self.table)
+        return Scored.of(self.table.columns[self.table.label], self.rows, loss, self.table)
 
     @cached_property
     def _weights(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -228,6 +229,21 @@ class Belief(ABC):
     def summary(self, cases: Cases) -> np.ndarray:
         """`Predictive.summary` over all draws, in bounded memory."""
         return self._by_block(lambda at: self.predict(cases[at]).summary(), cases, EVERY_DRAW)
+
+    def prediction(self, cases: Cases, above: float | None = None) -> pd.DataFrame:
+        """The `summary` as a frame, with the chance that a number is `above` this one."""
+        columns = self.rows.outcome.summary_columns(self.table.label)
+        frame = pd.DataFrame(self.summary(cases), cases.ids, columns)
+        if above is None:
+            return frame
+        if not self.rows.outcome.numeric:
+            raise ValueError(f"`above` is for numbers, and {self.table.label!r} holds classes.")
+        if isinstance(above, bool) or not (isinstance(above, Real) and np.isfinite(above)):
+            raise ValueError(f"`above` must be a finite number, not {above!r}.")
+        chances = self._by_block(
+            lambda at: self.predict(cases[at]).chance_above(above)[:, None], cases, EVERY_DRAW
+        )
+        return frame.assign(above=chances[:, 0])
 
     def mean_statistics(
         self, loss: Loss, cases: Cases, evidence: np.ndarray | None = None, draws: Any = EVERY_DRAW

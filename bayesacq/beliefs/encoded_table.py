@@ -161,6 +161,11 @@ class EncodedTable:
         return ~np.isnan(self.labels)
 
     @cached_property
+    def recorded(self) -> np.ndarray:
+        """Rows whose label is certain, or else censored."""
+        return ~np.isnan(self.outcome.recorded(self.label_likelihood))
+
+    @cached_property
     def labelled(self) -> np.ndarray:
         """Rows of whose label anything was said."""
         return self.outcome.labelled(self.label_likelihood)

@@ -75,4 +75,5 @@ def new_study(arguments: Namespace, path: str | None = None) -> "ba.Study":
     given = {key: v for key, v in settings.values.items() if key in ("kinds", "budget", "audit")}
     table = settings.table(arguments.table)
     criterion = settings.criterion(table)
-    return ba.Study(table, criterion=criterion, path=path, random_seed=arguments.seed or 0, **given)
+    seed = arguments.seed or 0
+    return ba.Study(table, settings.model, criterion, path=path, random_seed=seed, **given)

@@ -219,7 +219,8 @@ class Reweighting:
             return loss.regret(now, loss.recentred(joint, before, wanted))
 
         own = regret(now, joint := experiment.statistics(loss, in_group)[mine])
-        if loss.numeric and experiment.error == 0:  # the label itself, not just its nearest node
+        is_true_number = loss.numeric and experiment.error == 0
+        if is_true_number and not fit.rows.outcome.is_censored:  # and not just its nearest node
             own *= (loss.avoidable_risk(now).clip(0) / (own.sum((1, 2)) + 1e-30))[:, None, None]
         by_replicate, sampled = (
             own.reshape(len(own), replicates, -1).sum(2),

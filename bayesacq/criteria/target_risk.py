@@ -103,7 +103,7 @@ class TargetRisk:
 
         later = after.row_statistics(self.loss, targets)
         own = regret(now, later)
-        if on_average:
+        if on_average and not fit.rows.outcome.is_censored:  # or being known tells of the label
             own = np.where(after.rows.known[targets], self.loss.avoidable_risk(now), own)
         total = self.own_weights[targets] @ own
         if len(future):

@@ -273,7 +273,8 @@ def as_purchases(table: Table, candidates: Candidates, prices: np.ndarray) -> li
         np.array([bits.tobytes() for bits in np.packbits(candidates.gaps, axis=1)], dtype=object)
     )
     columns = [
-        tuple(compress(features, np.unpackbits(np.frombuffer(bits, np.uint8)))) or (table.label,)
+        tuple(compress(features, np.unpackbits(np.frombuffer(bits, np.uint8))))
+        or table.label_columns
         for bits in distinct
     ]
     offers = candidates.offers

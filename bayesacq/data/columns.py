@@ -166,6 +166,10 @@ class Column:
         is_open = np.isnan(self.values).all() and not (self.transform or self.verbatim)
         return replace(self, values=np.empty(0), levels=() if is_open else self.levels)
 
+    def lengthened(self, count: int) -> "Column":
+        """With so many more gaps."""
+        return replace(self, values=np.append(self.values, np.full(count, np.nan)))
+
     def holding(self, cells: pd.Series) -> "Column":
         """Other rows' cells, read as this column's are."""
         blank = replace(self, values=np.full(len(cells), np.nan))
@@ -323,7 +327,10 @@ def _advice(cell: Any) -> str:
     if SPREADSHEET_ERROR.fullmatch(text):
         return "That is a formula without a usable result. Mend it in a spreadsheet program."
     if text.startswith(("<", ">", "≤", "≥")):
-        return f'Say which number stands for it in `substitutes`, as in {{"{text}": ...}}.'
+        return (
+            "If it is a censored label, declare that by `censored` or `Survival`. In a feature, "
+            f'say which number stands for it in `substitutes`, as in {{"{text}": ...}}.'
+        )
     if re.fullmatch(r"[-\d.]*,[\d.,]+", text):
         return 'Mend the cell, or set `decimal` to "," or ".".'
     return (

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain
+from bayesacq.data.censoring import censored_column
 from bayesacq.data.columns import Column, is_gap
 from bayesacq.data.frames import as_frame
 from bayesacq.data.labels import read_labels
@@ -93,12 +94,14 @@ class NewRows:
                 yield has, _unseen(name, plain(cells.iloc[has.argmax()]), seen)
 
 
-def known_labels(table: Table, df: pd.DataFrame) -> np.ndarray:
-    """Each row's number, or position among the classes; NaN where `df` does not know it."""
+def known_labels(table: Table, df: pd.DataFrame) -> Column:
+    """The labels of these rows, with a gap where `df` does not know one."""
     if table.label not in df:
-        return np.full(len(df), np.nan)
-    cells = table.read_cells(table.label, df[table.label])
-    return read_labels(table.label, cells, table.classes, table.outcome, True).values
+        return Column(table.label, np.full(len(df), np.nan))
+    cells = table.read_rows(df[[name for name in table.label_columns if name in df]])[table.label]
+    if table.censoring:
+        return censored_column(table.label, cells, table.outcome)
+    return read_labels(table.label, cells, table.classes, table.outcome, True)
 
 
 def stray_columns(
@@ -106,7 +109,9 @@ def stray_columns(
 ) -> dict[Hashable, Any]:
     """Each of these names that the table lacks, to the absent column that it resembles, or None."""
     absent = [name for name in (*table.features, *needed) if name not in names]
-    strays = [name for name in names if name not in table.columns and name not in table.covariates]
+    strays = [
+        n for n in names if n not in (*table.columns, *table.covariates, *table.label_columns)
+    ]
     return {name: nearest(name, absent) for name in strays} if absent else {}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
+from bayesacq.data.censoring import parted
 from bayesacq.data.columns import as_number, find_level, fold, is_text_or_number, recode
 from bayesacq.data.decimals import MARKS, is_doubtful, read_decimal, shown_marks
 
@@ -38,6 +39,18 @@ class Notation:
         if not verbatim and (doubtful := self._doubtful(distinct, levels)):
             raise doubt(name, doubtful[0])
         return recode(cells, {cell: self._meaning(cell, levels, verbatim) for cell in distinct})
+
+    def read_bounds(self, name: Hashable, cells: pd.Series) -> pd.Series:
+        """As `read`, also of the number in a label such as "<0,01"."""
+        numbers, sides = parted(cells := self.read(name, cells))
+        if not sides.any():
+            return cells
+        bounds, read = self.read(name, numbers[sides != 0]), cells.to_numpy(object, copy=True)
+        read[sides != 0] = [
+            cell if number is None else f"{'<' if side < 0 else '>'}{number}"
+            for cell, number, side in zip(read[sides != 0], bounds, sides[sides != 0])
+        ]
+        return pd.Series(read, cells.index, object)
 
     def read_unused(self, name: Hashable, cells: pd.Series) -> pd.Series:
         """As `read`, but a column that is only carried along is no reason to refuse a table."""

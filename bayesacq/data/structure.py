@@ -62,10 +62,11 @@ def read_views(
     views: Mapping[Any, Sequence[Any]] | None,
     auxiliary: Sequence[Any] = (),
     annotators: Collection[Any] = (),
+    statuses: Collection[Any] = (),
 ) -> dict[Any, tuple[Any, ...]]:
     """Each view's columns. An auxiliary column that is in no view becomes its own."""
     if views is None:
-        views = {column: [column] for column in df if column not in (label, *annotators)}
+        views = {column: [column] for column in df if column not in (label, *annotators, *statuses)}
     if not isinstance(views, Mapping) or not (views or annotators):
         raise ValueError("The table needs features: `views` maps each name to a list of columns.")
     for name, listed in views.items():
@@ -86,6 +87,8 @@ def read_views(
             owner[column] = name
     if label in auxiliary:
         raise ValueError(f"The label {label!r} cannot be auxiliary.")
+    for name in set(statuses).intersection([*owner, *auxiliary]):
+        raise ValueError(f"Column {name!r} is a part of the label, so it cannot be a feature.")
     for name in annotators:
         if name in (label, *read, *owner, *auxiliary):
             raise ValueError(f"Annotator {name!r} has the name of the label, a view or a feature.")

@@ -21,6 +21,7 @@ from bayesacq.data.annotators import (
     says_unsure,
     warn_of_near_names,
 )
+from bayesacq.data.censoring import Censoring, censored_column, parted, sides_of
 from bayesacq.data.columns import Column
 from bayesacq.data.description import describe_columns
 from bayesacq.data.frames import as_frame
@@ -118,7 +119,7 @@ class Table:
         A table with annotators needs no features.
     outcome : str or Outcome
         What a label is: "classes", "ordinal" (in the order of `classes`), "continuous",
-        "positive" or "count".
+        "positive" or "count". For the time to an event, `Survival`.
     transforms : mapping, optional
         Feature to "linear" or "log": the scale on which it enters the model. By default a
         numeric feature is nearly linear in its bulk and logarithmic in its tails.
@@ -140,6 +141,10 @@ class Table:
         Columns that help to fill the other features' gaps, and are not in the label's model: the
         label is taken to be independent of them, given those features. One in no view becomes
         its own. They can be priced and bought like any feature.
+    censored : str, optional
+        The column that is "left" where the label lies below the number given, as at a detection
+        limit, "right" where it lies above, and otherwise "none". It is a part of the label. A
+        label may also be written as "<0.01" or ">4500".
 
     Notes
     -----
@@ -178,6 +183,7 @@ class Table:
     notations: ClassVar[Mapping[Any, Notation]] = {}
     auxiliary: ClassVar[tuple[Any, ...]] = ()
     unsure: ClassVar[frozenset[Cell]] = frozenset()  # answers that were given, and stay gaps
+    censoring: ClassVar[Censoring | None] = None
 
     def __init__(
         self,
@@ -199,19 +205,28 @@ class Table:
         substitutes: Mapping[Any, Any] | None = None,
         decimal: str | Mapping[Any, str] | None = None,
         auxiliary: Iterable[Any] | None = None,
+        censored: Hashable | None = None,
     ) -> None:
         check_frame(df := as_frame(df, "The table"))
         check_type("classes", classes, Iterable, "a list of the classes")
         require(label, df.columns, "The label", "a column")
         auxiliary, annotators = read_names(df, "auxiliary", auxiliary), read_annotators(annotators)
+        notations = read_notations(df.columns, missing, decimal, substitutes)
+        vars(self).update(label=label, outcome=outcome, notations=notations, columns={}, annotators={})
+        vars(self)["censoring"] = Censoring.read(df, label, outcome, censored)
         views, codes = (
-            read_views(df, label, views, auxiliary, annotators),
+            read_views(df, label, views, auxiliary, annotators, self.label_columns[1:]),
             read_names(df, "categorical", categorical),
         )
-        notations = read_notations(df.columns, missing, decimal, substitutes)
+        whole, df = df, self._with_one_label_column(df)
+        labels = df[label]
+        if self.censoring:
+            df[label] = parted(labels)[0]
         columns = read_columns(
             df, label, views, classes, outcome, transforms, codes, notations, annotators
         )
+        if self.censoring:
+            columns[label] = censored_column(label, labels, outcome)
         warn_of_near_names(annotators, df.columns)
         answers = df[[name for name in annotators if name in df]]
         df = df.drop(columns=answers.columns)
@@ -221,15 +236,13 @@ class Table:
             cells = covariates[name]
             covariates[name] = _as_groups(whole_codes(name, cells) if name in codes else cells)
         vars(self).update(
-            label=label,
             views=views,
-            outcome=outcome,
             classes_listed=classes is not None or is_ordered(df[label]),
-            notations=notations,
             covariates=covariates,
             groups=tuple(groups),
             auxiliary=auxiliary,
         )
+        df = whole.drop(columns=answers.columns)
         self._complete(df, columns, prices, targets, setup_prices, annotators, panels, fees)
         said = {
             (row, name): value
@@ -255,6 +268,8 @@ class Table:
         check_type("targets", targets, Iterable, "a list of row ids")
         labels, views = columns[self.label], self.views
         check_errors(annotators := read_annotators(annotators), labels.levels or ())
+        if annotators and self.censoring:
+            raise ValueError("A table with censored labels cannot have annotators.")
         for name in annotators:
             columns[name] = Column(name, np.full(len(df), np.nan), labels.levels)
         taken = {*df.columns, *views, *columns}
@@ -268,7 +283,7 @@ class Table:
             setup_prices={},
             annotators=annotators,
             columns=columns,
-            _order=tuple(df.columns),
+            _order=tuple(dict.fromkeys([*df.columns, *self.label_columns])),
             is_target=np.isnan(labels.values),
             default_targets=targets is None,
         )
@@ -285,13 +300,11 @@ class Table:
     @property
     def frame(self) -> pd.DataFrame:
         """A copy of the table as it stands, in your units."""
-        return pd.DataFrame(
-            {
-                c: self.columns[c].to_array() if c in self.columns else self.covariates[c].array
-                for c in self._order
-            },
-            index=self.ids,
-        )
+        cells = {name: column.array for name, column in self.covariates.items()}
+        cells |= {name: column.to_array() for name, column in self.columns.items()}
+        if self.censoring:
+            cells[self.censoring.column] = self.censoring.statuses(self.columns[self.label])
+        return pd.DataFrame({name: cells[name] for name in self._order}, index=self.ids)
 
     @property
     def answers(self) -> pd.DataFrame:
@@ -319,7 +332,8 @@ class Table:
 
     @property
     def label_columns(self) -> tuple[Any, ...]:
-        return (self.label,)
+        """The label, and the column that says where it is censored."""
+        return (self.label, self.censoring.column) if self.censoring else (self.label,)
 
     @property
     def features(self) -> tuple[Any, ...]:
@@ -354,6 +368,11 @@ class Table:
         others = {name: "prices" if name in prices else "unused" for name in self.covariates}
         others |= dict.fromkeys(self.stated[:-1], "annotator, error stated")
         others |= dict.fromkeys(self.learned, "annotator, error learned")
+        if self.censoring:
+            count = np.count_nonzero(sides_of(self.columns[self.label]))
+            others[self.censoring.column] = (
+                f"part of the label, which is censored in {count:,} rows"
+            )
         return describe_columns(
             self.columns[self.label], features, others, self.notations, self.auxiliary
         )
@@ -386,6 +405,7 @@ class Table:
             "transforms": self.transforms,
             "categorical": [*(n for n, c in self.columns.items() if c.verbatim), *self.groups],
             **({"auxiliary": list(self.auxiliary)} if self.auxiliary else {}),
+            **({"censored": own.column} if (own := self.censoring) and not own.of_events else {}),
             **({"later_levels": later} if later else {}),
             "notations": {name: asdict(notation) for name, notation in self.notations.items()},
             "closed_targets": list(self.closed_targets),
@@ -420,13 +440,16 @@ class Table:
             columns[name] = replace(columns[name], later_levels=count)
         columns[label] = read_labels(label, df[label], rest.pop("classes"), outcome, True)
         table, default_targets = object.__new__(cls), rest.pop("default_targets")
+        if censoring := Censoring.read(df, label, outcome, rest.pop("censored", None)):
+            labels = censoring.joined(label, df[label], df[censoring.column])
+            columns[label] = censored_column(label, labels, outcome)
+        vars(table).update(label=label, censoring=censoring)
         vars(table).update(
-            label=label,
             views=views,
             outcome=outcome,
             classes_listed=rest.pop("classes_listed", True),
             notations={},
-            covariates=df[[c for c in df.columns if c not in columns]].copy(),
+            covariates=df[[c for c in df if c not in (*columns, *table.label_columns)]].copy(),
             groups=tuple(name for name in codes if name not in columns),
             closed_targets=tuple(rest.pop("closed_targets", ())),
             auxiliary=tuple(rest.pop("auxiliary", ())),
@@ -463,18 +486,51 @@ class Table:
         return spell_features(column, cells)
 
     def read_rows(self, df: pd.DataFrame) -> pd.DataFrame:
-        """`read_cells` for each modelled column of a frame."""
+        """`read_cells` for each modelled column of a frame, with any status joined to its label."""
         read = df.copy()
         for name, cells in df.items():
             if name in self.columns:
                 read[name] = self.read_cells(name, cells)
-        return read
+        return self._with_one_label_column(read)
+
+    def read_told(self, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
+        """The same for cells by row and column."""
+        read: dict[Cell, Any] = {}
+        for name, told in by_column(cells).items():
+            require(
+                name, [*self.columns, *self.label_columns[1:]], "Column", "the label or a feature"
+            )
+            read |= {(row, name): value for row, value in self.read_cells(name, told).items()}
+        read = {cell: read[cell] for cell in cells}
+        if not self.censoring:
+            return read
+        held = self.columns[self.label].values
+        return self.censoring.joined_cells(
+            self.label, read, lambda row: held[self.locate([row])[0]]
+        )
+
+    def _with_one_label_column(self, df: pd.DataFrame) -> pd.DataFrame:
+        if not (censoring := self.censoring):
+            return df
+        statuses, joined = (
+            df.get(censoring.column),
+            df.drop(columns=censoring.column, errors="ignore"),
+        )
+        if self.label in df:
+            cells = self._as_meant(self.label, df[self.label])
+            statuses = None if statuses is None else self._as_meant(censoring.column, statuses)
+            # Beside labels that are written as bounds, a plain number is exact.
+            strict = statuses is not None or not parted(cells)[1].any()
+            joined[self.label] = censoring.joined(self.label, cells, statuses, strict)
+        return joined
 
     def _as_meant(
         self, name: Hashable, cells: pd.Series, notation: Notation | None = None
     ) -> pd.Series:
         """Cells for a column, without its missing codes, substitutes and decimal marks."""
         notation = notation or self.notation(name)
+        if self.censoring and name == self.label:
+            return notation.read_bounds(name, cells)
         if (column := self.columns.get(name)) is None:
             return notation.read_unused(name, cells)
         return notation.read(name, cells, column.levels or (), column.verbatim)
@@ -606,7 +662,9 @@ class Table:
                 unsure.update((row, name) for row in self.ids[locate(tuple(told.index[is_unsure]))])
                 told = told.mask(is_unsure)
             is_label = name == self.label or name in self.annotators
-            if is_label and is_numeric(self.outcome):
+            if is_label and self.censoring:
+                censored_column(name, told, self.outcome)
+            elif is_label and is_numeric(self.outcome):
                 told = pd.Series(read_measurements(name, told, self.outcome), told.index)
             elif is_label:
                 check_classes(name, told, self.classes)
@@ -638,18 +696,14 @@ class Table:
             require(column, (*self._order, *self.annotators), "Column", "in the table")
         ids = self.ids.append(df.index).set_names(self.ids.names)
         check_frame(pd.DataFrame(index=ids))
-        blank, added = np.full(len(df), np.nan), self.read_covariates(df)
-        covariates = pd.concat([self.covariates, added])
+        covariates = pd.concat([self.covariates, self.read_covariates(df)])
         for name in self.groups:
             earlier, cells = self.covariates[name].cat, covariates[name]
             grown = _as_groups(cells, list(earlier.categories))
             covariates[name] = grown.as_ordered() if earlier.ordered else grown
         table = self._evolve(
             ids=ids,
-            columns={
-                name: replace(column, values=np.append(column.values, blank))
-                for name, column in self.columns.items()
-            },
+            columns={name: column.lengthened(len(df)) for name, column in self.columns.items()},
             covariates=covariates,
         ).with_cells({(r, c): v for c in df if c in self.columns for r, v in df[c].items()})
         for item in self.prices:

@@ -82,6 +82,11 @@ class Quantity(ABC):
 
 
 def _column(table: Table, name: Any) -> Column:
+    if table.censoring and name in table.label_columns:
+        raise ValueError(
+            f"A quantity cannot be of {name!r}: censored labels would leave it unknown, however "
+            "many were bought. `predict(above=)` gives the model's chances."
+        )
     require(name, [table.label, *table.features, *table.covariates], "Column", "in the table")
     if name in table.columns:
         return table.columns[name]

@@ -107,7 +107,7 @@ def _with_label(table: Table, name: Hashable, levels: Sequence[object] | None) -
     is_positive = table.transforms.get(name) == "log" and (known > 0).all()
     with warnings.catch_warnings(action="ignore"):  # of cells that were judged when they came
         return Table(
-            table.frame[[name, *others, table.label]],
+            table.frame[[name, *others, *table.label_columns]],
             label=name,
             classes=levels,
             outcome="classes" if levels else "positive" if is_positive else "continuous",

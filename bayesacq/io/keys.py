@@ -18,6 +18,7 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "separator": (str,), "decimal": (str, dict), "encoding": (str,), "sheet": (str,),
     "loss": (*NUMBER, dict), "population": NUMBER, "budget": NUMBER, "kinds": (list,),
     "row_weights": (str,), "audit": NUMBER, "estimate": (dict,),
+    "formula": (str,), "event": (str,), "censored": (str,),
 }  # fmt: skip
 _WORDS = {str: "text in quotes", list: "a list in brackets", dict: "a [section]", int: "a number"}
 _BELONG = "Settings that follow a [section] belong to it."

@@ -23,10 +23,12 @@ from bayesacq.io.keys import read_keys, where
 from bayesacq.io.loss_settings import read_annotator, read_loss_setting
 from bayesacq.io.marks import settle_marks
 from bayesacq.io.sheets import PARQUET, UNNAMED, WORKBOOKS, Format, read_sheet
+from bayesacq.models.formula.model import Formula
+from bayesacq.outcomes.censored import Survival
 
 _AS_FOR_TABLE = (
     "label", "classes", "outcome", "transforms", "categorical", "prices", "setup_prices", "panels",
-    "fees", "auxiliary",
+    "fees", "auxiliary", "censored",
 )  # fmt: skip
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
@@ -57,7 +59,7 @@ def read_cases(
     """
     given = {} if settings_path is None else Settings.read(settings_path).values
     id_name = table.ids.name if isinstance(table.ids.name, str) else "id"
-    names = {str(name): name for name in (*table.features, table.label, *table.covariates)}
+    names = {str(name): name for name in (*table.features, *table.label_columns, *table.covariates)}
     form = replace(_format(given), sheet=None, any_name=True)
     cells = _indexed(read_sheet(path, [*names, id_name], form), id_name, required=False)
     cells = cells.rename(columns=names)
@@ -75,7 +77,7 @@ def read_cases(
     notations = settle_marks(numbers, {name: table.notation(name) for name in numbers})
     meant = {name: table.read_cells(name, cells[name], notations.get(name)) for name in cells}
     words = {name for name, column in table.columns.items() if column.levels is not None}
-    words.update(table.groups)
+    words.update(table.groups, table.label_columns[1:])
     typed = {name: own if name in words else _typed(own) for name, own in meant.items()}
     return pd.DataFrame(typed, cells.index).reindex(columns=[*cells, *absent])
 
@@ -108,7 +110,13 @@ class Settings:
     def table(self, path: str | os.PathLike[str]) -> Table:
         get, label, cells = self.values.get, self.values["label"], self._cells(path)
         sources = label, *get("annotators", {})
-        views = get("views", {c: [c] for c in cells if c not in (*sources, *self._amounts)})
+        given = {key: value for key, value in self.values.items() if key in _AS_FOR_TABLE}
+        if "event" in self.values or get("outcome") == "survival":
+            if "event" not in self.values or get("outcome", "survival") != "survival":
+                raise ValueError('The settings `event` and `outcome = "survival"` go together.')
+            given["outcome"] = Survival(event=get("event"))
+        others = *sources, *self._amounts, *self._statuses
+        views = get("views", {c: [c] for c in cells if c not in others})
         modelled = {*sources, *get("auxiliary", []), *(c for view in views.values() for c in view)}
         if unnamed := [c for c in cells if c in modelled and c.startswith(UNNAMED)]:
             raise ValueError(f"The table has an {unnamed[0]}. Name it, or list the `[views]`.")
@@ -117,15 +125,24 @@ class Settings:
                 raise ValueError(
                     f"The setting `annotators.{name}` lacks `price`, and has no column."
                 )
-        df, notations = self._read_cells(cells, modelled | set(self._amounts))
+        in_formula = self.model.columns if self.model else ()
+        df, notations = self._read_cells(cells, modelled.union(self._amounts, in_formula))
         by_text = {str(row): row for row in df.index}
         return Table(
             df,
             views=views,
             targets=get("targets") and [by_text.get(str(row), row) for row in get("targets", [])],
             annotators={name: read_annotator(name, a) for name, a in get("annotators", {}).items()},
-            **{key: value for key, value in self.values.items() if key in _AS_FOR_TABLE},
+            **given,
         ).with_notations(notations)
+
+    @property
+    def model(self) -> Formula | None:
+        return Formula(self.values["formula"]) if "formula" in self.values else None
+
+    @property
+    def _statuses(self) -> list[str]:
+        return [self.values[key] for key in ("event", "censored") if key in self.values]
 
     @property
     def _amounts(self) -> list[str]:
@@ -143,6 +160,7 @@ class Settings:
             key: [get(key)] for key in ("label", "row_weights") if key in self.values
         }
         names = [get("label"), get("id", "id"), *features, *self._amounts, *get("annotators", {})]
+        names += [*self._statuses, *(self.model.columns if self.model else ())]
         for key in ("categorical", "auxiliary"):
             required[key] = get(key, [])
             names += required[key]

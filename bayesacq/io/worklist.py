@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from math import isclose
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import require
@@ -46,7 +48,7 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
     path, table = Path(path), study.table
     check_writable(study, path)
     state = study.state
-    asked = [(pick, cell) for pick in state.pending for cell in state.open_cells(pick.purchase)]
+    asked = [(p, c) for p in state.pending for c in _lines(table, state.open_cells(p.purchase))]
     cells = [(pick.purchase.item, cell) for pick, cell in asked]
     lines = [
         (*map(_printable, (row, item, name)), None, _expects(table, name), _key((row, name)))
@@ -59,7 +61,7 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
     if path.suffix.lower() == ".csv":
         save(path, sheet.map(as_text).to_csv(index=False).encode("utf-8-sig"))
     else:
-        expects_text = [table.columns[name].levels is not None for _, (_, name) in cells]
+        expects_text = [_column(table, name).levels is not None for _, (_, name) in cells]
         save(path, _workbook(sheet, expects_text))
 
 
@@ -179,10 +181,10 @@ def _read(
     """The filled values by cell, and the declined cells."""
     state, table = study.state, study.table
     purchases = [*study.pending, *state.withdrawn, *(step.pick.purchase for step in state.steps)]
-    asked = {_key(cell): cell for purchase in purchases for cell in cells_of(purchase)}
+    asked = {_key(cell): cell for p in purchases for cell in _lines(table, cells_of(p))}
     names = {_shown(name) for cell in asked.values() for name in cell}
     values: dict[Cell, Any] = {}
-    declined, superseded = set(), state.corrected - _awaited(study)
+    declined, superseded = set(), set(_lines(table, state.corrected - _awaited(study)))
     for line, key, row, name, value in sheet[["key", "row", "column", "value"]].itertuples():
         if value is None:
             continue
@@ -192,11 +194,11 @@ def _read(
                 f"Line {line} (row {row!r}, {name!r}) is not one that this study asked for. Keep "
                 "each line whole, with its key."
             )
-        column = table.columns[cell[1]]
+        column = _column(table, cell[1])
         if cell in superseded or (column.reads_as_gap(value) and cell in values):
             continue
         if fold(value) in DECLINE_WORDS and column.find(value) is None:
-            declined.add(cell)
+            declined.add(cell if cell[1] in table.columns else (cell[0], table.label))
             continue
         value = _as_typed(column, value, line)
         if cell in values and values[cell] != value and not column.reads_as_gap(values[cell]):
@@ -229,7 +231,7 @@ def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dic
     numbers = {
         name: own[[value not in (table.columns[name].levels or ()) for value in own]]
         for name, own in told.items()
-        if not table.columns[name].verbatim
+        if not _column(table, name).verbatim
     }
     notations = {name: table.notation(name) for name in numbers}
     if decimal:
@@ -241,8 +243,19 @@ def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dic
         (row, name): value
         for name, own in told.items()
         for row, value in table.read_cells(name, own, notations.get(name)).items()
-        if not table.columns[name].reads_as_gap(value)
+        if not _column(table, name).reads_as_gap(value)
     }
+
+
+def _lines(table: Table, cells: Iterable[Cell]) -> list[Cell]:
+    """A label that may be censored has a second line, for its status."""
+    names = {table.label: table.label_columns}
+    return [(row, each) for row, name in cells for each in names.get(name, [name])]
+
+
+def _column(table: Table, name: Any) -> Column:
+    """A status is read as text."""
+    return table.columns.get(name) or Column(name, np.empty(0), (), verbatim=True)
 
 
 def _key(cell: Cell) -> str:
@@ -281,6 +294,8 @@ def _shows(cell: Any, name: Any, names: set[str]) -> bool:
 
 
 def _expects(table: Table, name: Any) -> str:
+    if table.censoring and name == table.censoring.column:
+        return table.censoring.expects
     if levels := table.columns[name].levels:
         text = "one of: " + " | ".join(map(str, levels[:12])) + " | …" * (len(levels) > 12)
     else:

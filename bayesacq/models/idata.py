@@ -46,13 +46,16 @@ def label_groups(fit: Belief, chains: int) -> dict[str, xr.Dataset]:
     """With `label` in the rows where it is known: a number, or a position in `class`.
 
     The pointwise likelihood is that of the fit's one prediction for each row, so that all
-    models can be compared, whatever their graphs observe.
+    models can be compared, whatever their graphs observe. A censored label has its bound, the
+    chance of lying beyond that, and a 0 in `constant_data`, as `az.plot_ppc_censored` expects.
     """
-    rows = np.flatnonzero(fit.rows.known)
+    rows = np.flatnonzero(fit.rows.recorded)
     predictive = fit.predict(fit.cases(rows))
     likelihood = predictive.likelihood(fit.rows.label_likelihood[rows]).astype(float)
     sampled = predictive.sample(np.random.default_rng(0))
+    status = xr.Dataset({"label": ("row", 1 * fit.rows.known[rows])}, row_coords(fit, rows))
     return {
+        **({"constant_data": status} if fit.rows.outcome.is_censored else {}),
         "log_likelihood": label_draws(fit, rows, np.log(likelihood), chains),
         "posterior_predictive": label_draws(fit, rows, sampled, chains),
         "observed_data": observed_labels(fit, rows),
@@ -86,7 +89,8 @@ def label_draws(fit: Belief, rows: np.ndarray, values: np.ndarray, chains: int) 
 
 
 def observed_labels(fit: Belief, rows: np.ndarray) -> xr.Dataset:
-    labels = fit.rows.labels[rows].astype(int if fit.table.classes else float)
+    labels = fit.rows.outcome.recorded(fit.rows.label_likelihood[rows])
+    labels = labels.astype(int if fit.table.classes else float)
     return xr.Dataset({"label": ("row", labels)}, row_coords(fit, rows))
 
 

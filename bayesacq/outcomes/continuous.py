@@ -162,12 +162,16 @@ class Continuous(NumericOutcome):
         logp = np.log(density) - 0.5 * (scaled[-1] + np.log(2 * np.pi))
         pulls = [part / (density * total) for part, total in zip(densities, totals)]
         in_totals = [0.5 * pull * (z - 1) for pull, z in zip(pulls, scaled)]
+        logp -= np.log(labels) if self.support == "positive" else 0
+        return logp, residual * sum(pulls), *self._in_variances(in_totals, totals, variance, own)
+
+    def _in_variances(self, in_totals: Any, totals: Any, variance: Any, own: Any) -> list[Any]:
+        """From slopes in each normal's variance, to those in η's and in the logs of the own."""
         in_noises = [2 * slope * (total - variance) for slope, total in zip(in_totals, totals)]
         in_own = [np.sum(in_noises, 0)] if callable(self.noise) else []
         if self.tails is not None:
             in_own.append(in_noises[-1] * own[-1] / (1 + own[-1]))
-        logp -= np.log(labels) if self.support == "positive" else 0
-        return logp, residual * sum(pulls), np.sum(in_totals, 0), *in_own
+        return [np.sum(in_totals, 0), *in_own]
 
     def _reach(self, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far the panels go, below the centre and above it."""

@@ -1,6 +1,7 @@
 """The outcomes that `Table(outcome=)` can name."""
 
 from bayesacq.data.table import Table
+from bayesacq.outcomes.censored import censored
 from bayesacq.outcomes.classes import Classes
 from bayesacq.outcomes.continuous import Continuous, Positive
 from bayesacq.outcomes.count import Count
@@ -22,4 +23,4 @@ def outcome_of(table: Table) -> Outcome:
         raise ValueError(
             f"`outcome` must be one of {list(OUTCOMES)} or an Outcome, not {table.outcome!r}."
         )
-    return outcome.for_table(table)
+    return censored(outcome, table) if table.censoring else outcome.for_table(table)

@@ -23,7 +23,7 @@ class Nodes(NamedTuple):
 class Answers(NamedTuple):
     """What a source of labels may say of each row."""
 
-    values: np.ndarray  # (row, answer)
+    values: np.ndarray  # (row, answer[, what the outcome needs to tell one])
     confusion: np.ndarray | None  # P(answer | node): ([row,] node, answer); None if it never errs
 
 
@@ -132,6 +132,11 @@ class Predictive(ABC):
         confusion = np.eye(values.shape[-1]) if confusion is None else confusion
         return Histogram(values, values, values, confusion.mT[..., None] * chances[:, None])
 
+    def chance_above(self, limit: float) -> np.ndarray:
+        """That a number exceeds it, pooled over draws: (row,)."""
+        values, chances = self.split_at([limit]).nodes()
+        return ((values > limit) * chances.mean(-1, dtype=float)).sum(1).clip(0, 1)
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of a number, each shaped (row, draw)."""
         values, chances = self.nodes()
@@ -164,6 +169,7 @@ class Outcome(ABC):
     support: ClassVar[str] = "classes"
     # Whether its shape is near enough to the labels' for them to have chosen the cells.
     withstands_choice: ClassVar[bool] = True
+    is_censored: ClassVar[bool] = False  # whether a true label may be only a bound
 
     @property
     def own_parameters(self) -> Mapping[str, OwnParameter]:
@@ -242,6 +248,10 @@ class Outcome(ABC):
     @abstractmethod
     def labels(self, evidence: np.ndarray) -> np.ndarray:
         """Each row's label as the table stores it, where it is certain; otherwise NaN."""
+
+    def recorded(self, evidence: np.ndarray) -> np.ndarray:
+        """The same, with the bound of a label that is censored."""
+        return self.labels(evidence)
 
     def strata(self, evidence: np.ndarray) -> np.ndarray:
         """A few groups of labelled rows whose labels are alike, as a number for each row."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.arguments import plain, require
+from bayesacq.arguments import plain
 from bayesacq.data.annotators import says_unsure
-from bayesacq.data.columns import Column, refuse_error
+from bayesacq.data.censoring import parted
+from bayesacq.data.columns import Column, as_number, refuse_error
 from bayesacq.data.frames import as_frame
 from bayesacq.data.new_rows import nearest
 from bayesacq.data.plausibility import look_like_quantities, warn, warn_if_far
@@ -57,17 +58,9 @@ def _plain_classes(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any] |
     return told if is_plain and table.label not in table.notations else None
 
 
-def _read(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
-    read: dict[Cell, Any] = {}
-    for name, told in by_column(cells).items():
-        require(name, table.columns, "Column", "the label or a feature")
-        read |= {(row, name): value for row, value in table.read_cells(name, told).items()}
-    return {cell: read[cell] for cell in cells}
-
-
 def _given(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that are not gaps, as the table reads them."""
-    read = _read(table, cells)
+    read = table.read_told(cells)
     return {cell: v for cell, v in read.items() if not table.columns[cell[1]].reads_as_gap(v)}
 
 
@@ -76,6 +69,7 @@ def _question(table: Table, cells: Mapping[Cell, Any]) -> None:
     for name, told in by_column(cells).items():
         column = table.columns[name]
         told = told[~says_unsure(told, table.classes)] if name in table.annotators else told
+        told = parted(told)[0].map(as_number) if table.censoring and name == table.label else told
         texts = [value for value in told if isinstance(value, str) and column.find(value) is None]
         for text in texts:
             refuse_error(name, text)
@@ -104,7 +98,7 @@ def _warn_of_new_categories(column: Column, told: pd.Series) -> None:
 
 def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
     """A label, values by column, or a frame by row, as cells."""
-    rows, columns = purchase.rows, purchase.columns
+    rows, columns = purchase.rows, purchase.columns[: 1 if purchase.kind == "label" else None]
     if isinstance(values, pd.DataFrame):
         if values.index.has_duplicates or values.columns.has_duplicates:
             raise ValueError("The values name a row or a column twice.")
@@ -128,7 +122,7 @@ def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
 
 def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
     """The cells that fill a gap and those that differ from the table, as the table reads them."""
-    new, differing = _compare(table, _read(table, cells))
+    new, differing = _compare(table, table.read_told(cells))
     _question(table, new | differing)
     return new, differing
 

@@ -341,7 +341,8 @@ class Study:
         purchase : Purchase
             From `ask`, `ask_batch` or `rank`.
         values : a label, a mapping or Series by column, or a DataFrame by row
-            If some are missing, the price is charged now and the rest stays pending, free.
+            If some are missing, the price is charged now and the rest stays pending, free. A
+            censored label comes with its status column, or as text such as ">4500".
         paid : float, optional
             The whole price really paid, if not the quoted one. It is recorded even past the
             budget.
@@ -412,17 +413,19 @@ class Study:
         """Change the whole budget. Pending purchases that no longer fit are withdrawn."""
         self._commit(event="set_budget", budget=_read_budget(budget))
 
-    def predict(self, df: pd.DataFrame | None = None) -> pd.DataFrame:
+    def predict(
+        self, df: pd.DataFrame | None = None, *, above: float | None = None
+    ) -> pd.DataFrame:
         """The label's distribution from the features, for the table's rows or new ones.
 
         Gaps are allowed. The columns are the classes' probabilities; for a number its `mean`,
-        `sd`, and the 90% interval from `low` to `high`.
+        `sd`, and the 90% interval from `low` to `high`. With `above`, a column of that name has the
+        chance that the number exceeds it.
         """
         self._check({"classifier"})
         fit = self._fitted()
         cases = fit.cases(np.arange(len(self.table.ids))) if df is None else fit.read(df)
-        columns = fit.rows.outcome.summary_columns(self.table.label)
-        return pd.DataFrame(fit.summary(cases), cases.ids, columns)
+        return fit.prediction(cases, above)
 
     def decide(self, df: pd.DataFrame | None = None) -> pd.DataFrame:
         """By row, the `decision` with the least expected loss, and that loss as `risk`.
@@ -439,8 +442,13 @@ class Study:
         if df is None:
             ids, mean = self.table.ids, risk.row_statistics(np.arange(len(self.table.ids)))
             if len(audited := self.table.locate(row for row, _ in self._state.sealed)):
+                told = self.fit.rows.outcome.evidence(self.table)[audited]
                 labels = self.table.columns[self.table.label].values[audited]
-                mean[audited] = risk.loss.certain(labels, self.table)
+                mean[audited] = (
+                    self.fit.mean_statistics(risk.loss, self.fit.cases(audited), told)
+                    if self.table.censoring
+                    else risk.loss.certain(labels, self.table)
+                )
         else:
             cases = self.fit.read(df)
             announce(unused_answers(self.table, df))

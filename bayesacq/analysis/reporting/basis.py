@@ -140,10 +140,14 @@ def _model(study: Study, words: Wording) -> Iterator[Html]:
             f"{listed([f'one that {way}' for way in ways])}. Those that best predict the known "
             "answers count most."
         )
-    known = int(study.fit.rows.known.sum())
+    known = int(study.fit.rows.recorded.sum())
     yield paragraph(
         f"The table has {counted(len(on.ids), 'row')}, and the true answer is known for "
         f"{f'{known:,}' if known else 'none'} of them.",
+        f"For {cut:,} of those it is only known to lie beyond a limit. An answer that is bought "
+        "may come back so too, and the savings allow for that."
+        if (cut := known - int(study.fit.rows.known.sum()))
+        else "",
         f"The measurements are {words.listed(on.views)}.",
         model,
     )

@@ -101,7 +101,7 @@ class Weighing:
 
     @property
     def _for_rows_alike(self) -> np.ndarray:
-        if len(self._reading) < 2 or not self._rows.known.all():
+        if len(self._reading) < 2 or not self._rows.recorded.all():
             return self._bagged
         return self._blended(self._stacked(self._likelihood([self._rows.x]), np.ones(1)))
 

@@ -1,7 +1,7 @@
 """A formula on one reference table, as a PyMC model and as array code."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 

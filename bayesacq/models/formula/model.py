@@ -20,7 +20,7 @@ from bayesacq.models.declared import check_label_scale
 from bayesacq.models.fit import DeclaredFitter
 from bayesacq.models.formula.declared import DeclaredFormula
 from bayesacq.models.formula.design import Design
-from bayesacq.models.formula.reading import prior_names
+from bayesacq.models.formula.reading import described, prior_names
 from bayesacq.models.formula.spatial import Matern
 from bayesacq.models.model import Model
 
@@ -76,6 +76,11 @@ class Formula(Model):
                 )
             priors[name] = own_copy(prior)
         vars(self)["priors"] = priors or None
+
+    @property
+    def columns(self) -> list[str]:
+        """The names that it reads."""
+        return sorted(map(str, described(self.formula).var_names - {""}))
 
     @property
     def relies_on_link(self) -> bool:

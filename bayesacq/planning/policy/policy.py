@@ -17,6 +17,7 @@ from bayesacq.data.new_rows import NewRows, known_labels
 from bayesacq.data.table import Table
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.loss import Loss
+from bayesacq.losses.scoring import Scored
 from bayesacq.parallel import serial_blas
 from bayesacq.planning.policy.novelty import Novelty
 from bayesacq.planning.policy.outlook import Outlook
@@ -136,11 +137,9 @@ class Policy:
         advice = {"item": items, "gain": choice.gain, "price": choice.price}
         return pd.DataFrame(advice | self._decisions(mean, read.weights), read.cases.ids)
 
-    def predict(self, cases: CaseInput) -> pd.DataFrame:
+    def predict(self, cases: CaseInput, *, above: float | None = None) -> pd.DataFrame:
         """As `Study.predict`: class probabilities, or a number's mean, sd and interval."""
-        read, fit = self._encode(self._read(cases)), self._fit
-        columns = fit.rows.outcome.summary_columns(fit.table.label)
-        return pd.DataFrame(fit.summary(read), read.ids, columns)
+        return self._fit.prediction(self._encode(self._read(cases)), above)
 
     def replay(
         self,
@@ -173,7 +172,8 @@ class Policy:
         DataFrame
             By case: the items `bought`, in order; what was `spent`; the final `decision` and its
             stated `risk`; its `loss`, where `truth` has the label; and the `prediction`, which is
-            the chance of the last class, or the mean.
+            the chance of the last class, or the mean. With censored labels, each `loss` is weighted
+            so that their mean is right.
         """
         new, fit = self._read(truth), self._fit
         if cv is not None:
@@ -189,9 +189,12 @@ class Policy:
         with serial_blas(), progress("Replaying", len(df), progressbar) as update:
             paths = self._search.follow(start, read.cases.x, update)
         bought, final = [tuple(self.items[at] for at in path) for path in paths.bought], paths.end
-        mean, told = fit.mean_statistics(self._loss, final), ~np.isnan(labels)
-        loss = np.full(len(df), np.nan)
-        loss[told] = read.weights[told] * self._loss.incurred(mean[told], labels[told], fit.table)
+        mean, told = (
+            fit.mean_statistics(self._loss, final),
+            np.flatnonzero(~np.isnan(labels.values)),
+        )
+        loss, scored = np.full(len(df), np.nan), Scored.of(labels, told, self._loss, fit.table)
+        loss[told] = read.weights[told] * scored.losses(self._loss, mean[told], fit.table)
         prediction = mean[:, -1] if fit.table.classes else fit.summary(final)[:, 0]
         columns = {"bought": _objects(bought), "spent": paths.spent}
         columns |= self._decisions(mean, read.weights)

@@ -1,0 +1,170 @@
+"""Labels that are only known to lie beyond a bound.
+
+Such a label is one cell, written as ">4500" or "<0.01". Users may give it as a number and a status
+in a second column. The two are joined as they arrive, and parted again in `Table.frame`.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesacq.arguments import plain, require
+from bayesacq.data.columns import Column, as_number, fold, is_gap, typed
+from bayesacq.data.labels import read_measurements, support_of
+
+LEFT, RIGHT = -1, 1  # the side of its bound on which a label lies; 0 if it is exact
+_SIGNS = {"<": LEFT, "≤": LEFT, ">": RIGHT, "≥": RIGHT}
+_EVENTS = {1: 0, 0: RIGHT, "true": 0, "false": RIGHT}
+_LIMITS = {"none": 0, "left": LEFT, "right": RIGHT}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CensoredColumn(Column):
+    """`values` are the labels, or their bounds."""
+
+    sides: np.ndarray
+
+    def value(self, position: int) -> Any:
+        return None if np.isnan(v := self.values[position]) else written(v, self.sides[position])
+
+    def with_cells(self, positions: Any, cells: pd.Series) -> Self:
+        (numbers, given), sides = parted(cells), self.sides.copy()
+        sides[positions] = given
+        return replace(self, values=Column.with_cells(self, positions, numbers).values, sides=sides)
+
+    def lengthened(self, count: int) -> Self:
+        values = np.append(self.values, np.full(count, np.nan))
+        return replace(self, values=values, sides=np.pad(self.sides, (0, count)))
+
+
+@dataclass(frozen=True)
+class Censoring:
+    """The column of statuses: events, as 1 or 0, or else "left", "right" and "none"."""
+
+    column: Hashable
+    of_events: bool
+
+    @classmethod
+    def read(cls, df: pd.DataFrame, label: Hashable, outcome: Any, censored: Any) -> Self | None:
+        event = getattr(outcome, "event", None)
+        if event is None and censored is None:
+            return None
+        if event is not None and censored is not None:
+            raise ValueError("Survival's `event` says which labels are censored. Omit `censored`.")
+        if support_of(outcome) not in ("continuous", "positive"):
+            raise ValueError('Censored labels need the outcome "continuous" or "positive".')
+        column = censored if event is None else event
+        if not isinstance(column, Hashable) or column == label:
+            raise ValueError(f"The labels' status needs a column of its own, not {column!r}.")
+        if not parted(df[label])[1].any():
+            what = "`censored`:" if event is None else "Survival's `event`:"
+            require(column, df.columns, what, "a column")
+        return cls(column, event is not None)
+
+    def joined(
+        self, label: Hashable, cells: pd.Series, statuses: pd.Series | None, strict: bool = True
+    ) -> pd.Series:
+        """Labels as single cells. A status beside a gap is dropped.
+
+        A bare time might be that of a death or of a last visit, so it is refused if `strict`.
+        """
+        (numbers, signs), joined = parted(cells), []
+        given = [None] * len(cells) if statuses is None else statuses.tolist()
+        for (row, cell), sign, status in zip(numbers.items(), signs.tolist(), given):
+            if (number := as_number(cell)) is None or np.isnan(number):
+                joined.append(f"{'<' if sign < 0 else '>'}{cell}" if sign else cell)
+                continue
+            side = self._side(plain(row), status)
+            if side is None and not sign and self.of_events and strict:
+                raise ValueError(
+                    f"Row {plain(row)!r} has {label!r} = {number:g} without {self.column!r}. Give "
+                    "that too: 1 if the event happened then, and 0 if it had not yet."
+                )
+            if (sign and side not in (None, sign)) or (self.of_events and sign == LEFT):
+                raise ValueError(
+                    f"{label!r} is {written(number, sign)!r} in row {plain(row)!r}, which "
+                    f"{self.column!r} contradicts."
+                )
+            joined.append(written(number, sign or side or 0))
+        return pd.Series(joined, cells.index, object)
+
+    def joined_cells(
+        self, label: Hashable, cells: Mapping[Any, Any], held: Callable[[Any], float]
+    ) -> dict[Any, Any]:
+        """The same for cells by (row, column). A status alone is for the number that is `held`."""
+        joined = {cell: value for cell, value in cells.items() if cell[1] != self.column}
+        for row in dict.fromkeys(row for row, name in cells if name in (label, self.column)):
+            status = cells.get((row, self.column))
+            if (row, label) not in cells and is_gap(status):
+                continue
+            if (row, label) not in cells and np.isnan(held(row)):
+                raise ValueError(f"Row {plain(row)!r} has {self.column!r} without {label!r}.")
+            index = pd.Index([row], object, tupleize_cols=False)
+            value = cells[row, label] if (row, label) in cells else held(row)
+            [joined[row, label]] = self.joined(
+                label, *(pd.Series([v], index, object) for v in (value, status))
+            )
+        return joined
+
+    def statuses(self, labels: Column) -> np.ndarray:
+        """As the user writes them."""
+        is_gap, sides = np.isnan(labels.values), sides_of(labels)
+        if self.of_events:
+            return np.where(is_gap, np.nan, sides == 0)
+        return np.where(is_gap, None, np.array(["none", "right", "left"], object)[sides])
+
+    @property
+    def expects(self) -> str:
+        return "1 if it happened then, 0 if not yet" if self.of_events else "left | right | none"
+
+    def _side(self, row: Any, status: Any) -> int | None:
+        if np.ndim(status) == 0 and is_gap(status):
+            return None
+        meanings: Mapping[Any, int] = _EVENTS if self.of_events else _LIMITS
+        for spelt in (fold(status), as_number(status) if np.ndim(status) == 0 else None):
+            if spelt in meanings:
+                return meanings[spelt]
+        allowed = "1 for an event or 0 for none" if self.of_events else '"left", "right" or "none"'
+        raise ValueError(
+            f"{self.column!r} is {plain(status)!r} in row {row!r}, but it must be {allowed}."
+        )
+
+
+def written(number: float, side: int) -> float | str:
+    return (
+        f"{'<' if side < 0 else '>'}{float(number)!r}".removesuffix(".0") if side else float(number)
+    )
+
+
+def parted(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """The cells without a leading sign, and the side that each shows."""
+    sides = np.zeros(len(cells), int)
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells, sides
+    rest = cells.tolist()
+    for at, cell in enumerate(rest):
+        if isinstance(cell, str) and (text := typed(cell).strip())[:1] in _SIGNS and text[1:]:
+            sides[at], rest[at] = _SIGNS[text[0]], text[1:].removeprefix("=").strip()
+    return pd.Series(rest, cells.index, object), sides
+
+
+def censored_column(name: Hashable, cells: pd.Series, outcome: Any) -> CensoredColumn:
+    numbers, sides = parted(cells)
+    return CensoredColumn(name, read_measurements(name, numbers, outcome), sides=sides)
+
+
+def sides_of(labels: Column) -> np.ndarray:
+    return getattr(labels, "sides", np.zeros(len(labels.values), int))
+
+
+def redistributed(is_cut: np.ndarray) -> np.ndarray:
+    """Kaplan and Meier's mass of each of some rising values, of which some were cut short.
+
+    Each of those hands its own to all later ones (Efron, 1967). If it is the last, that is lost.
+    """
+    at_risk = np.arange(len(is_cut), 0, -1)
+    growth = np.where(is_cut, at_risk / np.maximum(at_risk - 1, 1), 1)
+    return np.where(is_cut, 0, growth.cumprod() / max(len(is_cut), 1))

@@ -1,0 +1,47 @@
+"""What decisions have lost, by true labels of which some may be censored."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of
+from bayesacq.data.columns import Column
+from bayesacq.data.table import Table
+from bayesacq.losses.loss import Loss
+
+
+class Scored(NamedTuple):
+    """Labels, with weights under which a sum over them stands for the sum over the true ones.
+
+    A censored label counts as it is if the loss is the same all the way beyond its bound. Otherwise
+    it has no weight, and the labels beyond it make up for that (Graf and others, 1999). The
+    farthest bound stands for its labels, since nothing says where they lie.
+    """
+
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, column: Column, rows: np.ndarray, loss: Loss, table: Table) -> Self:
+        """Of these rows, which have labels."""
+        labels, sides, weights = column.values[rows], sides_of(column)[rows], np.ones(len(rows))
+        for side in np.intersect1d([LEFT, RIGHT], sides):
+            reach = np.minimum(side * labels, _horizon(loss, table, side))
+            is_cut = (sides == side) & (reach < reach.max())
+            order = np.lexsort((is_cut, reach))
+            weights[order] *= len(rows) * redistributed(is_cut[order])
+        nudged = np.nextafter(labels, np.where(sides == LEFT, -np.inf, np.inf))
+        return cls(np.where(sides == 0, labels, nudged), weights)
+
+    def losses(self, loss: Loss, statistics: np.ndarray, table: Table) -> np.ndarray:
+        """By row, of the decisions that are best under these statistics."""
+        return self.weights * loss.incurred(statistics, self.labels, table)
+
+
+def _horizon(loss: Loss, table: Table, side: int) -> float:
+    """Times `side`: the label beyond which the loss stays the same."""
+    if not loss.breaks:
+        return np.inf
+    last = side * max(side * each for each in loss.breaks)
+    near, far = loss.certain(last + side * (abs(last) or 1) * np.array([0.01, 0.9]), table)
+    return side * last if np.allclose(near, far) else np.inf
