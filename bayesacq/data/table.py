@@ -212,7 +212,9 @@ class Table:
         require(label, df.columns, "The label", "a column")
         auxiliary, annotators = read_names(df, "auxiliary", auxiliary), read_annotators(annotators)
         notations = read_notations(df.columns, missing, decimal, substitutes)
-        vars(self).update(label=label, outcome=outcome, notations=notations, columns={}, annotators={})
+        vars(self).update(
+            label=label, outcome=outcome, notations=notations, columns={}, annotators={}
+        )
         vars(self)["censoring"] = Censoring.read(df, label, outcome, censored)
         views, codes = (
             read_views(df, label, views, auxiliary, annotators, self.label_columns[1:]),

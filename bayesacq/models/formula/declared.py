@@ -74,12 +74,12 @@ class DeclaredFormula(DeclaredModel):
 
     def derived_draws(self, fit: Fit) -> dict[str, np.ndarray]:
         draws = fit.posterior.draws
-        ranges = {name: np.full(fit.n_draws, value) for name, value in self._ranges.items()}
-        return self.coefficients.named(draws) | ranges | fit.rows.outcome.usual_parameters(draws)
+        held = {name: np.full(fit.n_draws, value) for name, value in self._held.items()}
+        return self.coefficients.named(draws) | held | fit.rows.outcome.usual_parameters(draws)
 
     def declare_derived(self, fit: Fit) -> None:
         own = fit.rows.outcome.usual_parameters(pm.modelcontext(None).named_vars)
-        for name, value in (self._ranges | own).items():
+        for name, value in (self._held | own).items():
             pm.Deterministic(name, pt.as_tensor(value, dtype="float64"))
 
     def data_at(self, rows: EncodedTable, model: pm.Model, choices: Choices) -> dict[str, Any]:
@@ -89,9 +89,9 @@ class DeclaredFormula(DeclaredModel):
         )
 
     @property
-    def _ranges(self) -> dict[str, float]:
-        terms = self.design.terms.spatial
-        return {f"{t.name}_range": float(t.range or self.design.ranges[t.name]) for t in terms}
+    def _held(self) -> dict[str, float]:
+        kernels = self.design.kernels.items()
+        return {f"{name}_{n}": float(v) for name, own in kernels for n, v in zip(own._fields, own)}
 
     def _density(
         self, hyper: LogParameters, priors: Sequence[ScalarPrior], rows: EncodedTable

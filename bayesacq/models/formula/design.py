@@ -14,6 +14,7 @@ from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.features.gaussian_mixture.sampling import normal_points
 from bayesacq.models.formula.reading import Terms, read_terms
+from bayesacq.models.formula.spatial import Kernel
 from bayesacq.models.formula.terms import Term, Varying
 from bayesacq.models.formula.variables import Points
 
@@ -38,7 +39,7 @@ class Design:
     text: str
     table: Table  # from which knots, scales and groups are learned
     encoder: Encoder
-    ranges: Mapping[str, float] = field(default_factory=dict)  # of the spatial terms that learn it
+    kernels: Mapping[str, Kernel] = field(default_factory=dict)  # by spatial term
 
     @cached_property
     def terms(self) -> Terms:
@@ -46,11 +47,11 @@ class Design:
 
     @cached_property
     def varying(self) -> list[Varying]:
-        spatial = (term.at(term.range or self.ranges[term.name]) for term in self.terms.spatial)
+        spatial = (term.at(self.kernels[term.name]) for term in self.terms.spatial)
         return [*self.terms.grouped, *spatial]
 
-    def with_ranges(self, ranges: Mapping[str, float]) -> Self:
-        vars(other := replace(self, ranges={**self.ranges, **ranges})).update(terms=self.terms)
+    def with_kernels(self, kernels: Mapping[str, Kernel]) -> Self:
+        vars(other := replace(self, kernels={**self.kernels, **kernels})).update(terms=self.terms)
         return other
 
     @cached_property
@@ -92,7 +93,7 @@ class Design:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the objects of `formulae`, which another version of it may not read."""
-        return {name: vars(self)[name] for name in ("text", "table", "encoder", "ranges")}
+        return {name: vars(self)[name] for name in ("text", "table", "encoder", "kernels")}
 
     @property
     def _every(self) -> list[Term]:

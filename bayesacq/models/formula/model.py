@@ -3,30 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-from scipy.optimize import minimize_scalar
-
 from bayesacq.arguments import Prior, check_type, require
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.formulas import spelling
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
-from bayesacq.inference.distribution import Distribution, own_copy
-from bayesacq.inference.mode import find_gaussian, log_evidence
-from bayesacq.inference.normal_scores import KNOTS, quantiles
+from bayesacq.inference.distribution import own_copy
 from bayesacq.inference.posterior import Inference
 from bayesacq.models.declared import check_label_scale
 from bayesacq.models.fit import DeclaredFitter
 from bayesacq.models.formula.declared import DeclaredFormula
 from bayesacq.models.formula.design import Design
+from bayesacq.models.formula.kernel_search import range_quantiles, with_best_kernels
 from bayesacq.models.formula.reading import described, prior_names
-from bayesacq.models.formula.spatial import Matern
 from bayesacq.models.model import Model
 
-# A range's default prior lies from a fortieth of the map's diagonal to the whole, 19 times in 20.
-TYPICAL_RANGE, RANGE_SPREAD = 0.16, 0.95
-FARTHEST_SCORE, SCORE_TOLERANCE = 3.5, 0.1  # of the search, in deviations of that prior
 OUTCOMES_OWN = {"sigma": "Continuous(noise=)", "alpha": "Count(dispersion=)"}
 
 
@@ -104,33 +96,14 @@ class Formula(Model):
         for term in terms.spatial:
             if term.range and f"{term.name}_range" in (self.priors or {}):
                 raise ValueError(f"The term {term.name} states its range, so that takes no prior.")
-            self._ranges(term)
+            range_quantiles(term, self.priors or {})
         check_label_scale(table)
 
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
-        """A range that is not stated is held at its most probable value on this table."""
+        """A kernel that is not stated is held at the most probable one on this table."""
 
         def fitter_for(design: Design) -> DeclaredFitter:
             return DeclaredFormula(design, self.priors or {}, rows).fitter(table, rows, inference)
 
-        def surprise(score: float, design: Design, name: str) -> float:
-            own = design.with_ranges({name: np.interp(score, KNOTS, learned[name])})
-            with fitter_for(own).density(rows) as density:
-                return score**2 / 2 - log_evidence(density, find_gaussian(density))
-
         design = Design(self.formula, table, rows.encoder)
-        learned = {term.name: self._ranges(term) for term in design.terms.spatial if not term.range}
-        design = design.with_ranges({name: np.median(own) for name, own in learned.items()})
-        for name, ranges in learned.items():
-            search = {"bounds": (-FARTHEST_SCORE, FARTHEST_SCORE), "args": (design, name)}
-            score = minimize_scalar(surprise, **search, options={"xatol": SCORE_TOLERANCE}).x
-            design = design.with_ranges({name: np.interp(score, KNOTS, ranges)})
-        return fitter_for(design)
-
-    def _ranges(self, term: Matern) -> np.ndarray:
-        """The quantiles of its prior."""
-        default = Distribution(
-            "LogNormal", mu=np.log(TYPICAL_RANGE * term.extent or 1), sigma=RANGE_SPREAD
-        )
-        name = f"{term.name}_range"
-        return quantiles((self.priors or {}).get(name, default), repr(name), is_share=False)
+        return fitter_for(with_best_kernels(design, self.priors or {}, fitter_for))

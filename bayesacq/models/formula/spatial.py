@@ -1,7 +1,7 @@
 """`matern(x, y)`: a Gaussian process over places, in its leading eigenfunctions."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,14 +11,19 @@ from bayesacq.models.formula.variables import Points
 
 MATERN = "matern"
 # A fit's work grows as the square of the functions. What they leave out is added as variance.
-MAX_SITES, MAX_FUNCTIONS = 800, 256
+MAX_SITES, MAX_FUNCTIONS = 800, 400
 JITTER = 1e-8
 # By smoothness ν: the polynomial in κ · distance that multiplies exp(−κ · distance).
 POLYNOMIALS = {0.5: (1,), 1.5: (1, 1), 2.5: (1 / 3, 1, 1)}
 
 
+class Kernel(NamedTuple):
+    nu: float
+    range: float  # √(8ν) / κ, at which the correlation is 0.14 (Lindgren and others, 2011)
+
+
 class Matern(Varying):
-    """The `range` is √(8ν) / κ, at which the correlation is 0.14 (Lindgren and others, 2011)."""
+    """`nu` and `range` are as the formula states them, or None."""
 
     n_scales, spreads = 1, np.ones(1)
     projection: np.ndarray  # from the correlations with the sites to the functions
@@ -27,7 +32,7 @@ class Matern(Varying):
         self.name, call = term.name, term.components[0].call
         columns = [getattr(argument, "name", None) for argument in call.args]
         options = {name: getattr(own, "value", "") for name, own in call.kwargs.items()}
-        self.nu, self.range = options.pop("nu", 1.5), options.pop("range", None)
+        self.nu, self.range = options.pop("nu", None), options.pop("range", None)
         self.variables = [variables[name] for name in columns if name in variables]
         is_usable = (
             len(term.components) == 1
@@ -35,20 +40,20 @@ class Matern(Varying):
             and all(each.levels is None for each in self.variables)
             and (self.range is None or (isinstance(self.range, int | float) and self.range > 0))
         )
-        if options or self.nu not in POLYNOMIALS or not is_usable:
+        if options or self.nu not in (None, *POLYNOMIALS) or not is_usable:
             raise ValueError(
                 f"The term {self.name} must stand alone and name columns of numbers, as in "
-                "matern(east, north, nu=1.5, range=2). `nu` is 0.5, 1.5 or 2.5. Without a "
-                "`range`, that is learned."
+                "matern(east, north, nu=1.5, range=2). `nu` is 0.5, 1.5 or 2.5. What is left out "
+                "of those two is learned."
             )
         self._sites = _spread_out(np.column_stack([each.filled for each in self.variables]))
         self.extent = float(np.linalg.norm(np.ptp(self._sites, axis=0)))
         self.coords = {f"{self.name}_dim": list(range(min(len(self._sites), MAX_FUNCTIONS)))}
 
-    def at(self, distance: float) -> Self:
-        """With this range. Only then can it be evaluated."""
+    def at(self, kernel: Kernel) -> Self:
+        """With this kernel. Only then can it be evaluated."""
         other = copy(self)
-        other.range = distance
+        other.nu, other.range = kernel
         values, vectors = np.linalg.eigh(other.correlations(self._sites))
         leading = slice(None, -self.width - 1, -1)
         # The signs are fixed, so that draws mean the same wherever this is built again.

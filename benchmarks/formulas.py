@@ -1,0 +1,169 @@
+"""Formulas: their posterior beside Bambi's, and what an intercept for each group is worth."""
+
+import logging
+import time
+import warnings
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+import bayesacq as ba
+from benchmarks.harness import interval, paired, play, ratio
+
+ROWS, GROUPS = 400, 12
+# The formula, Bambi's family, and our outcome with the prior that Bambi gets on its own parameter.
+CASES = {
+    "logistic, varying intercepts": ("y ~ age + sex + (1|site)", "bernoulli", "classes"),
+    "Gaussian, varying slopes": (
+        "y ~ age + dose + (1 + dose|site)",
+        "gaussian",
+        ba.Continuous(noise=partial(pm.HalfNormal, sigma=1), tails=None, scale=3),
+    ),
+    "counts, offset": ("y ~ age + sex + offset(log(years))", "negativebinomial", ba.Count()),
+}
+DEVIATIONS = {"Intercept": 5, "age": 0.2, "sex": 2, "dose": 2, "1|site": 2, "dose|site": 1}
+OWN = {"gaussian": ("sigma", "HalfNormal", {"sigma": 3})}
+OWN["negativebinomial"] = "alpha", "LogNormal", {"mu": 1.2, "sigma": 1.2}
+MINE, FALSE_ALARM = 1000, 100
+LABELLED, FOR_SALE, TARGETS, BOUGHT, BATCH = 20, 1000, 2000, 100, 5
+
+
+def cohort(family, seed):
+    """Sites differ in size, from a few rows to a quarter of all."""
+    rng = np.random.default_rng(seed)
+    site = rng.choice(GROUPS, ROWS, p=np.arange(1, GROUPS + 1) ** 2 / 650)
+    df = pd.DataFrame(
+        {
+            "age": rng.normal(60, 10, ROWS).round(),
+            "sex": rng.choice(["f", "m"], ROWS),
+            "dose": rng.gamma(2, 1, ROWS),
+            "years": rng.lognormal(0, 1, ROWS),
+            "site": [f"site {at:02}" for at in site],
+        }
+    )
+    common, (level, slope) = 0.04 * (df["age"] - 60), rng.normal(0, [[1], [0.4]], (2, GROUPS))
+    of_sex = 0.5 * (df["sex"] == "m")
+    labels = {
+        "bernoulli": 1 * (common + of_sex + level[site] + rng.logistic(size=ROWS) > 0),
+        "gaussian": rng.normal(common + level[site] + (0.7 + slope[site]) * df["dose"], 1.5),
+        "negativebinomial": rng.poisson(
+            np.exp(common + of_sex) * df["years"] * rng.gamma(4, 0.25, ROWS)
+        ),
+    }
+    return df.assign(y=labels[family])
+
+
+def by_bambi(formula, family, df, seed, **effort):
+    import bambi
+
+    logging.getLogger("bambi").setLevel(logging.ERROR)
+    priors = {
+        name: bambi.Prior(
+            "Normal", mu=0, sigma=bambi.Prior("HalfNormal", sigma=sd) if "|" in name else sd
+        )
+        for name, sd in DEVIATIONS.items()
+    }
+    if own := OWN.get(family):
+        priors[own[0]] = bambi.Prior(own[1], **own[2])
+    with warnings.catch_warnings(action="ignore"):
+        model = bambi.Model(formula, df, family=family, priors=priors)
+        settings = {"chains": 4, "cores": 1, "quiet": True, "target_accept": 0.9}
+        return model.fit(random_seed=seed, **settings | effort)["posterior"]
+
+
+@cache
+def warm_up(case):
+    """So that what is timed is a refit, with all that PyTensor can keep compiled."""
+    formula, family, _ = CASES[case]
+    by_bambi(formula, family, cohort(family, 1000), 0, draws=10, tune=10, chains=1)
+
+
+def beside_bambi(bench, case, seed):
+    (formula, family, outcome), names = CASES[case], ba.Formula(CASES[case][0]).prior_names
+    df, priors = cohort(family, seed), {}
+    for name in names:
+        sigma = DEVIATIONS[name.removesuffix("_sigma")]
+        priors[name] = partial(pm.HalfNormal if "|" in name else pm.Normal, sigma=sigma)
+    table = ba.Table(df.assign(y=df["y"][1:]), label="y", outcome=outcome)
+    study = ba.Study(table, ba.Formula(formula, priors), random_seed=seed)
+    _ = study.fit, warm_up(case)
+    start = time.process_time()
+    study.record(0, {"y": df.at[0, "y"]})
+    fit, middle = study.fit, time.process_time()
+    theirs, end = by_bambi(formula, family, df, seed), time.process_time()
+    ours, draws = fit.idata["posterior"], ("chain", "draw")
+    shared = [name for name in theirs if name in ours and not name.endswith("_offset")]
+    means, ours_sd, sd = (
+        np.concatenate([np.ravel(summary(name)) for name in shared])
+        for summary in (
+            lambda name: ours[name].mean(draws).values - theirs[name].mean(draws).values,
+            lambda name: ours[name].std(draws),
+            lambda name: theirs[name].std(draws),
+        )
+    )
+    return {
+        "entries": len(sd),
+        "mean": np.abs(means / sd).max(),
+        "narrowest": (ours_sd / sd).min(),
+        "widest": (ours_sd / sd).max(),
+        "ours": middle - start,
+        "Bambi": end - middle,
+    }
+
+
+def posterior(bench):
+    if bench.quick:
+        return {}
+    runs = bench.timings(beside_bambi, case=list(CASES), seed=bench.seed_range(5))
+
+    def summarise(own):
+        return pd.Series(
+            {
+                "coefficients and scales": own["entries"].max(),
+                "largest gap in means": f"{own['mean'].max():.2f}",
+                "deviations ÷ Bambi's": f"{own['narrowest'].min():.2f} to {own['widest'].max():.2f}",
+                "refit, seconds": f"{own['ours'].mean():.2f}",
+                "Bambi's": f"{own['Bambi'].mean():.1f}",
+                "times faster": ratio(own["Bambi"], own["ours"], 0),
+            }
+        )
+
+    return {"Beside Bambi": runs.groupby("case", sort=False).apply(summarise)}
+
+
+def buying_labels(bench, model, seed):
+    known = bench.load("landmine")
+    truth = pd.read_csv(bench.folder("landmine") / "table.csv", index_col="id")
+    common = f"mine ~ {' + '.join(known.features)}"
+    models = {
+        "with fields": ba.Formula(f"{common} + (1|field)"),
+        "without": ba.Formula(common),
+        "MarginalLogistic": ba.MarginalLogistic(),
+    }
+    sizes = {"labelled": LABELLED, "for_sale": FOR_SALE, "targets": TARGETS, "hidden": 0}
+    table = ba.make_replay(
+        truth, label="mine", views=known.views, label_price=1e-3, random_seed=seed, **sizes
+    )
+    criterion = ba.RiskReduction([[0, MINE], [FALSE_ALARM, 0]])
+    history = play(
+        table, truth, criterion, seed, batch=BATCH, steps=BOUGHT, classifier=models[model]
+    )
+    return {"labels": len(history) - 1, **history.iloc[-1][["loss", "risk", "auc"]]}
+
+
+def fields(bench):
+    if not bench.data or bench.quick:
+        return {}
+    models = "with fields", "without", "MarginalLogistic"
+    runs = bench.grid(buying_labels, model=models, seed=bench.seed_range(10))
+    runs = runs.assign(loss=runs["loss"] / TARGETS, table="landmine")
+    each = runs.groupby("model", sort=False)
+    return {
+        "Loss for one target": paired(runs, "table", "model", "loss", models[0]),
+        "At the end": each["auc"]
+        .agg(partial(interval, digits=3))
+        .to_frame()
+        .join(each["labels"].min()),
+    }
