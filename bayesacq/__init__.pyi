@@ -64,7 +64,6 @@ from .models.joint_mixture.model import JointMixture as JointMixture
 from .models.marginal_logistic import MarginalLogistic as MarginalLogistic
 from .models.model import Model as Model
 from .models.no_signal import NoSignal as NoSignal
-from .outcomes.censored import Survival as Survival
 from .outcomes.continuous import Continuous as Continuous
 from .outcomes.continuous import Positive as Positive
 from .outcomes.count import Count as Count
@@ -72,6 +71,7 @@ from .outcomes.numeric import NumericOutcome as NumericOutcome
 from .outcomes.ordinal import Ordinal as Ordinal
 from .outcomes.outcome import Outcome as Outcome
 from .outcomes.outcome import OwnParameter as OwnParameter
+from .outcomes.survival import Survival as Survival
 from .planning.policy.novelty import UnfamiliarCaseWarning as UnfamiliarCaseWarning
 from .planning.policy.pathway import Pathway as Pathway
 from .planning.policy.policy import Policy as Policy

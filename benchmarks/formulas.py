@@ -26,8 +26,9 @@ CASES = {
 DEVIATIONS = {"Intercept": 5, "age": 0.2, "sex": 2, "dose": 2, "1|site": 2, "dose|site": 1}
 OWN = {"gaussian": ("sigma", "HalfNormal", {"sigma": 3})}
 OWN["negativebinomial"] = "alpha", "LogNormal", {"mu": 1.2, "sigma": 1.2}
-MINE, FALSE_ALARM = 1000, 100
-LABELLED, FOR_SALE, TARGETS, BOUGHT, BATCH = 20, 1000, 2000, 100, 5
+LOSS = ba.RiskReduction([[0, 1000], [100, 0]])
+TERMS = {"with fields": " + (1|field)", "without": ""}
+LABELLED, FOR_SALE, TARGETS, BOUGHT, BATCH = 20, 1000, 2000, 100, 10
 
 
 def cohort(family, seed):
@@ -119,11 +120,12 @@ def posterior(bench):
     runs = bench.timings(beside_bambi, case=list(CASES), seed=bench.seed_range(5))
 
     def summarise(own):
+        least, most = own["narrowest"].min(), own["widest"].max()
         return pd.Series(
             {
                 "coefficients and scales": own["entries"].max(),
                 "largest gap in means": f"{own['mean'].max():.2f}",
-                "deviations ÷ Bambi's": f"{own['narrowest'].min():.2f} to {own['widest'].max():.2f}",
+                "deviations ÷ Bambi's": f"{least:.2f} to {most:.2f}",
                 "refit, seconds": f"{own['ours'].mean():.2f}",
                 "Bambi's": f"{own['Bambi'].mean():.1f}",
                 "times faster": ratio(own["Bambi"], own["ours"], 0),
@@ -136,21 +138,24 @@ def posterior(bench):
 def buying_labels(bench, model, seed):
     known = bench.load("landmine")
     truth = pd.read_csv(bench.folder("landmine") / "table.csv", index_col="id")
-    common = f"mine ~ {' + '.join(known.features)}"
-    models = {
-        "with fields": ba.Formula(f"{common} + (1|field)"),
-        "without": ba.Formula(common),
-        "MarginalLogistic": ba.MarginalLogistic(),
-    }
+    formula = f"mine ~ {' + '.join(known.features)}{TERMS.get(model, '')}"
+    classifier = ba.Formula(formula) if model in TERMS else ba.MarginalLogistic()
     sizes = {"labelled": LABELLED, "for_sale": FOR_SALE, "targets": TARGETS, "hidden": 0}
     table = ba.make_replay(
         truth, label="mine", views=known.views, label_price=1e-3, random_seed=seed, **sizes
     )
-    criterion = ba.RiskReduction([[0, MINE], [FALSE_ALARM, 0]])
-    history = play(
-        table, truth, criterion, seed, batch=BATCH, steps=BOUGHT, classifier=models[model]
-    )
+    history = play(table, truth, LOSS, seed, batch=BATCH, steps=BOUGHT, classifier=classifier)
     return {"labels": len(history) - 1, **history.iloc[-1][["loss", "risk", "auc"]]}
+
+
+def with_many_labels(bench, terms, seed):
+    """What each formula can reach: half of the table has labels, and the rest are the targets."""
+    truth = pd.read_csv(bench.folder("landmine") / "table.csv", index_col="id")
+    truth, features = truth.sample(frac=1, random_state=seed), bench.load("landmine").features
+    known = truth["mine"][: len(truth) // 2]
+    table = ba.Table(truth.assign(mine=known), label="mine", views={"radar": features})
+    model = ba.Formula(f"mine ~ {' + '.join(features)}{TERMS[terms]}")
+    return {"loss": play(table, truth, LOSS, seed, classifier=model)["loss"].iloc[0] / len(known)}
 
 
 def fields(bench):
@@ -160,8 +165,12 @@ def fields(bench):
     runs = bench.grid(buying_labels, model=models, seed=bench.seed_range(10))
     runs = runs.assign(loss=runs["loss"] / TARGETS, table="landmine")
     each = runs.groupby("model", sort=False)
+    many = bench.grid(with_many_labels, terms=list(TERMS), seed=bench.seed_range(10)[:3])
     return {
         "Loss for one target": paired(runs, "table", "model", "loss", models[0]),
+        "With 7,410 labels": paired(
+            many.assign(table="landmine"), "table", "terms", "loss", models[0]
+        ),
         "At the end": each["auc"]
         .agg(partial(interval, digits=3))
         .to_frame()

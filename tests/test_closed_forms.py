@@ -41,6 +41,15 @@ CASES = {
     "counts that are none or many": (none_or_many, {}),
     "a heavy tail": (table, {"ridge": partial(pm.InverseGamma, alpha=0.3, beta=0.01)}),
     "a light tail": (table, {"ridge": partial(pm.InverseGamma, alpha=3, beta=2)}),
+    **{
+        name: (table, {"ridge": partial(getattr(pm, name), **parameters)})
+        for name, parameters in {
+            "HalfNormal": {"sigma": 2},
+            "HalfCauchy": {"beta": 2},
+            "HalfStudentT": {"nu": 4, "sigma": 2},
+            "Exponential": {"lam": 3},
+        }.items()
+    },
     "other priors": (
         table,
         {
@@ -94,7 +103,7 @@ class Penalised(ba.MarginalLogistic):
 @pytest.mark.parametrize(
     "classifier",
     [
-        ba.MarginalLogistic(ridge=pm.HalfNormal),
+        ba.MarginalLogistic(ridge=partial(pm.Weibull, alpha=1, beta=1)),
         ba.MarginalLogistic(alignment=partial(pm.Gamma, alpha=2, beta=2)),
         ba.MarginalLogistic(intercept=hierarchical),
         ba.MarginalLogistic(intercept=lambda name, **k: 2 * pm.Normal(name, **k)),

@@ -94,6 +94,8 @@ MODELS = {
     "joint mixture": ("three classes", ba.JointMixture()),
     "Gaussian process": ("three classes", ba.GaussianProcess()),
     "Gaussian process, of counts": ("count", ba.GaussianProcess()),
+    "formula": ("three classes", ba.Formula("y ~ a1 * b1 + a2 + b2")),
+    "formula, of a number": ("continuous", ba.Formula("y ~ bs(a1, df=3) + b1 + matern(a2, b2)")),
     "average": (
         "two classes",
         ba.Average(ba.GaussianProcess(), ba.JointMixture(), own_model, trust=0),

@@ -29,7 +29,7 @@ def draw_map(study: Study, x: Any, y: Any, ranking: pd.DataFrame, ax: Axes, labe
     size = float(np.clip(15_000 / len(places), 4, 60))
     order = np.flatnonzero(is_sold)[gains[is_sold].argsort()]  # the best on top
     scale = PowerNorm(0.5, vmin=0, vmax=gains[is_sold].max(initial=0) or 1)
-    dots = ax.scatter(*places[order].T, size, gains[order], norm=scale, zorder=2)
+    dots = ax.scatter(places[order, 0], places[order, 1], size, gains[order], norm=scale, zorder=2)
     asked = table.locate(p.rows[0] for p in study.pending if p.kind != "deployment")
     marks: dict[str, tuple[Any, dict[str, Any]]] = {
         "not for sale": (~is_sold & ~is_labelled, {"s": size, "color": "0.85"}),

@@ -49,19 +49,24 @@ class EncodedTable:
 
     @classmethod
     def of(
-        cls, table: Table, mixture: Mixture, linear: Collection[Any] = (), plain_link: bool = False
+        cls,
+        table: Table,
+        mixture: Mixture,
+        linear: Collection[Any] = (),
+        plain_link: bool = False,
+        logged: Collection[str] = (),
     ) -> "EncodedTable":
         """The table under an encoding and an outcome that are learned from it.
 
         Where the labels chose the cells, the encoding and the mixture's size allow for that.
         """
         outcome = outcome_of(table).with_plain_link() if plain_link else outcome_of(table)
-        rows = cls._encoded(table, mixture, Encoder(table, linear), outcome)
+        rows = cls._encoded(table, mixture, Encoder(table, linear, None, logged), outcome)
         if not (mixture.joint and rows.chosen.any()):
             return rows
         chosen = (table.features[at] for at in rows.encoder.column_of[rows.chosen])
         weights = {name: rows.cell_weights(name) for name in chosen}
-        rows = cls._encoded(table, mixture, Encoder(table, linear, weights), outcome)
+        rows = cls._encoded(table, mixture, Encoder(table, linear, weights, logged), outcome)
         is_number = rows.chosen.copy()
         for levels in rows.mixture.levels:
             is_number[levels.features] &= not levels.is_categorical

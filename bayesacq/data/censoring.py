@@ -114,7 +114,7 @@ class Censoring:
         is_gap, sides = np.isnan(labels.values), sides_of(labels)
         if self.of_events:
             return np.where(is_gap, np.nan, sides == 0)
-        return np.where(is_gap, None, np.array(["none", "right", "left"], object)[sides])
+        return np.array(["none", "right", None, "left"], object)[np.where(is_gap, 2, sides)]
 
     @property
     def expects(self) -> str:

@@ -90,7 +90,9 @@ class _Numeric:
             return np.where(np.isinf(values), values, (values * factor).round() / factor)
 
     def _transformed(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values) if self.transform == "log" else values
+        if self.transform != "log":
+            return values
+        return np.log(np.where(values <= 0, self.lowest, values))
 
     def score(self, values: np.ndarray) -> np.ndarray:
         scores = (self._transformed(values) - self.median) / self.spread
@@ -148,6 +150,7 @@ class Encoder:
 
     Features are ordered by name, so the order of the user's columns changes nothing. The
     auxiliary ones come last. The `linear` columns take that transform, unless they have one.
+    Failing that, the `logged` ones take the log, if all their values allow it.
     A column's `weights`, by row, count in the quartiles that say where its score bends.
     """
 
@@ -156,6 +159,7 @@ class Encoder:
         table: Table,
         linear: Collection[Any] = (),
         weights: Mapping[Any, np.ndarray] | None = None,
+        logged: Collection[str] = (),
     ) -> None:
         self.views = sorted(table.views, key=str)
         self._maps: dict[Any, _Numeric | _Categorical] = {}
@@ -173,6 +177,9 @@ class Encoder:
                 cells = pd.Series(column.values, table.ids)
                 if excess := too_large(name, cells, limits.NUMBER, "a number"):
                     raise ValueError(excess)
+            is_free = not (column.levels or column.transform)
+            if str(name) in logged and is_free and not (column.values <= 0).any():
+                column = replace(column, transform="log")
             categorical = column.levels and not np.isnan(column.values).all()
             self._maps[name] = (
                 _Categorical.learn(column)

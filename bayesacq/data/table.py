@@ -407,7 +407,7 @@ class Table:
             "transforms": self.transforms,
             "categorical": [*(n for n, c in self.columns.items() if c.verbatim), *self.groups],
             **({"auxiliary": list(self.auxiliary)} if self.auxiliary else {}),
-            **({"censored": own.column} if (own := self.censoring) and not own.of_events else {}),
+            **({"censoring": asdict(self.censoring)} if self.censoring else {}),
             **({"later_levels": later} if later else {}),
             "notations": {name: asdict(notation) for name, notation in self.notations.items()},
             "closed_targets": list(self.closed_targets),
@@ -442,7 +442,8 @@ class Table:
             columns[name] = replace(columns[name], later_levels=count)
         columns[label] = read_labels(label, df[label], rest.pop("classes"), outcome, True)
         table, default_targets = object.__new__(cls), rest.pop("default_targets")
-        if censoring := Censoring.read(df, label, outcome, rest.pop("censored", None)):
+        censoring = Censoring(**rest.pop("censoring")) if "censoring" in rest else None
+        if censoring:
             labels = censoring.joined(label, df[label], df[censoring.column])
             columns[label] = censored_column(label, labels, outcome)
         vars(table).update(label=label, censoring=censoring)

@@ -24,7 +24,7 @@ from bayesacq.io.loss_settings import read_annotator, read_loss_setting
 from bayesacq.io.marks import settle_marks
 from bayesacq.io.sheets import PARQUET, UNNAMED, WORKBOOKS, Format, read_sheet
 from bayesacq.models.formula.model import Formula
-from bayesacq.outcomes.censored import Survival
+from bayesacq.outcomes.survival import Survival
 
 _AS_FOR_TABLE = (
     "label", "classes", "outcome", "transforms", "categorical", "prices", "setup_prices", "panels",
@@ -126,7 +126,9 @@ class Settings:
                     f"The setting `annotators.{name}` lacks `price`, and has no column."
                 )
         in_formula = self.model.columns if self.model else ()
-        df, notations = self._read_cells(cells, modelled.union(self._amounts, in_formula))
+        df, notations = self._read_cells(
+            cells, modelled.union(self._amounts, self._statuses, in_formula)
+        )
         by_text = {str(row): row for row in df.index}
         return Table(
             df,

@@ -87,6 +87,11 @@ class Model(ABC):
         return frozenset()
 
     @property
+    def logged_columns(self) -> frozenset[str]:
+        """Columns of which it takes the log, so that their gaps are to hold positive values."""
+        return frozenset()
+
+    @property
     def relies_on_link(self) -> bool:
         """Whether the user stated something on the scale of the outcome's link."""
         return bool(self.linear_columns)

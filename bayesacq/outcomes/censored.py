@@ -8,7 +8,7 @@ bound, which is drawn as those of the labels so far were.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -18,51 +18,17 @@ from scipy.special import log_ndtr
 
 from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of, written
 from bayesacq.data.table import Table
+from bayesacq.outcomes.censored_predictive import CensoredPredictive
 from bayesacq.outcomes.continuous import SHARES, Continuous, Positive
-from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.numeric import OUTPUT_SCALE
 from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
-from bayesacq.outcomes.numeric_predictive import FLOOR, NumericPredictive
-from bayesacq.outcomes.outcome import Answers, LabelLikelihood, LinearOutput, Predictive
+from bayesacq.outcomes.outcome import LabelLikelihood, LinearOutput, Predictive
 
 BOUNDS = 6  # that stand for those of each side, at equal shares of their distribution
 # Panels' edges beyond a bound, in the distance over which the density there falls by a factor e.
 TAIL_EDGES = np.array([0, 0.15, 0.4, 0.8, 1.5, 2.6, 4.5, 8, 14])
 EM_ROUNDS = 20  # where nearly all are censored, no number of them would converge
 HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
-
-
-@dataclass(frozen=True)
-class Survival(Positive):
-    """The time to an event, which in some rows had not yet happened when follow-up ended.
-
-    It is lognormal given the features: a model of accelerated failure time, in which an effect
-    multiplies the time by its exponential.
-
-    Parameters
-    ----------
-    event : str
-        The column that is 1 where the event happened at that time, and 0 where it had not.
-    noise, tails, centre, scale
-        As for `Positive`.
-
-    Examples
-    --------
-    >>> followed = pd.DataFrame(
-    ...     {"age": [50, 60, 70, 80], "days": [900, 700, 200, None], "dead": [0, 1, 1, None]}
-    ... )
-    >>> cohort = ba.Table(followed, label="days", outcome=ba.Survival(event="dead"))
-    >>> alive = ba.Study(cohort).predict(above=365)["above"]
-    >>> bool(alive[0] > alive[3])
-    True
-    """
-
-    event: Any = field(kw_only=True)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.event is None:
-            raise ValueError("Survival needs its `event` column. Without one, use Positive().")
 
 
 class Bounds(NamedTuple):
@@ -196,103 +162,41 @@ class CensoredPositive(Censored, Positive):
     pass
 
 
-@dataclass(frozen=True, eq=False)
-class CensoredPredictive(NumericPredictive):
-    beyond: np.ndarray | None = None  # (row, bound and side) that it is conditioned on
+class NormalFit(NamedTuple):
+    mean: float
+    deviation: float
+    log_likelihood: float  # less the ridge's penalty
 
-    def __getitem__(self, rows: Any) -> Self:
-        beyond = None if self.beyond is None else self.beyond[rows]
-        return replace(super().__getitem__(rows), beyond=beyond)
-
-    def likelihood(self, evidence: np.ndarray) -> np.ndarray:
-        likelihood, cut = super().likelihood(_exact(evidence)), evidence[:, 2] != 0
-        bounds, _, sides = evidence[cut].T[..., None, None]
-        logp = self.outcome.tail(bounds, sides, *(part[cut] for part in self._arguments))[0]
-        likelihood[cut] = np.exp(logp[:, 0]) + FLOOR
-        return likelihood
-
-    def given(self, evidence: np.ndarray) -> Self:
-        exact = super().given(_exact(evidence))
-        return replace(exact, beyond=evidence[:, ::2]) if evidence[:, 2].any() else exact
-
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, variance = super().moments()
-        if self.beyond is not None and (cut := self.beyond[:, 1] != 0).any():
-            mean[cut], variance[cut] = Predictive.moments(self[cut])
-        return mean, variance
-
-    def answers(self, error: np.ndarray) -> Answers:
-        """Each node, and each bound. They are in the order of the label that they suggest."""
-        cells, (bounds, sides, chances) = self.cells(), self.outcome.bounds
-        below = cells.shares_below(bounds)
-        cut = chances[:, None] * np.where(sides[:, None] == LEFT, below, 1 - below)
-        cut /= np.maximum(cut.sum(1, keepdims=True), 1)
-        rows, nodes = cells.values.shape
-        confusion = np.concatenate([np.eye(nodes) * (1 - cut.sum(1, keepdims=True)), cut], 1)
-        values = np.zeros((rows, nodes + len(bounds), 2))
-        values[:, :nodes, 0], values[:, nodes:, 0], values[:, nodes:, 1] = (
-            cells.values,
-            bounds,
-            sides,
-        )
-        joint = cut * cells.chances.mean(-1)[:, None] + FLOOR
-        places = np.hstack(
-            [np.tile(np.arange(nodes), (rows, 1)), joint @ np.arange(nodes) / joint.sum(-1)]
-        )
-        order = places.argsort(1)[..., None]
-        values, confusion = (np.take_along_axis(part, order, 1) for part in (values, confusion))
-        return Answers(values, confusion.mT)
-
-    def by_answer(self, error: np.ndarray, chances: np.ndarray) -> Histogram:
-        return Predictive.by_answer(self, error, chances)
-
-    def _edges(self) -> np.ndarray:
-        edges = super()._edges()
-        if self.beyond is None:
-            return edges
-        cut = self.beyond[:, 1] != 0
-        bounds, sides = self.beyond[cut].T[..., None]
-        tail = self.outcome.tail_edges(bounds, sides, *(part[cut] for part in self._arguments))
-        edges = np.pad(edges, ((0, 0), (len(TAIL_EDGES), 0)), mode="edge")
-        edges[cut, : len(TAIL_EDGES)] = tail
-        edges[cut] = sides * np.maximum(sides * edges[cut], sides * tail[:, :1])
-        return edges
+    @classmethod
+    def of(cls, values: np.ndarray, sides: np.ndarray, x: np.ndarray | None = None) -> "NormalFit":
+        """By EM. With features `x`, a ridge regression that expects them to explain a half."""
+        x = np.empty((len(values), 0)) if x is None else x - x.mean(0)
+        ridge, is_cut = x.shape[1], sides != 0
+        to_weights = np.linalg.solve(x.T @ x + ridge * np.eye(ridge), x.T)
+        expected, left = values, np.zeros(len(values))
+        for _ in range(EM_ROUNDS):
+            mean = expected.mean() + x @ (weights := to_weights @ expected)
+            penalty = ridge * weights @ weights
+            deviation = np.sqrt(((expected - mean) ** 2 + left).mean() + penalty / len(values))
+            score = np.where(is_cut, sides, 1) * (values - mean) / deviation
+            density, tail = -(score**2) / 2 - HALF_LOG_TAU, log_ndtr(-score)
+            hazard = np.exp(density - tail)
+            expected = np.where(is_cut, mean + sides * deviation * hazard, values)
+            left = is_cut * deviation**2 * (1 + score * hazard - hazard**2)
+        logs = np.where(is_cut, tail, density - np.log(deviation))
+        return cls(float(mean.mean()), float(deviation), logs.sum() - penalty / (2 * deviation**2))
 
 
-def _exact(evidence: np.ndarray) -> np.ndarray:
-    """That of the labels that are not cut short, as other numbers have it."""
-    return np.where(evidence[:, 2:] == 0, evidence[:, :2], [np.nan, np.inf])
-
-
-def censored(outcome: Any, table: Table) -> Censored:
-    """`outcome.for_table`, with units and bounds that allow for the censoring."""
-    kinds = {Continuous: Censored, Positive: CensoredPositive, Survival: CensoredPositive}
-    if type(outcome) not in kinds:
-        raise ValueError(
-            f"Censored labels need Continuous, Positive or Survival, not {type(outcome).__name__}."
-        )
+def censored(outcome: Any, table: Table, kind: Callable[..., Censored]) -> Censored:
+    """`outcome.for_table` as this `kind`, with units and bounds that allow for the censoring."""
     bound, column = outcome.for_table(table), table.columns[table.label]
     is_used = ~np.isnan(column.values) & ~bound.slips(bound.evidence(table))
     labels, sides = column.values[is_used], sides_of(column)[is_used]
-    centre, scale = bound.centre, bound.scale
-    if sides.any() and scale:
-        found = _normal_fit(bound.link(labels), sides, centre, scale)
-        centre, scale = found[0] if outcome.centre is None else centre, outcome.scale or found[1]
-    own = kinds[type(outcome)](
-        bound.noise, bound.tails, centre=centre, scale=scale, bounds=Bounds.of(labels, sides)
-    )
+    units = {"centre": bound.centre, "scale": bound.scale}
+    own = kind(bound.noise, bound.tails, bounds=Bounds.of(labels, sides), **units)
+    if len(np.unique(labels)) > 1:
+        centre, scale, _ = NormalFit.of(own.link(labels), sides)
+        centre = centre if outcome.centre is None else outcome.centre
+        own = replace(own, centre=centre, scale=outcome.scale or scale)
     vars(own).update(reach=bound.reach)
     return own
-
-
-def _normal_fit(
-    values: np.ndarray, sides: np.ndarray, mean: float, deviation: float
-) -> tuple[float, float]:
-    """The mean and deviation of a normal from censored values, by EM."""
-    for _ in range(EM_ROUNDS):
-        score = sides * (values - mean) / deviation
-        hazard = np.exp(-(score**2) / 2 - HALF_LOG_TAU - log_ndtr(-score))
-        expected = np.where(sides == 0, values, mean + sides * deviation * hazard)
-        left = (sides != 0) * deviation**2 * (1 + score * hazard - hazard**2)
-        mean, deviation = expected.mean(), np.sqrt(expected.var() + left.mean())
-    return float(mean), float(deviation)

@@ -1,12 +1,16 @@
 """The outcomes that `Table(outcome=)` can name."""
 
+from collections.abc import Callable
+from functools import partial
+
 from bayesacq.data.table import Table
-from bayesacq.outcomes.censored import censored
+from bayesacq.outcomes.censored import Censored, CensoredPositive, censored
 from bayesacq.outcomes.classes import Classes
 from bayesacq.outcomes.continuous import Continuous, Positive
 from bayesacq.outcomes.count import Count
 from bayesacq.outcomes.ordinal import Ordinal
 from bayesacq.outcomes.outcome import Outcome
+from bayesacq.outcomes.survival import Survival, survival
 
 OUTCOMES: dict[str, Outcome] = {
     "classes": Classes(),
@@ -14,6 +18,12 @@ OUTCOMES: dict[str, Outcome] = {
     "continuous": Continuous(),
     "positive": Positive(),
     "count": Count(),
+}
+# Those whose labels may be censored, and the way to each for a table.
+_CENSORED: dict[type, Callable[..., Outcome]] = {
+    Continuous: partial(censored, kind=Censored),
+    Positive: partial(censored, kind=CensoredPositive),
+    Survival: survival,
 }
 
 
@@ -23,4 +33,10 @@ def outcome_of(table: Table) -> Outcome:
         raise ValueError(
             f"`outcome` must be one of {list(OUTCOMES)} or an Outcome, not {table.outcome!r}."
         )
-    return censored(outcome, table) if table.censoring else outcome.for_table(table)
+    if not table.censoring:
+        return outcome.for_table(table)
+    if type(outcome) not in _CENSORED:
+        raise ValueError(
+            f"Censored labels need Continuous, Positive or Survival, not {type(outcome).__name__}."
+        )
+    return _CENSORED[type(outcome)](outcome, table)

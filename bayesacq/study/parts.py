@@ -103,7 +103,9 @@ class Parts:
 
     def encoded(self, table: Table) -> EncodedTable:
         own = self.as_classifier
-        return EncodedTable.of(table, self.mixture, own.linear_columns, own.relies_on_link)
+        return EncodedTable.of(
+            table, self.mixture, own.linear_columns, own.relies_on_link, own.logged_columns
+        )
 
     def fitter(self, table: Table) -> Fitter:
         arguments = table, self.encoded(table), self.inference

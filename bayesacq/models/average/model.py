@@ -74,6 +74,10 @@ class Average(Model):
         return frozenset().union(*(model.linear_columns for model in self.members.values()))
 
     @property
+    def logged_columns(self) -> frozenset[str]:
+        return frozenset().union(*(model.logged_columns for model in self.members.values()))
+
+    @property
     def relies_on_link(self) -> bool:
         return any(model.relies_on_link for model in self.members.values())
 

@@ -101,7 +101,8 @@ class Coefficients:
     def declare(self, data: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
         """In the current model: the weights times their scales (weight, output), and the scales."""
         parts = [
-            _declared(name, prior, (dim,) * bool(dim)) for name, (prior, dim) in self.scales.items()
+            _declared(name, prior, (dim,) if dim else ())
+            for name, (prior, dim) in self.scales.items()
         ]
         scales = pt.concatenate([*map(pt.flatten, parts), pt.ones(1)])
         weights = [_declared(*b[:3]).reshape((b.width, self.n_outputs)) for b in self.weights]

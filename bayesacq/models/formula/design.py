@@ -71,7 +71,7 @@ class Design:
         as_given, is_gap = Points(x[:, None], covariates), np.isnan(x).any(0)
         spread = as_given if gaps is None else Points(self._points(x, gaps), covariates)
         shape = len(x), 1 if gaps is None else gaps.means.shape[1]
-        means, unexplained, deviations, varied, start = [], [], [], [], 0
+        means, unexplained, deviations, varied, start = [], [], [], list[int](), 0
         for term in self._every:
             if is_gap[term.integrated].any():
                 values = _evaluated(term, spread).reshape(*shape, self.n_points, -1)

@@ -1,5 +1,6 @@
 """A model written as Bambi writes one."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -75,6 +76,11 @@ class Formula(Model):
         return sorted(map(str, described(self.formula).var_names - {""}))
 
     @property
+    def logged_columns(self) -> frozenset[str]:
+        logs = re.findall(r"\blog(?:2|10)?\(\s*(?:`([^`]+)`|([\w.]+))\s*\)", self.formula)
+        return frozenset(quoted or plain for quoted, plain in logs)
+
+    @property
     def relies_on_link(self) -> bool:
         return True
 
@@ -85,7 +91,9 @@ class Formula(Model):
     def with_priors(self, named: Mapping[str, Prior], by_column: Mapping[object, Prior]) -> Model:
         own = {name: prior for name, prior in named.items() if name in self.prior_names}
         merged = {**(self.priors or {}), **own}
-        return replace(self, priors={name: prior for name, prior in merged.items() if prior})
+        return replace(
+            self, priors={name: prior for name, prior in merged.items() if callable(prior)}
+        )
 
     def check(self, table: Table) -> None:
         terms = Design(self.formula, table, Encoder(table)).terms

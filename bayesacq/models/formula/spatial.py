@@ -14,7 +14,7 @@ MATERN = "matern"
 MAX_SITES, MAX_FUNCTIONS = 800, 400
 JITTER = 1e-8
 # By smoothness ν: the polynomial in κ · distance that multiplies exp(−κ · distance).
-POLYNOMIALS = {0.5: (1,), 1.5: (1, 1), 2.5: (1 / 3, 1, 1)}
+POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1 / 3, 1, 1]}
 
 
 class Kernel(NamedTuple):
@@ -30,8 +30,10 @@ class Matern(Varying):
 
     def __init__(self, term: Any, variables: Variables) -> None:
         self.name, call = term.name, term.components[0].call
-        columns = [getattr(argument, "name", None) for argument in call.args]
-        options = {name: getattr(own, "value", "") for name, own in call.kwargs.items()}
+        columns = [getattr(argument, "name", "") for argument in call.args]
+        options: dict[str, Any] = {
+            name: getattr(own, "value", "") for name, own in call.kwargs.items()
+        }
         self.nu, self.range = options.pop("nu", None), options.pop("range", None)
         self.variables = [variables[name] for name in columns if name in variables]
         is_usable = (
