@@ -322,3 +322,59 @@ def test_above_is_for_any_number():
         run.predict(above="soon")
     with pytest.raises(ValueError, match="holds classes"):
         ba.Study(ba.Table(followed()[0], label="dead"), ba.MarginalLogistic()).predict(above=0)
+
+
+def of_three_times(df, days):
+    return survival_table(df, labelled=3)
+
+
+def with_two_above_a_limit(df, days):
+    limit = np.sort(days)[-3]
+    df = df[["x", "z"]].assign(days=days.clip(limit), limit=np.where(days > limit, "none", "left"))
+    return ba.Table(df, label="days", outcome="positive", censored="limit")
+
+
+@pytest.mark.parametrize("table_of", [of_three_times, with_two_above_a_limit])
+def test_a_few_exact_labels_give_no_false_certainty(table_of):
+    covered = []
+    for df, days in (followed(seed=seed) for seed in range(12)):
+        found = study(table_of(df, days), inference=ba.Laplace(256)).predict()
+        covered.append(((found["low"] < days) & (days < found["high"])).mean())
+    assert np.mean(covered) > 0.65
+
+
+def test_a_bound_among_the_times_does_not_excuse_a_misspelt_event():
+    df = followed()[0].astype({"days": object})
+    df.loc[df["dead"].idxmin(), "days"] = ">4500"
+    with pytest.raises(ValueError, match="'Dead' is not a column"):
+        ba.Table(df, label="days", outcome=ba.Survival(event="Dead"))
+    written = ba.Table(df.assign(dead=None), label="days", outcome=ba.Survival(event="dead"))
+    assert (written.frame["dead"] == 0).sum() == 1
+
+
+def test_a_censored_label_is_not_corrected_without_its_status():
+    run = study(assays(), ba.Formula("y ~ x"), 1)
+    with pytest.raises(ValueError, match="without 'limit'"):
+        run.correct(run.table.frame["limit"].eq("left").idxmax(), {"y": 8})
+
+
+def test_a_loss_beyond_the_follow_up_is_not_measured_in_silence():
+    truth = followed(longest=1200)[0]
+    with pytest.warns(UserWarning, match="above the farthest bound"):
+        ba.simulate(study(survival_table(truth)), truth, steps=0, progressbar=False)
+
+
+def test_a_bounds_decimal_mark_is_read_once(tmp_path):
+    (settings := tmp_path / "s.toml").write_text(
+        'label = "cd"\noutcome = "positive"\ncensored = "limit"\n[prices]\ncd = 1'
+    )
+    (path := tmp_path / "t.csv").write_text("x;cd\n1,5;<0,125\n2,5;9\n3;3\n4;\n5;")
+    run = ba.Study(ba.read_table(path, settings), criterion=ba.Random(), path=tmp_path / "j")
+    row = run.ask().rows[0]
+    ba.write_worklist(run, sheet := tmp_path / "w.csv")
+    pd.read_csv(sheet).assign(value=["<1,375", None]).to_csv(sheet, sep=";", index=False)
+    ba.read_worklist(run, sheet, decimal=",")
+    assert ba.Study.load(tmp_path / "j").table.frame.loc[[0, row], "cd"].tolist() == [0.125, 1.375]
+    path.write_text("x;cd\n1,5;>4.500\n2,5;900\n3;300")
+    with pytest.raises(ValueError, match="decimal"):
+        ba.read_table(path, settings)

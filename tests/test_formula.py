@@ -267,6 +267,7 @@ def test_it_comes_from_a_settings_file(tmp_path, monkeypatch):
         ("y ~ (1|log(years))", r"must be like \(1\|site\)"),
         ("y ~ matern(age, ward)", "columns of numbers"),
         ("y ~ matern(age, dose, nu=1)", "`nu` is 0.5"),
+        ("y ~ poly(age, 30):poly(dose, 30):poly(years, 30)", "27,001 coefficients"),
         ("y ~ I(np)", "'np' is not a column"),
     ],
 )
@@ -312,3 +313,21 @@ def test_a_prior_that_has_no_place(priors, words):
 def test_a_column_in_no_view_may_have_no_gap():
     with pytest.raises(ValueError, match="'years', which is empty or new in row 0"):
         study("y ~ years").predict(cohort(rows=2).drop(columns="years"))
+
+
+def test_what_would_break_the_formula_is_refused_or_named_as_it_arrives():
+    run = study("y ~ log(dose) + years", cohort_table(gaps=0.2))
+    with pytest.raises(ValueError, match="'years', which is empty or new in row 500"):
+        run.add_rows(cohort(rows=1).assign(years=np.nan).set_axis([500]))
+    run.record(run.table.frame["dose"].isna().idxmax(), {"dose": 0})
+    with pytest.warns(UserWarning, match="the log of 'dose'"):
+        assert run.predict().notna().all(axis=None)
+
+
+def test_long_codes_stay_apart_and_dates_are_no_categories():
+    df = cohort().assign(day=pd.date_range("2020", periods=120))
+    df["site"] = 7_000_000_000_000 + pd.factorize(df["site"])[0]
+    table = ba.Table(df, label="y", views={"all": ["age", "site"]})
+    assert draws_of(study("y ~ (1|site)", table), "1|site").shape[1] == 6
+    with pytest.raises(ValueError, match="'day' holds dates"):
+        study("y ~ day", table)

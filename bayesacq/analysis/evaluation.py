@@ -29,8 +29,9 @@ def evaluate(study: Study, level: float = 0.9) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The rows are the `loss` for one target, and the `accuracy` or `rmse`. The columns are the
-        `estimate`, its interval from `low` to `high`, and what the model itself has `stated`.
+        The rows are the `loss` for one target, and the `accuracy` or, unless labels are censored,
+        the `rmse`. The columns are the `estimate`,
+        its interval from `low` to `high`, and what the model itself has `stated`.
 
     Warns
     -----
@@ -56,13 +57,11 @@ def evaluation(study: Study, level: float) -> pd.DataFrame:
     is_open = study.state.table.gaps([table.label])[rows, 0]
     judged = _Judged(fit, rows, labels, is_open, table.columns[table.label])
     loss = judged.mean(criterion.decision_loss(table), criterion.weights_of(table.ids[rows]), level)
-    estimate, low, high, stated = judged.mean(read_loss(1, table), np.ones(len(rows)), level).clip(
-        0
-    )
-    if table.classes:
-        plain = {"accuracy": 1 - np.minimum([estimate, high, low, stated], 1)}
-    else:
-        plain = {"rmse": np.sqrt([estimate, low, high, stated])}
+    plain: dict[str, np.ndarray] = {}
+    if not table.censoring:  # an error in the label itself is not known beyond the bounds
+        found = judged.mean(read_loss(1, table), np.ones(len(rows)), level).clip(0)
+        accuracy = 1 - np.minimum(found[[0, 2, 1, 3]], 1)
+        plain = {"accuracy": accuracy} if table.classes else {"rmse": np.sqrt(found)}
     columns = ["estimate", "low", "high", "stated"]
     frame = pd.DataFrame.from_dict({"loss": loss} | plain, "index", columns=columns)
     return noted(frame, list(_caveats(study, table, judged)), labels=int(judged.is_audited.sum()))

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesacq.compat.names import former_members
 from bayesacq.crowds.answers import Said
 from bayesacq.data.encoding import Encoder
+from bayesacq.data.plausibility import warn
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.components import Components, Conditional
 from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
@@ -93,6 +94,11 @@ class EncodedTable:
         )
         if (slips := self.outcome.slips(evidence)).any():
             warn_of_slips(table, table.ids[slips], evidence[slips, 0])
+        for name in self.encoder.without_logarithm(table.columns):
+            warn(
+                f"The model takes the log of {name!r}, which now has a value of zero or less. For "
+                "now it counts as the lowest seen. Correct it, or change the formula."
+            )
         mixture = self.mixture.updated(x)
         return replace(self, x=x, label_likelihood=evidence, mixture=mixture, said=said)
 

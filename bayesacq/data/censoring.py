@@ -21,6 +21,10 @@ _EVENTS = {1: 0, 0: RIGHT, "true": 0, "false": RIGHT}
 _LIMITS = {"none": 0, "left": LEFT, "right": RIGHT}
 
 
+class ReadBound(str):
+    """A bound whose decimal mark is settled, and is a point."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CensoredColumn(Column):
     """`values` are the labels, or their bounds."""
@@ -59,17 +63,22 @@ class Censoring:
         column = censored if event is None else event
         if not isinstance(column, Hashable) or column == label:
             raise ValueError(f"The labels' status needs a column of its own, not {column!r}.")
-        if not parted(df[label])[1].any():
+        # Only limits that are all written in the label's column can do without it.
+        if column not in df and (event is not None or not _are_written(df, label)):
             what = "`censored`:" if event is None else "Survival's `event`:"
-            require(column, df.columns, what, "a column")
+            try:
+                require(column, df.columns, what, "a column")
+            except ValueError as error:
+                advice = ' If all censored times are written as ">4500", add it empty.'
+                raise ValueError(f"{error}{advice * int(parted(df[label])[1].any())}") from None
         return cls(column, event is not None)
 
     def joined(
-        self, label: Hashable, cells: pd.Series, statuses: pd.Series | None, strict: bool = True
+        self, label: Hashable, cells: pd.Series, statuses: pd.Series | None, strict: bool = False
     ) -> pd.Series:
         """Labels as single cells. A status beside a gap is dropped.
 
-        A bare time might be that of a death or of a last visit, so it is refused if `strict`.
+        A bare number is exact, or if `strict` refused: a time may be a death's or a last visit's.
         """
         (numbers, signs), joined = parted(cells), []
         given = [None] * len(cells) if statuses is None else statuses.tolist()
@@ -78,10 +87,10 @@ class Censoring:
                 joined.append(f"{'<' if sign < 0 else '>'}{cell}" if sign else cell)
                 continue
             side = self._side(plain(row), status)
-            if side is None and not sign and self.of_events and strict:
+            if side is None and not sign and strict:
                 raise ValueError(
                     f"Row {plain(row)!r} has {label!r} = {number:g} without {self.column!r}. Give "
-                    "that too: 1 if the event happened then, and 0 if it had not yet."
+                    f"that too: {self.expects}."
                 )
             if (sign and side not in (None, sign)) or (self.of_events and sign == LEFT):
                 raise ValueError(
@@ -92,20 +101,24 @@ class Censoring:
         return pd.Series(joined, cells.index, object)
 
     def joined_cells(
-        self, label: Hashable, cells: Mapping[Any, Any], held: Callable[[Any], float]
+        self, label: Hashable, cells: Mapping[Any, Any], held: Callable[[Any], Any]
     ) -> dict[Any, Any]:
-        """The same for cells by (row, column). A status alone is for the number that is `held`."""
+        """The same for cells by (row, column). A status alone is for the label that is `held`."""
         joined = {cell: value for cell, value in cells.items() if cell[1] != self.column}
         for row in dict.fromkeys(row for row, name in cells if name in (label, self.column)):
             status = cells.get((row, self.column))
             if (row, label) not in cells and is_gap(status):
                 continue
-            if (row, label) not in cells and np.isnan(held(row)):
-                raise ValueError(f"Row {plain(row)!r} has {self.column!r} without {label!r}.")
             index = pd.Index([row], object, tupleize_cols=False)
-            value = cells[row, label] if (row, label) in cells else held(row)
+            before, was_cut = parted(pd.Series([held(row)], index, object))
+            if (row, label) not in cells and before.isna().all():
+                raise ValueError(f"Row {plain(row)!r} has {self.column!r} without {label!r}.")
+            told = (
+                pd.Series([cells[row, label]], index, object) if (row, label) in cells else before
+            )
+            strict = self.of_events or bool(was_cut.any())
             [joined[row, label]] = self.joined(
-                label, *(pd.Series([v], index, object) for v in (value, status))
+                label, told, pd.Series([status], dtype=object), strict
             )
         return joined
 
@@ -118,7 +131,9 @@ class Censoring:
 
     @property
     def expects(self) -> str:
-        return "1 if it happened then, 0 if not yet" if self.of_events else "left | right | none"
+        return (
+            "an event: 1 if it happened, 0 if not yet" if self.of_events else "left, right or none"
+        )
 
     def _side(self, row: Any, status: Any) -> int | None:
         if np.ndim(status) == 0 and is_gap(status):
@@ -131,6 +146,14 @@ class Censoring:
         raise ValueError(
             f"{self.column!r} is {plain(status)!r} in row {row!r}, but it must be {allowed}."
         )
+
+
+def _are_written(df: pd.DataFrame, label: Hashable) -> bool:
+    texts = df.select_dtypes(exclude="number").astype(str)
+    has_sides = any(
+        own.str.strip().str.lower().isin(["left", "right"]).any() for _, own in texts.items()
+    )
+    return bool(parted(df[label])[1].any()) and not has_sides
 
 
 def written(number: float, side: int) -> float | str:

@@ -15,7 +15,7 @@ from bayesacq.data.table import Table
 
 MAX_EXTREME = 4  # 27 interquartile ranges from the median
 FAINT_SLOPE = 1e-6  # of a score beyond that, by which its value can still be recovered
-DIGITS = 12  # that survive encoding and decoding
+DIGITS = 14  # that survive encoding and decoding
 QUARTILES = 0.25, 0.5, 0.75
 
 
@@ -207,6 +207,11 @@ class Encoder:
         if not self._maps:
             return np.zeros((rows or len(next(iter(columns.values())).values), 1))
         return np.hstack([encoding.encode(columns[name]) for name, encoding in self._maps.items()])
+
+    def without_logarithm(self, columns: Mapping[Any, Column]) -> list[Any]:
+        """The `logged` columns that have since got a value of zero or less."""
+        logged = (n for n, own in self._maps.items() if getattr(own, "transform", None) == "log")
+        return [name for name in logged if (columns[name].values <= 0).any()]
 
     def by_feature(self, by_column: np.ndarray) -> np.ndarray:
         """From a mask (…, column of the table's features) to one (…, feature)."""

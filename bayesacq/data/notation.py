@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
-from bayesacq.data.censoring import parted
+from bayesacq.data.censoring import ReadBound, parted
 from bayesacq.data.columns import as_number, find_level, fold, is_text_or_number, recode
 from bayesacq.data.decimals import MARKS, is_doubtful, read_decimal, shown_marks
 
@@ -42,14 +42,16 @@ class Notation:
 
     def read_bounds(self, name: Hashable, cells: pd.Series) -> pd.Series:
         """As `read`, also of the number in a label such as "<0,01"."""
-        numbers, sides = parted(cells := self.read(name, cells))
-        if not sides.any():
-            return cells
-        bounds, read = self.read(name, numbers[sides != 0]), cells.to_numpy(object, copy=True)
-        read[sides != 0] = [
-            cell if number is None else f"{'<' if side < 0 else '>'}{number}"
-            for cell, number, side in zip(read[sides != 0], bounds, sides[sides != 0])
-        ]
+        is_raw = np.array([type(cell) is not ReadBound for cell in cells], bool)
+        if not parted(cells)[1].any():
+            return self.read(name, cells)
+        read = cells.to_numpy(object, copy=True)
+        read[is_raw] = self.read(name, cells[is_raw].astype(object))
+        numbers, sides = parted(pd.Series(read, cells.index, object))
+        at = np.flatnonzero(is_raw & (sides != 0))
+        for place, number in zip(at, self.read(name, numbers.iloc[at])):
+            if number is not None:
+                read[place] = ReadBound(f"{'<' if sides[place] < 0 else '>'}{number}")
         return pd.Series(read, cells.index, object)
 
     def read_unused(self, name: Hashable, cells: pd.Series) -> pd.Series:

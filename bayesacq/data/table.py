@@ -221,14 +221,14 @@ class Table:
             read_names(df, "categorical", categorical),
         )
         whole, df = df, self._with_one_label_column(df)
-        labels = df[label]
         if self.censoring:
-            df[label] = parted(labels)[0]
+            labels = censored_column(label, df[label], outcome)
+            df[label] = labels.values
         columns = read_columns(
             df, label, views, classes, outcome, transforms, codes, notations, annotators
         )
         if self.censoring:
-            columns[label] = censored_column(label, labels, outcome)
+            columns[label] = labels
         warn_of_near_names(annotators, df.columns)
         answers = df[[name for name in annotators if name in df]]
         df = df.drop(columns=answers.columns)
@@ -507,9 +507,8 @@ class Table:
         read = {cell: read[cell] for cell in cells}
         if not self.censoring:
             return read
-        held = self.columns[self.label].values
         return self.censoring.joined_cells(
-            self.label, read, lambda row: held[self.locate([row])[0]]
+            self.label, read, lambda row: self.value(self.locate([row])[0], self.label)
         )
 
     def _with_one_label_column(self, df: pd.DataFrame) -> pd.DataFrame:
@@ -522,8 +521,9 @@ class Table:
         if self.label in df:
             cells = self._as_meant(self.label, df[self.label])
             statuses = None if statuses is None else self._as_meant(censoring.column, statuses)
-            # Beside labels that are written as bounds, a plain number is exact.
-            strict = statuses is not None or not parted(cells)[1].any()
+            # Where bounds stand in for a column of events, a plain time is an event's.
+            is_written = statuses is not None and statuses.isna().all() and parted(cells)[1].any()
+            strict = censoring.of_events and not is_written
             joined[self.label] = censoring.joined(self.label, cells, statuses, strict)
         return joined
 
@@ -659,7 +659,8 @@ class Table:
         unsure = set(self.unsure.difference(cells))
         for name, written in by_column(cells).items():
             require(name, self.columns, "Column", "the label or a feature")
-            told = self._as_meant(name, written)
+            is_read = self.censoring and name == self.label  # a bound is text, with a decimal point
+            told = written if is_read else self._as_meant(name, written)
             if name in self.annotators:
                 is_unsure = says_unsure(told, self.classes)
                 unsure.update((row, name) for row in self.ids[locate(tuple(told.index[is_unsure]))])

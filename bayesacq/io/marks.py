@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from bayesacq.data.censoring import parted
 from bayesacq.data.decimals import MARKS, is_doubtful, shown_marks
 from bayesacq.data.notation import Notation, doubt
+from bayesacq.data.table import Table
 
 
 def settle_marks(
@@ -48,3 +50,9 @@ def settle_marks(
 
 def _declared(notation: Notation) -> str | None:
     return None if notation.assumed else notation.decimal
+
+
+def without_signs(table: Table, columns: Mapping[Any, pd.Series]) -> dict[Any, pd.Series]:
+    """The columns, with the numbers of censored labels such as "<0,5" laid bare."""
+    signed = [table.label] if table.censoring else []
+    return {name: parted(own)[0] if name in signed else own for name, own in columns.items()}

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesacq.arguments import require
 from bayesacq.criteria.precision import Precision
 from bayesacq.criteria.risk import RiskReduction
+from bayesacq.data.censoring import parted
 from bayesacq.data.columns import as_number, fold, is_gap, read_numbers, refuse_error
 from bayesacq.data.new_rows import stray_columns
 from bayesacq.data.notation import Notation, read_notations
@@ -21,7 +22,7 @@ from bayesacq.data.table import Table
 from bayesacq.io.estimate_settings import read_precision
 from bayesacq.io.keys import read_keys, where
 from bayesacq.io.loss_settings import read_annotator, read_loss_setting
-from bayesacq.io.marks import settle_marks
+from bayesacq.io.marks import settle_marks, without_signs
 from bayesacq.io.sheets import PARQUET, UNNAMED, WORKBOOKS, Format, read_sheet
 from bayesacq.models.formula.model import Formula
 from bayesacq.outcomes.survival import Survival
@@ -74,7 +75,9 @@ def read_cases(
         *(n for n, column in table.columns.items() if not column.verbatim),
     ]
     numbers = {name: cells[name] for name in may_be_numbers if name in cells}
-    notations = settle_marks(numbers, {name: table.notation(name) for name in numbers})
+    notations = settle_marks(
+        without_signs(table, numbers), {name: table.notation(name) for name in numbers}
+    )
     meant = {name: table.read_cells(name, cells[name], notations.get(name)) for name in cells}
     words = {name for name, column in table.columns.items() if column.levels is not None}
     words.update(table.groups, table.label_columns[1:])
@@ -187,9 +190,13 @@ class Settings:
         declared = {name: (as_label | given).get(name, Notation()) for name in cells}
         codes = set(get("categorical", [])) - {label}
         numbers = {name: own for name, own in cells.items() if name in used and name not in codes}
+        if self._statuses:
+            numbers[label] = parted(cells[label])[0]
         settled, columns = settle_marks(numbers, declared), {}
         for name, own in cells.items():
-            if name in settled:
+            if name == label and self._statuses:
+                columns[name] = _typed(settled[name].read_bounds(name, own))
+            elif name in settled:
                 classes = get("classes", []) if name in (label, *get("annotators", {})) else []
                 columns[name] = _typed(settled[name].read(name, own, classes), classes)
             elif name in codes and name in used:

@@ -22,7 +22,7 @@ from bayesacq.data.columns import Column, as_number, find_level, fold
 from bayesacq.data.decimals import MARKS
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.table import Cell, Table, by_column
-from bayesacq.io.marks import settle_marks
+from bayesacq.io.marks import settle_marks, without_signs
 from bayesacq.io.sheets import Format, as_text, read_sheet
 from bayesacq.saving import save
 from bayesacq.study import answers, codec
@@ -238,7 +238,7 @@ def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dic
         notations = {
             n: replace(own, decimal=decimal, assumed=False) for n, own in notations.items()
         }
-    notations = settle_marks(numbers, notations, typed_by_hand=not decimal)
+    notations = settle_marks(without_signs(table, numbers), notations, typed_by_hand=not decimal)
     return {
         (row, name): value
         for name, own in told.items()

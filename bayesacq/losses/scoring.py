@@ -6,8 +6,11 @@ import numpy as np
 
 from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of
 from bayesacq.data.columns import Column
+from bayesacq.data.plausibility import warn
 from bayesacq.data.table import Table
 from bayesacq.losses.loss import Loss
+
+UNSEEN = 0.05  # the share of labels beyond all bounds that is worth a warning
 
 
 class Scored(NamedTuple):
@@ -26,10 +29,18 @@ class Scored(NamedTuple):
         """Of these rows, which have labels."""
         labels, sides, weights = column.values[rows], sides_of(column)[rows], np.ones(len(rows))
         for side in np.intersect1d([LEFT, RIGHT], sides):
-            reach = np.minimum(side * labels, _horizon(loss, table, side))
+            reach = np.minimum(side * labels, horizon := _horizon(loss, table, side))
             is_cut = (sides == side) & (reach < reach.max())
             order = np.lexsort((is_cut, reach))
-            weights[order] *= len(rows) * redistributed(is_cut[order])
+            shares = np.empty(len(rows))
+            shares[order] = redistributed(is_cut[order])
+            weights *= len(rows) * shares
+            if shares[(sides == side) & (reach < horizon)].sum() > UNSEEN:
+                warn(
+                    f"Many labels lie {'above' if side == RIGHT else 'below'} the farthest bound, "
+                    "where this loss still changes. The bound stands for them, so a loss that is "
+                    "measured by the labels is off. A Threshold within the bounds avoids that."
+                )
         nudged = np.nextafter(labels, np.where(sides == LEFT, -np.inf, np.inf))
         return cls(np.where(sides == 0, labels, nudged), weights)
 

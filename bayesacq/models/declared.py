@@ -10,6 +10,7 @@ import pymc as pm
 
 from bayesacq.beliefs.belief import Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
+from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 from bayesacq.inference.density import Density
@@ -112,10 +113,15 @@ def lacks_label_scale(table: Table) -> bool:
 def check_label_scale(table: Table) -> None:
     """For a model whose priors are in units of a numeric label's spread."""
     if lacks_label_scale(table):
+        example = {"positive": "Positive(centre=0, scale=1)"}.get(
+            support_of(table.outcome), "Continuous(centre=50, scale=10)"
+        )
+        if table.censoring and table.censoring.of_events:
+            example = f"Survival(event={table.censoring.column!r}, centre=np.log(1000), scale=1)"
         raise ValueError(
             f"The priors take their units from the labels in {table.label!r}, which do not yet "
             "show two different values. Give some, or state the units, as in "
-            "`Table(outcome=ba.Continuous(centre=50, scale=10))`."
+            f"`Table(outcome=ba.{example})`."
         )
 
 

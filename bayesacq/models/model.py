@@ -132,6 +132,10 @@ class Model(ABC):
         """Raise a `ValueError`, which names a model that would do, if this one is unfit."""
         return
 
+    def check_added(self, table: Table) -> None:
+        """The same before rows are added, whose cells in no view could not be mended later."""
+        return
+
     @abstractmethod
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> Fitter:
         """A fitter whose reference is `table`, encoded as `rows`."""

@@ -14,6 +14,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import normal_lcdf
+from scipy.optimize import minimize
 from scipy.special import log_ndtr
 
 from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of, written
@@ -27,7 +28,8 @@ from bayesacq.outcomes.outcome import LabelLikelihood, LinearOutput, Predictive
 BOUNDS = 6  # that stand for those of each side, at equal shares of their distribution
 # Panels' edges beyond a bound, in the distance over which the density there falls by a factor e.
 TAIL_EDGES = np.array([0, 0.15, 0.4, 0.8, 1.5, 2.6, 4.5, 8, 14])
-EM_ROUNDS = 20  # where nearly all are censored, no number of them would converge
+VAGUE = 3  # the deviation of a prior on a normal score, and on a log
+DOUBT = 6  # about as many exact labels as it takes to show a deviation
 HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
 
 
@@ -67,7 +69,14 @@ class Censored(Continuous):
         return np.tile([np.nan, np.inf, 0], (len(evidence), 1))
 
     def slips(self, evidence: np.ndarray) -> np.ndarray:
-        return super().slips(evidence[:, :2])
+        """A bound that nearly every label would pass is none."""
+        link = np.log if self.support == "positive" else self.link
+        is_idle = evidence[:, 2] * (evidence[:, 0] - self.reach.median) < 0
+        return self.reach.excludes(evidence[:, 0], link) & ~is_idle
+
+    def cautious_scale(self, estimate: float, exact: int) -> float:
+        """Only the exact labels show the spread, and a few may by luck show next to none."""
+        return estimate * (1 + DOUBT / max(exact, 1)) ** 0.5
 
     def labels(self, evidence: np.ndarray) -> np.ndarray:
         return np.where(evidence[:, 2] == 0, super().labels(evidence), np.nan)
@@ -159,32 +168,31 @@ class Censored(Continuous):
 
 @dataclass(frozen=True)
 class CensoredPositive(Censored, Positive):
-    pass
+    def cautious_scale(self, estimate: float, exact: int) -> float:
+        """Logs have no unit, and their deviation is usually near one."""
+        return estimate ** (exact / (exact + DOUBT))
 
 
-class NormalFit(NamedTuple):
-    mean: float
-    deviation: float
-    log_likelihood: float  # less the ridge's penalty
+def normal_fit(values: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
+    """The most probable mean and deviation of a normal, from censored values that differ.
 
-    @classmethod
-    def of(cls, values: np.ndarray, sides: np.ndarray, x: np.ndarray | None = None) -> "NormalFit":
-        """By EM. With features `x`, a ridge regression that expects them to explain a half."""
-        x = np.empty((len(values), 0)) if x is None else x - x.mean(0)
-        ridge, is_cut = x.shape[1], sides != 0
-        to_weights = np.linalg.solve(x.T @ x + ridge * np.eye(ridge), x.T)
-        expected, left = values, np.zeros(len(values))
-        for _ in range(EM_ROUNDS):
-            mean = expected.mean() + x @ (weights := to_weights @ expected)
-            penalty = ridge * weights @ weights
-            deviation = np.sqrt(((expected - mean) ** 2 + left).mean() + penalty / len(values))
-            score = np.where(is_cut, sides, 1) * (values - mean) / deviation
-            density, tail = -(score**2) / 2 - HALF_LOG_TAU, log_ndtr(-score)
-            hazard = np.exp(density - tail)
-            expected = np.where(is_cut, mean + sides * deviation * hazard, values)
-            left = is_cut * deviation**2 * (1 + score * hazard - hazard**2)
-        logs = np.where(is_cut, tail, density - np.log(deviation))
-        return cls(float(mean.mean()), float(deviation), logs.sum() - penalty / (2 * deviation**2))
+    The priors matter only where nearly all are censored, and the likelihood has no peak.
+    """
+    origin, unit = values.mean(), values.std()
+    standard = (values - origin) / unit
+
+    def surprise(point: np.ndarray) -> float:
+        logs = log_chances(standard / np.exp(point[1]) - point[0], sides)
+        return (sides == 0).sum() * point[1] - logs.sum() + ((point / VAGUE) ** 2).sum() / 2
+
+    shift, log_deviation = minimize(surprise, np.zeros(2), method="L-BFGS-B").x
+    deviation = float(unit * np.exp(log_deviation))
+    return float(origin + shift * deviation), deviation
+
+
+def log_chances(scores: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """A standard normal's log density, or where there is a side the log chance of that tail."""
+    return np.where(sides == 0, -(scores**2) / 2 - HALF_LOG_TAU, log_ndtr(-sides * scores))
 
 
 def censored(outcome: Any, table: Table, kind: Callable[..., Censored]) -> Censored:
@@ -195,8 +203,9 @@ def censored(outcome: Any, table: Table, kind: Callable[..., Censored]) -> Censo
     units = {"centre": bound.centre, "scale": bound.scale}
     own = kind(bound.noise, bound.tails, bounds=Bounds.of(labels, sides), **units)
     if len(np.unique(labels)) > 1:
-        centre, scale, _ = NormalFit.of(own.link(labels), sides)
+        centre, scale = normal_fit(linked := own.link(labels), sides)
+        scale = own.cautious_scale(max(scale, linked.std()), int((sides == 0).sum()))
         centre = centre if outcome.centre is None else outcome.centre
-        own = replace(own, centre=centre, scale=outcome.scale or scale)
+        own = replace(own, centre=centre, scale=outcome.scale or float(scale))
     vars(own).update(reach=bound.reach)
     return own

@@ -14,13 +14,13 @@ import numpy as np
 from bayesacq.data.censoring import sides_of
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.table import Table
-from bayesacq.outcomes.censored import Censored, CensoredPositive, NormalFit, censored
+from bayesacq.outcomes.censored import Censored, CensoredPositive, censored, log_chances, normal_fit
 from bayesacq.outcomes.continuous import Positive
 
 POWERS = np.linspace(0.05, 0.6, 12)  # a Weibull of shape k is nearly normal at 0.28 k
 LEAST_GAIN = 1  # in log likelihood: what Akaike's criterion charges for a power
 KNEE = 0.05  # of u. Below it the slope stays, so that every η is a time above zero
-FEWEST_EVENTS, MOST_ROWS = 10, 5000
+FEWEST_EVENTS, MOST_ROWS, EM_ROUNDS = 10, 5000, 40
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,6 @@ class PowerOfTime(CensoredPositive):
     def moments(self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray) -> Any:
         return None
 
-    def slips(self, evidence: np.ndarray) -> np.ndarray:
-        return self.reach.excludes(evidence[:, 0], np.log)
-
     def label_data(self, evidence: np.ndarray) -> dict[str, np.ndarray]:
         """The graph observes the times whose logarithms these are."""
         data = super().label_data(evidence)
@@ -111,9 +108,26 @@ def survival(outcome: Survival, table: Table) -> Censored:
 def _best_power(logs: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
     """By the profile likelihood of a linear regression on the features."""
     slope = np.maximum(logs[sides == 0], np.log(KNEE)).sum()
-    found = [NormalFit.of(_bent(logs, p), sides, x).log_likelihood + p * slope for p in POWERS]
-    is_better = max(found) > NormalFit.of(logs, sides, x).log_likelihood + LEAST_GAIN
+    found = [_regression(_bent(logs, p), sides, x) + p * slope for p in POWERS]
+    is_better = max(found) > _regression(logs, sides, x) + LEAST_GAIN
     return float(POWERS[np.argmax(found)].round(2)) if is_better else 0.0
+
+
+def _regression(values: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
+    """Its penalised log likelihood, by EM. The ridge expects the features to explain a half."""
+    x, ridge, is_cut = x - x.mean(0), x.shape[1], sides != 0
+    to_weights = np.linalg.solve(x.T @ x + ridge * np.eye(ridge), x.T)
+    mean, deviation = normal_fit(values, sides)
+    for _ in range(EM_ROUNDS):
+        score = (values - mean) / deviation
+        hazard = np.exp(log_chances(score, 0 * sides) - log_chances(score, sides))
+        expected = np.where(is_cut, mean + deviation * hazard, values)
+        left = is_cut * deviation**2 * (1 + score * hazard - hazard**2)
+        mean = expected.mean() + x @ (weights := to_weights @ expected)
+        penalty = ridge * weights @ weights
+        deviation = np.sqrt(((expected - mean) ** 2 + left).mean() + penalty / len(values))
+    logs = log_chances((values - mean) / deviation, sides) - ~is_cut * np.log(deviation)
+    return logs.sum() - penalty / (2 * deviation**2)
 
 
 def _bent(logs: Any, power: float) -> np.ndarray:

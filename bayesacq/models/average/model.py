@@ -111,5 +111,9 @@ class Average(Model):
         for model in self.members.values():
             model.check(table)
 
+    def check_added(self, table: Table) -> None:
+        for model in self.members.values():
+            model.check_added(table)
+
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> AverageFitter:
         return AverageFitter(table, rows, self.members, inference, self.trust, self.min_labels)

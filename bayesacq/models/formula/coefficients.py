@@ -9,7 +9,6 @@ import pytensor.tensor as pt
 
 from bayesacq.arguments import Prior
 from bayesacq.beliefs.encoded_table import EncodedTable
-from bayesacq.data.formulas import spelling
 from bayesacq.inference.distribution import Distribution
 from bayesacq.models.formula.design import Design
 from bayesacq.models.formula.terms import INTERCEPT, Common, Term
@@ -26,7 +25,9 @@ COLLINEAR = 1e-6  # of a column's deviation, if no more is its own
 TAKEN = {
     "label", "noise", "tails", "dispersion", "steps", "sigma", "alpha", "measured", "evidence",
     "answers", "means", "roots", "pattern", "responsibilities", "bounds", "sides", "class", "row",
-    "chain", "draw", "favours", "annotator", "answer",
+    "chain", "draw", "favours", "annotator", "answer", "label_centre", "output_scale",
+    "known_class", "measurement_variance", "measurement_bias", "effect_basis", "effect_location",
+    STANDARD, CENTRED,
 }  # fmt: skip
 
 
@@ -47,7 +48,6 @@ class Coefficients:
     """
 
     def __init__(self, design: Design, priors: Mapping[str, Prior], rows: EncodedTable) -> None:
-        given = {spelling(name): prior for name, prior in priors.items()}
         common, varying = design.terms.common, design.varying
         self.centre, self.unit = rows.outcome.units
         self.coords: dict[str, list[Any]] = {}
@@ -55,7 +55,7 @@ class Coefficients:
         if rows.per_class:
             self.by_class = (_usable(f"{design.table.label}_reduced_dim"),)
             self.coords[self.by_class[0]] = rows.coords["class"][1:]
-        self.terms = [self._block(term, given.get(spelling(term.name))) for term in common]
+        self.terms = [self._block(term, priors.get(term.name)) for term in common]
         self.varying = [self._block(term, None) for term in varying]
 
         is_stated = np.repeat([b.prior is not None for b in self.terms], [t.width for t in common])
@@ -82,7 +82,7 @@ class Coefficients:
             # Rounded, so that a graph which has to be compiled serves the tables that follow.
             sigma = 2 ** np.log2(STRENGTH * self.unit / term.spreads).round()
             default = Distribution("HalfNormal", sigma=sigma if term.scale_dim else sigma.item())
-            prior = given.get(spelling(f"{term.name}_sigma"), default)
+            prior = priors.get(f"{term.name}_sigma", default)
             scales[f"{block.name}_sigma"] = prior, term.scale_dim and _usable(term.scale_dim)
             scale_of.append(first + term.scale_of_column)
             first += term.n_scales

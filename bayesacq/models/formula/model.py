@@ -17,7 +17,7 @@ from bayesacq.models.fit import DeclaredFitter
 from bayesacq.models.formula.declared import DeclaredFormula
 from bayesacq.models.formula.design import Design
 from bayesacq.models.formula.kernel_search import range_quantiles, with_best_kernels
-from bayesacq.models.formula.reading import described, prior_names
+from bayesacq.models.formula.reading import described, prior_names, read_terms
 from bayesacq.models.model import Model
 
 OUTCOMES_OWN = {"sigma": "Continuous(noise=)", "alpha": "Count(dispersion=)"}
@@ -56,7 +56,12 @@ class Formula(Model):
         check_type("priors", self.priors, Mapping, "a mapping from a variable to its prior")
         names, priors = {spelling(name): name for name in self.prior_names}, {}
         for written, prior in (self.priors or {}).items():
-            if (name := names.get(spelling(str(written)), written)) not in names.values():
+            name = (
+                written
+                if written in self.prior_names
+                else names.get(spelling(str(written)), written)
+            )
+            if name not in self.prior_names:
                 if name in OUTCOMES_OWN:
                     raise ValueError(
                         f"{name!r} is the outcome's. Set it by ba.{OUTCOMES_OWN[name]}."
@@ -96,7 +101,7 @@ class Formula(Model):
         )
 
     def check(self, table: Table) -> None:
-        terms = Design(self.formula, table, Encoder(table)).terms
+        terms = read_terms(self.formula, table, Encoder(table))
         if terms.offsets and len(table.classes) > 2 and support_of(table.outcome) == "classes":
             raise ValueError(
                 "An offset needs one linear predictor, and these classes have several."
@@ -106,6 +111,9 @@ class Formula(Model):
                 raise ValueError(f"The term {term.name} states its range, so that takes no prior.")
             range_quantiles(term, self.priors or {})
         check_label_scale(table)
+
+    def check_added(self, table: Table) -> None:
+        read_terms(self.formula, table, Encoder(table))
 
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
         """A kernel that is not stated is held at the most probable one on this table."""

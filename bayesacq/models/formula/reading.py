@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from bayesacq.arguments import plain, require
 from bayesacq.data import limits
 from bayesacq.data.encoding import Encoder
-from bayesacq.data.formulas import TRANSFORMS, environment, parse
+from bayesacq.data.formulas import MAX_DEGREE, TRANSFORMS, environment, parse
 from bayesacq.data.table import Table
 from bayesacq.models.formula.spatial import MATERN, Matern
-from bayesacq.models.formula.terms import Common, Grouped, Variables, frame
+from bayesacq.models.formula.terms import INTERCEPT, Common, Grouped, Variables, frame
 from bayesacq.models.formula.variables import Points, variable
 
 FUNCTIONS = (*TRANSFORMS, "offset", MATERN)
@@ -48,6 +49,9 @@ def read_terms(text: str, table: Table, encoder: Encoder) -> Terms:
     _check_label(description.response.term, table)
     description.response = None
     variables = _variables(description.var_names - {""}, table, encoder)
+    _check_columns(
+        [*description.common_terms, *(t.expr for t in description.group_terms)], variables
+    )
     spatial = [term for term in description.common_terms if _calls(term, MATERN)]
     description.common_terms = [t for t in description.common_terms if not _calls(t, MATERN)]
     grouped, description.group_terms = description.group_terms, []
@@ -74,6 +78,8 @@ def read_terms(text: str, table: Table, encoder: Encoder) -> Terms:
         _check_defined(term, table)
     read = (each for term in (*common, *effects, *terms.spatial) for each in term.variables)
     for each_read in (each for each in read if not len(each.features)):
+        if table.covariates[each_read.name].dtype.kind in "mM":
+            raise ValueError(f"Column {each_read.name!r} holds dates or times. Make it a number.")
         each_read.values(Points(np.empty((len(table.ids), 1, 0)), table.covariates))
     _check_size(terms, table)
     return terms
@@ -104,6 +110,8 @@ def _variables(names: set[Any], table: Table, encoder: Encoder) -> Variables:
         if name in map(str, (*table.label_columns, *table.annotators)):
             raise ValueError(f"The formula cannot predict from {name!r}, which tells the label.")
         require(name, columns, "In the formula,", "a column of the table")
+        if name == INTERCEPT:
+            raise ValueError(f"The name {name!r} is the formula's own. Rename that column.")
         if columns[name] in table.auxiliary:
             raise ValueError(f"The formula reads {name!r}, which the table calls auxiliary.")
     variables = {name: variable(columns[name], table, encoder) for name in sorted(names)}
@@ -134,6 +142,22 @@ def _check_defined(term: Common, table: Table) -> None:
             f"The term {term.name} is not a finite number in row {plain(table.ids[at])!r}. Mend "
             "the cell, or change the term."
         )
+
+
+def _check_columns(terms: list[Any], variables: Variables) -> None:
+    """Before they are built, which for a large interaction would take all memory."""
+
+    def most(component: Any) -> int:
+        if component.name.startswith(("bs(", "poly(")):
+            arguments = *component.call.args, *component.call.kwargs.values()
+            values = (getattr(argument, "value", None) for argument in arguments)
+            return max((v for v in values if type(v) is int and v <= MAX_DEGREE), default=1)
+        is_coded = component.name.startswith(("C(", "T(", "S("))
+        read = (variables[name] for name in component.var_names - {""})
+        return prod(len(each.known) - 1 or 1 for each in read if each.levels or is_coded)
+
+    count = sum(prod(map(most, getattr(term, "components", ()))) for term in terms)
+    limits.refuse_above(limits.FEATURES, count, "coefficients in the formula", "Leave out terms.")
 
 
 def _check_size(terms: Terms, table: Table) -> None:
