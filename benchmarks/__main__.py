@@ -75,7 +75,6 @@ BENCHMARKS = {
     "audits-with-views": "audits.coverage_with_views",
     "all-answers": "crowds.all_answers",
     "chosen-answers": "crowds.chosen_answers",
-    "chosen-answers-music": "crowds.chosen_answers_on_music",
     "held-out-crowds": "crowds.held_out",
     "cheap-annotator": "cheap_annotator.against_told",
     "formula-posterior": "formulas.posterior",

@@ -15,8 +15,8 @@ from benchmarks.crowd_tables import ANSWERED
 from benchmarks.harness import SPEND_ALL, interval, ratio
 
 TRUE_LABELS, SEEDS = 20, 20
-BUDGETS = {"ducks": 540, "music": 1200, "spam": 540}
-BATCHES = {"ducks": 1, "music": 100, "spam": 6}
+BUDGETS = {"ducks": 540, "spam": 540}
+BATCHES = {"ducks": 1, "spam": 6}
 PEERS_BATCH = 6
 
 
@@ -222,10 +222,6 @@ def chosen_answers(bench, table="ducks", methods=("ours", *PEERS)):
         )
 
     return {"Chosen answers": runs.groupby("method", sort=False).apply(summarise)}
-
-
-def chosen_answers_on_music(bench):
-    return chosen_answers(bench, "music", ("ours", "random", "ActiveLab"))
 
 
 def held_out(bench):

@@ -1,7 +1,7 @@
 """A table as the models see it."""
 
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -55,19 +55,19 @@ class EncodedTable:
         mixture: Mixture,
         linear: Collection[Any] = (),
         plain_link: bool = False,
-        logged: Collection[str] = (),
+        exact: Mapping[str, bool] | None = None,
     ) -> "EncodedTable":
         """The table under an encoding and an outcome that are learned from it.
 
         Where the labels chose the cells, the encoding and the mixture's size allow for that.
         """
         outcome = outcome_of(table).with_plain_link() if plain_link else outcome_of(table)
-        rows = cls._encoded(table, mixture, Encoder(table, linear, None, logged), outcome)
+        rows = cls._encoded(table, mixture, Encoder(table, linear, None, exact), outcome)
         if not (mixture.joint and rows.chosen.any()):
             return rows
         chosen = (table.features[at] for at in rows.encoder.column_of[rows.chosen])
         weights = {name: rows.cell_weights(name) for name in chosen}
-        rows = cls._encoded(table, mixture, Encoder(table, linear, weights, logged), outcome)
+        rows = cls._encoded(table, mixture, Encoder(table, linear, weights, exact), outcome)
         is_number = rows.chosen.copy()
         for levels in rows.mixture.levels:
             is_number[levels.features] &= not levels.is_categorical

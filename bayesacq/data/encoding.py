@@ -14,7 +14,7 @@ from bayesacq.data.spelling import too_large
 from bayesacq.data.table import Table
 
 MAX_EXTREME = 4  # 27 interquartile ranges from the median
-FAINT_SLOPE = 1e-6  # of a score beyond that, by which its value can still be recovered
+FAINT_SLOPE = 1e-6  # of a score beyond that, in a column whose values are to be read back
 DIGITS = 14  # that survive encoding and decoding
 QUARTILES = 0.25, 0.5, 0.75
 
@@ -35,6 +35,7 @@ class _Numeric:
     spread: float = np.inf  # so that a column with a single value says nothing
     centre: float = 0.0
     scale: float = 1.0
+    slope_beyond: float = 0.0  # of the score past `MAX_EXTREME`
 
     @classmethod
     def learn(cls, column: Column, weights: np.ndarray | None = None) -> "_Numeric":
@@ -98,7 +99,7 @@ class _Numeric:
         scores = (self._transformed(values) - self.median) / self.spread
         if not self.transform:
             bounded = (scores := np.arcsinh(scores)).clip(-MAX_EXTREME, MAX_EXTREME)
-            scores = bounded + FAINT_SLOPE * (scores - bounded)
+            scores = bounded + self.slope_beyond * (scores - bounded)
         return (scores - self.centre) / self.scale
 
     def names(self, name: Hashable) -> list[str]:
@@ -150,7 +151,7 @@ class Encoder:
 
     Features are ordered by name, so the order of the user's columns changes nothing. The
     auxiliary ones come last. The `linear` columns take that transform, unless they have one.
-    Failing that, the `logged` ones take the log, if all their values allow it.
+    The `exact` ones have `exact_values`; where it is true they take the log, if they can.
     A column's `weights`, by row, count in the quartiles that say where its score bends.
     """
 
@@ -159,7 +160,7 @@ class Encoder:
         table: Table,
         linear: Collection[Any] = (),
         weights: Mapping[Any, np.ndarray] | None = None,
-        logged: Collection[str] = (),
+        exact: Mapping[str, bool] | None = None,
     ) -> None:
         self.views = sorted(table.views, key=str)
         self._maps: dict[Any, _Numeric | _Categorical] = {}
@@ -178,13 +179,16 @@ class Encoder:
                 if excess := too_large(name, cells, limits.NUMBER, "a number"):
                     raise ValueError(excess)
             is_free = not (column.levels or column.transform)
-            if str(name) in logged and is_free and not (column.values <= 0).any():
+            if (exact or {}).get(str(name)) and is_free and not (column.values <= 0).any():
                 column = replace(column, transform="log")
             categorical = column.levels and not np.isnan(column.values).all()
             self._maps[name] = (
                 _Categorical.learn(column)
                 if categorical
-                else _Numeric.learn(column, (weights or {}).get(name))
+                else replace(
+                    _Numeric.learn(column, (weights or {}).get(name)),
+                    slope_beyond=FAINT_SLOPE * (str(name) in (exact or {})),
+                )
             )
             place = view_of_column[name], features[name]
             described += [(feature, *place) for feature in self._maps[name].names(name)]
@@ -209,7 +213,7 @@ class Encoder:
         return np.hstack([encoding.encode(columns[name]) for name, encoding in self._maps.items()])
 
     def without_logarithm(self, columns: Mapping[Any, Column]) -> list[Any]:
-        """The `logged` columns that have since got a value of zero or less."""
+        """The columns under the log that have since got a value of zero or less."""
         logged = (n for n, own in self._maps.items() if getattr(own, "transform", None) == "log")
         return [name for name in logged if (columns[name].values <= 0).any()]
 

@@ -87,9 +87,9 @@ class Model(ABC):
         return frozenset()
 
     @property
-    def logged_columns(self) -> frozenset[str]:
-        """Columns of which it takes the log, so that their gaps are to hold positive values."""
-        return frozenset()
+    def exact_columns(self) -> dict[str, bool]:
+        """Those that it reads in the user's units, each to whether it takes their log."""
+        return {}
 
     @property
     def relies_on_link(self) -> bool:

@@ -104,7 +104,7 @@ class Parts:
     def encoded(self, table: Table) -> EncodedTable:
         own = self.as_classifier
         return EncodedTable.of(
-            table, self.mixture, own.linear_columns, own.relies_on_link, own.logged_columns
+            table, self.mixture, own.linear_columns, own.relies_on_link, own.exact_columns
         )
 
     def fitter(self, table: Table) -> Fitter:

@@ -74,8 +74,9 @@ class Average(Model):
         return frozenset().union(*(model.linear_columns for model in self.members.values()))
 
     @property
-    def logged_columns(self) -> frozenset[str]:
-        return frozenset().union(*(model.logged_columns for model in self.members.values()))
+    def exact_columns(self) -> dict[str, bool]:
+        each = (own for model in self.members.values() for own in model.exact_columns.items())
+        return dict(sorted(each))  # one member's log counts for all
 
     @property
     def relies_on_link(self) -> bool:

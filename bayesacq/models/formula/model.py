@@ -81,9 +81,9 @@ class Formula(Model):
         return sorted(map(str, described(self.formula).var_names - {""}))
 
     @property
-    def logged_columns(self) -> frozenset[str]:
+    def exact_columns(self) -> dict[str, bool]:
         logs = re.findall(r"\blog(?:2|10)?\(\s*(?:`([^`]+)`|([\w.]+))\s*\)", self.formula)
-        return frozenset(quoted or plain for quoted, plain in logs)
+        return {name: any(name in spelt for spelt in logs) for name in self.columns}
 
     @property
     def relies_on_link(self) -> bool:
@@ -101,7 +101,7 @@ class Formula(Model):
         )
 
     def check(self, table: Table) -> None:
-        terms = read_terms(self.formula, table, Encoder(table))
+        terms = read_terms(self.formula, table, Encoder(table, exact=self.exact_columns))
         if terms.offsets and len(table.classes) > 2 and support_of(table.outcome) == "classes":
             raise ValueError(
                 "An offset needs one linear predictor, and these classes have several."
@@ -113,7 +113,7 @@ class Formula(Model):
         check_label_scale(table)
 
     def check_added(self, table: Table) -> None:
-        read_terms(self.formula, table, Encoder(table))
+        read_terms(self.formula, table, Encoder(table, exact=self.exact_columns))
 
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
         """A kernel that is not stated is held at the most probable one on this table."""
