@@ -35,7 +35,9 @@ def by_peer(method, train, test, views, times, seed):
     fitter = lifelines.CoxPHFitter if "Cox" in method else lifelines.WeibullAFTFitter
     train, test = (terms(df).fillna(terms(train).median()) for df in (train, test))
     with warnings.catch_warnings(action="ignore"):
-        fitted = fitter(penalizer=PEERS[method]).fit(train, "days", "dead")
+        # With full Newton steps, Cox's fit diverges in some folds.
+        options = {"step_size": 0.3} if "Cox" in method else None
+        fitted = fitter(penalizer=PEERS[method]).fit(train, "days", "dead", fit_options=options)
         return np.column_stack([fitted.predict_survival_function(test, [t]).iloc[0] for t in times])
 
 
