@@ -46,6 +46,14 @@ def check_type(name: str, value: Any, kind: Any, example: str) -> None:
         raise ValueError(f"`{name}` must be {example}, not {value!r}.")
 
 
+def check_named_prior(name: Any, prior: Any) -> None:
+    if not callable(prior):
+        raise ValueError(
+            f"The prior on {name!r} must be a callable (name, **kwargs) -> variable, such as "
+            f"partial(pm.Normal, mu=0, sigma=1), not {prior!r}."
+        )
+
+
 def check_priors(part: Any, *names: str) -> None:
     for name in names:
         prior = getattr(part, name)

@@ -80,6 +80,7 @@ BENCHMARKS = {
     "formula-posterior": "formulas.posterior",
     "formula-fields": "formulas.fields",
     "survival": "survival.pbc",
+    "held-out-survival": "survival.held_out",
     "spatial": "spatial.kriging",
     "hundred-annotators": "cheap_annotator.hundred_annotators",
     "corrupt-rows": "peers.corrupt_rows",

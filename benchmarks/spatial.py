@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
+from scipy.special import ndtr
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
@@ -15,6 +16,7 @@ PLACE, SOIL = ["Xloc", "Yloc"], ["Landuse", "Rock"]
 TERM = "matern(Xloc, Yloc)"
 MODELS = {
     "Matérn term": ba.Formula(f"Cd ~ {TERM}"),
+    "two Matérn terms": ba.Formula(f"Cd ~ {TERM} + matern(Xloc, Yloc, nu=2.5)"),
     "Matérn term, land use and rock": ba.Formula(f"Cd ~ Landuse + Rock + {TERM}"),
     "default, with land use and rock": None,
 }
@@ -45,7 +47,9 @@ def error(bench, metal, method, seed):
         criterion = ba.RiskReduction(ba.AbsoluteError(1))
         guess = study_of(df, is_train, metal, MODELS[method], criterion, seed).decide()["decision"]
     else:
-        kernels = (1.0 * Matern(nu=nu) + WhiteKernel() for nu in (0.5, 1.5, 2.5))
+        kernels = [1.0 * Matern(nu=nu) + WhiteKernel() for nu in (0.5, 1.5, 2.5)]
+        if method == "nested kriging":
+            kernels = [own + 0.5 * Matern(3, nu=2.5) for own in kernels]
         settings = {"normalize_y": True, "n_restarts_optimizer": 2, "random_state": seed}
         known = df.loc[is_train, PLACE], np.log(df.loc[is_train, metal])
         with warnings.catch_warnings(action="ignore"):
@@ -55,6 +59,35 @@ def error(bench, metal, method, seed):
     return {"error": (guess - df[metal]).abs()[~is_train].mean()}
 
 
+def loss_removed(df, is_known, draws):
+    """By a batch, in expectation: exact for a lognormal process with the posterior's mean scales."""
+    nu, reach, sigma, noise = (
+        draws[name].mean() for name in (f"{TERM}_nu", f"{TERM}_range", f"{TERM}_sigma", "sigma")
+    )
+    kernel = sigma**2 * Matern(reach / 2, nu=nu) + 1.0 + WhiteKernel(noise**2)
+    process = GaussianProcessRegressor(kernel, optimizer=None)
+    process.fit(df.loc[is_known, PLACE], np.log(df.loc[is_known, "Cd"]))
+    mean, covariance = process.predict(df[PLACE], return_cov=True)
+    variance, is_target = covariance.diagonal(), (df["split"] != "train").to_numpy()
+
+    def removed(rows):
+        at = df.index.get_indexer(rows)
+        explained = covariance[at] * np.linalg.solve(covariance[np.ix_(at, at)], covariance[at])
+        left = (variance - explained.sum(0)).clip(0)
+        # A lognormal's median errs by its mean times 2Φ(deviation) − 1.
+        falls = 2 * np.exp(mean + variance / 2) * (ndtr(np.sqrt(variance)) - ndtr(np.sqrt(left)))
+        return falls[is_target].sum()
+
+    return removed
+
+
+def greedily(sites, worth):
+    chosen = []
+    while len(chosen) < BATCH:
+        chosen.append(max(sites.drop(chosen), key=lambda site: worth([*chosen, site])))
+    return chosen
+
+
 def batches(bench, sold, seed):
     """The targets are the validation sites. Of the training sites, all or 60 have labels."""
     is_train = (df := jura(bench))["split"] == "train"
@@ -62,10 +95,13 @@ def batches(bench, sold, seed):
     for_sale = is_train & ~is_known if sold == "training sites" else ~is_train
     criterion = ba.RiskReduction(ba.AbsoluteError(SPEND_ALL))
     study = study_of(df, is_known, "Cd", MODELS["Matérn term"], criterion, seed, for_sale)
-    reach = study.fit.posterior.draws[f"{TERM}_range"][0]
+    draws, sites = study.fit.posterior.draws, df.index[for_sale]
+    reach, removed = draws[f"{TERM}_range"][0], loss_removed(df, is_known, draws)
     chosen = {
         "the 15 highest gains": study.rank().nlargest(BATCH, "gain")["row"],
         "the batch": [purchase.rows[0] for purchase in study.ask_batch(BATCH)],
+        "exact greedy": greedily(sites, removed),
+        "farthest apart": greedily(sites, lambda rows: pdist(df.loc[rows, PLACE]).min(initial=9)),
         "random": df[for_sale].sample(BATCH, random_state=seed).index,
     }
     return [
@@ -73,6 +109,7 @@ def batches(bench, sold, seed):
         | {
             "pairs within the range": (apart < reach).sum(),
             "within half": (apart < reach / 2).sum(),
+            "loss removed": removed(rows),
         }
         for name, rows in chosen.items()
         for apart in [pdist(df.loc[rows, PLACE])]
@@ -82,10 +119,11 @@ def batches(bench, sold, seed):
 def kriging(bench):
     if not bench.data or bench.quick:
         return {}
-    seeds, methods = bench.seed_range(5), [*MODELS, "kriging"]
+    seeds, methods = bench.seed_range(5), [*MODELS, "kriging", "nested kriging"]
+    on_places = [name for name in methods if "rock" not in name]
     cadmium = bench.grid(error, metal=METALS[:1], method=methods, seed=seeds)
-    others = bench.grid(error, metal=METALS[1:], method=methods[::3], seed=seeds[:1])
-    errors = others.pivot(index="method", columns="metal", values="error").loc[methods[::3]]
+    others = bench.grid(error, metal=METALS[1:], method=on_places, seed=seeds[:1])
+    errors = others.pivot(index="method", columns="metal", values="error").loc[on_places]
     spread = bench.grid(batches, sold=list(SOLD), seed=seeds).drop(columns="seed")
     return {
         "Mean absolute error of cadmium": cadmium.groupby("method", sort=False)[["error"]].agg(

@@ -1,7 +1,8 @@
-"""Survival on `pbc`, cross-validated beside lifelines' Cox and Weibull models."""
+"""Survival, cross-validated beside lifelines' Cox and Weibull models."""
 
 import json
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,34 @@ from sklearn.model_selection import StratifiedKFold
 import bayesacq as ba
 from benchmarks.harness import interval
 
-FIVE_YEARS, YEARS = 1826, np.arange(1, 11) * 365.25
-LOGGED = "bili", "alk_phos", "ast", "chol", "trig", "protime", "copper"
+LOGGED = "bili", "alk_phos", "ast", "chol", "trig", "protime", "copper"  # of `pbc`
 # With and without a ridge.
 PEERS = {"Cox": 0, "Cox, ridge": 0.1, "Weibull": 0, "Weibull, ridge": 0.1}
 METHODS = "Formula", "default", *PEERS
+# Kept out of development. They ship with lifelines, under these names of the time and the event.
+HELD_OUT = {"gbsg2": ("time", "cens"), "lung": ("time", "status"), "rossi": ("week", "arrest")}
+STEPS = np.arange(1, 11)
+
+
+class Cohort(NamedTuple):
+    df: pd.DataFrame
+    views: dict | None
+    times: np.ndarray  # the ten steps, of which the fifth is the Brier score's horizon
+
+
+def cohort(bench, name):
+    """The last step is about where a tenth of the rows are still followed."""
+    from lifelines import datasets
+
+    if name == "pbc":
+        folder = bench.folder(name)
+        views = json.loads((folder / "views.json").read_text())
+        df = pd.read_csv(folder / "table.csv", index_col="id")
+        return Cohort(df, views, np.floor(STEPS * 365.25))
+    df = getattr(datasets, f"load_{name}")().drop(columns="inst", errors="ignore")
+    df = df.rename(columns=dict(zip(HELD_OUT[name], ("days", "dead"))))
+    df = df.rename(columns=lambda column: column.replace(".", "_"))
+    return Cohort(df, None, np.floor(STEPS / 10 * (df["days"].quantile(0.9) - 1)))
 
 
 def by_ours(method, train, test, views, times, seed):
@@ -29,11 +53,11 @@ def by_peer(method, train, test, views, times, seed):
     """On the same terms, with the median in each gap."""
     import lifelines
 
-    def terms(df):
-        return df.assign(sex=1.0 * (df["sex"] == "m"), **{c: np.log(df[c]) for c in LOGGED})
-
+    terms = pd.get_dummies(pd.concat([train, test]), drop_first=True, dtype=float)
+    terms = terms.assign(**{c: np.log(terms[c]) for c in LOGGED if c in terms})
+    terms = terms.fillna(terms.loc[train.index].median())
+    train, test = terms.loc[train.index], terms.loc[test.index]
     fitter = lifelines.CoxPHFitter if "Cox" in method else lifelines.WeibullAFTFitter
-    train, test = (terms(df).fillna(terms(train).median()) for df in (train, test))
     with warnings.catch_warnings(action="ignore"):
         # With full Newton steps, Cox's fit diverges in some folds.
         options = {"step_size": 0.3} if "Cox" in method else None
@@ -41,31 +65,26 @@ def by_peer(method, train, test, views, times, seed):
         return np.column_stack([fitted.predict_survival_function(test, [t]).iloc[0] for t in times])
 
 
-def cross_validated(bench, method, seed):
+def cross_validated(bench, table, method, seed):
     from lifelines import KaplanMeierFitter
     from lifelines.utils import concordance_index
 
-    folder = bench.folder("pbc")
-    df = pd.read_csv(folder / "table.csv", index_col="id")
-    views, times = json.loads((folder / "views.json").read_text()), [FIVE_YEARS, *YEARS]
+    df, views, times = cohort(bench, table)
     alive, predict = np.empty((len(df), len(times))), by_peer if method in PEERS else by_ours
     for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(df, df["dead"]):
         alive[test] = predict(method, df.iloc[train], df.iloc[test], views, times, seed)
-    days, dead = df["days"].to_numpy(), df["dead"].to_numpy()
-    followed = KaplanMeierFitter().fit(days, 1 - dead).predict(np.minimum(days - 0.5, FIVE_YEARS))
-    weights = ((days > FIVE_YEARS) | (dead == 1)) / followed.to_numpy()
-    observed = KaplanMeierFitter().fit(days, dead).predict(YEARS).to_numpy()
+    days, dead, horizon = df["days"].to_numpy(), df["dead"].to_numpy(), times[4]
+    followed = KaplanMeierFitter().fit(days, 1 - dead).predict(np.minimum(days - 0.5, horizon))
+    weights = ((days > horizon) | (dead == 1)) / followed.to_numpy()
+    observed = KaplanMeierFitter().fit(days, dead).predict(times).to_numpy()
     return {
-        "concordance": concordance_index(days, alive[:, 0], dead),
-        "Brier": (weights * (alive[:, 0] - (days > FIVE_YEARS)) ** 2).mean(),
-        **{f"to {n} years": np.abs(alive[:, 1:].mean(0) - observed)[:n].max() for n in (5, 9, 10)},
+        "concordance": concordance_index(days, alive[:, 4], dead),
+        "Brier": (weights * (alive[:, 4] - (days > horizon)) ** 2).mean(),
+        **{f"gap to step {n}": np.abs(alive.mean(0) - observed)[:n].max() for n in (5, 9, 10)},
     }
 
 
-def pbc(bench):
-    if not bench.data or bench.quick:
-        return {}
-    runs = bench.grid(cross_validated, method=METHODS, seed=bench.seed_range(10))
+def summary(runs):
     ours = runs[runs["method"] == METHODS[0]]
 
     def summarise(own):
@@ -74,7 +93,25 @@ def pbc(bench):
             found[name] = f"{own[name].mean():.4f}"
             lead = interval(own[name].to_numpy() - ours[name].to_numpy(), 4)
             found[f"{name} − Formula's"] = lead * (own.name != METHODS[0])
-        gaps = own.filter(like="years").max().map("{:.3f}".format).add_prefix("gap ")
-        return pd.concat([pd.Series(found), gaps])
+        return pd.concat([pd.Series(found), own.filter(like="gap").max().map("{:.3f}".format)])
 
-    return {"Five folds": runs.groupby("method", sort=False).apply(summarise)}
+    return runs.groupby("method", sort=False).apply(summarise)
+
+
+def pbc(bench):
+    if not bench.data or bench.quick:
+        return {}
+    runs = bench.grid(cross_validated, table=["pbc"], method=METHODS, seed=bench.seed_range(10))
+    return {"Five folds": summary(runs)}
+
+
+def held_out(bench):
+    if bench.quick:
+        return {}
+    seeds = bench.seed_range(5)
+    runs = bench.grid(cross_validated, table=list(HELD_OUT), method=METHODS, seed=seeds)
+    return {
+        "Five folds": pd.concat(
+            {name: summary(own) for name, own in runs.groupby("table")}, names=["table"]
+        )
+    }

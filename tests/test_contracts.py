@@ -59,6 +59,20 @@ def latent_classes(fit):
     return SimpleNamespace(complete=lambda x, *rest: fit.complete(Cases(x, None, None), *rest))
 
 
+def censored(kind, side, share):
+    """That share of the labels is only known to lie beyond one limit."""
+    df = numeric_table(kind).frame
+    limit = df["y"].quantile(share if side == "left" else 1 - share)
+    is_cut = df["y"] < limit if side == "left" else df["y"] > limit
+    return df.assign(y=df["y"].mask(is_cut, limit), cut=np.where(is_cut, side, "none"))
+
+
+def followed():
+    df = censored("positive", "right", 0.3)
+    df = df.assign(cut=1 * (df["cut"] == "none"))
+    return table(df, outcome=ba.Survival(event="cut", power=0.3))
+
+
 # By outcome, a table of that outcome.
 TABLES = {
     "two classes": lambda: table(annotators=NURSE),
@@ -67,6 +81,10 @@ TABLES = {
     "continuous": lambda: numeric_table(annotators={"nurse": ba.Annotator(0.1, 4)}),
     "positive": lambda: numeric_table("positive", annotators=NURSE),
     "count": lambda: numeric_table("count", annotators=NURSE),
+    "below a limit": lambda: table(
+        censored("continuous", "left", 0.3), outcome="continuous", censored="cut"
+    ),
+    "survival": followed,
 }
 # By name: the outcome, and what a user passes as the loss.
 LOSSES = {
@@ -80,6 +98,8 @@ LOSSES = {
     "absolute, of counts": ("count", ba.AbsoluteError(2)),
     "absolute, of grades": ("ordinal", ba.AbsoluteError(2)),
     "threshold": ("count", ba.Threshold(3, miss=5, false_alarm=3)),
+    "threshold, of survival": ("survival", ba.Threshold(3, miss=5, false_alarm=3)),
+    "absolute, below a limit": ("below a limit", ba.AbsoluteError(2)),
     "actions on a number": ("continuous", ba.Actions({"a": 50, "b": lambda y: max(y, 30)})),
 }
 # By name: the outcome, and the model.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesacq.arguments import Prior, check_type, require
+from bayesacq.arguments import Prior, check_named_prior, check_type, require
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
@@ -84,11 +84,7 @@ class MarginalLogistic(DeclaredModel):
             raise ValueError(f"`link` is one of {list(SOFTENING)}, not {self.link!r}.")
         check_type("priors", self.priors, Mapping, "a mapping from column to prior")
         for name, prior in (self.priors or {}).items():
-            if not callable(prior):
-                raise ValueError(
-                    f"The prior on {name!r} must be a callable (name, **kwargs) -> variable, such "
-                    f"as partial(pm.Normal, mu=0, sigma=1), not {prior!r}."
-                )
+            check_named_prior(name, prior)
         if self.priors is not None:
             vars(self)["priors"] = {name: own_copy(prior) for name, prior in self.priors.items()}
 

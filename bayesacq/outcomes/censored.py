@@ -20,7 +20,7 @@ from scipy.special import log_ndtr
 from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of, written
 from bayesacq.data.table import Table
 from bayesacq.outcomes.censored_predictive import CensoredPredictive
-from bayesacq.outcomes.continuous import SHARES, Continuous, Positive
+from bayesacq.outcomes.continuous import Continuous, Positive
 from bayesacq.outcomes.numeric import OUTPUT_SCALE
 from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
 from bayesacq.outcomes.outcome import LabelLikelihood, LinearOutput, Predictive
@@ -120,7 +120,7 @@ class Censored(Continuous):
         noises = self._noise_variances(own, scale / OUTPUT_SCALE)
         tails = [
             np.log(share) + normal_lcdf(0, 1, beyond / pt.sqrt(scale**2 * variance + noise))
-            for share, noise in zip(SHARES if len(noises) > 1 else [1.0], noises)
+            for share, noise in zip(self._shares, noises)
         ]
         logs = pt.logsumexp(pt.stack(tails) + pt.log(shares), (0, 2))
         pm.Potential("censored_labels", logs.sum())

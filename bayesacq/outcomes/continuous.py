@@ -7,7 +7,7 @@ One label in twenty may come from a wider normal, which gives heavy tails where 
 Unlike Student's t, this integrates gaps and noisy measurements exactly, and has every moment.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -102,7 +102,7 @@ class Continuous(NumericOutcome):
         noises = self._noise_variances(own, scale)
         parts = [
             (share * shares, means, pt.sqrt(variances + noise))
-            for share, noise in zip(SHARES if len(noises) > 1 else [1.0], noises)
+            for share, noise in zip(self._shares, noises)
         ]
         weights, mu, sigma = (pt.concatenate(part, 1) for part in zip(*parts))
         family = pm.LogNormal if self.support == "positive" else pm.Normal
@@ -140,8 +140,7 @@ class Continuous(NumericOutcome):
         self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         noises = self._noise_variances(own, np.float64(self.scale or 1.0))
-        shares = SHARES if len(noises) > 1 else [1.0]
-        return mean, variance + sum(share * noise for share, noise in zip(shares, noises))
+        return mean, variance + sum(share * noise for share, noise in zip(self._shares, noises))
 
     def closed_form(self) -> Callable[[np.ndarray, np.ndarray, str], LabelLikelihood] | None:
         if type(self).likelihood is not Continuous.likelihood:
@@ -177,11 +176,14 @@ class Continuous(NumericOutcome):
         """How far the panels go, below the centre and above it."""
         return REACH * deviation, REACH * deviation
 
+    @property
+    def _shares(self) -> Iterable[float]:
+        return [1.0] if self.tails is None else SHARES
+
     def _components(self, variance: np.ndarray, own: Any) -> list[tuple[float, np.ndarray]]:
         """The share and the variance of each normal."""
         noises = self._noise_variances(own, np.float64(self.scale or 1.0))
-        shares = SHARES if len(noises) > 1 else [1.0]
-        return [(share, variance + noise) for share, noise in zip(shares, noises)]
+        return [(share, variance + noise) for share, noise in zip(self._shares, noises)]
 
     def _noise_variances(self, own: Any, scale: Any) -> list[Any]:
         sigma = scale * own[0] if callable(self.noise) else self.noise

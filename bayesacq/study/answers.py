@@ -150,8 +150,8 @@ def new_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     return new
 
 
-def check_rows(table: Table, given: Any) -> pd.DataFrame:
-    """Rows to add, as the table reads them, with a warning for any value that looks like a slip.
+def check_rows(table: Table, given: Any) -> tuple[pd.DataFrame, Table]:
+    """Rows to add, as the table reads them, and the table with them. A likely slip is warned of.
 
     Rows of a frame that has no index continue the table's row numbers.
     """
@@ -164,7 +164,7 @@ def check_rows(table: Table, given: Any) -> pd.DataFrame:
     added = list(enumerate(df.index, len(table.ids)))
     modelled = [after.columns[name] for name in df.columns if name in table.columns]
     _question(table, {(row, c.name): c.value(at) for c in modelled for at, row in added})
-    return df
+    return df, after
 
 
 def unseen_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:

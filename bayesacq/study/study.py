@@ -384,9 +384,9 @@ class Study:
 
     def add_rows(self, df: pd.DataFrame, *, targets: Iterable[Any] | None = None) -> None:
         """Add rows. Unlabelled ones become targets, unless the table or this call lists them."""
-        df = answers.check_rows(self.table, df)
+        df, after = answers.check_rows(self.table, df)
         if "classifier" not in self._unchecked:
-            self._parts.as_classifier.check_added(self.table.with_rows(df))
+            self._parts.as_classifier.check_added(after)
         self._commit(event="add_rows", rows=df, targets=None if targets is None else list(targets))
 
     def close(self, rows: Any) -> None:

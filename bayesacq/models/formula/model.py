@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from bayesacq.arguments import Prior, check_type, require
+from bayesacq.arguments import Prior, check_named_prior, check_type, require
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.formulas import spelling
@@ -67,11 +67,7 @@ class Formula(Model):
                         f"{name!r} is the outcome's. Set it by ba.{OUTCOMES_OWN[name]}."
                     )
                 require(name, self.prior_names, "In `priors`,", "a variable of the formula")
-            if not callable(prior):
-                raise ValueError(
-                    f"The prior on {name!r} must be a callable (name, **kwargs) -> variable, such "
-                    f"as partial(pm.Normal, mu=0, sigma=1), not {prior!r}."
-                )
+            check_named_prior(name, prior)
             priors[name] = own_copy(prior)
         vars(self)["priors"] = priors or None
 
