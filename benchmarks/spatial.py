@@ -60,7 +60,7 @@ def error(bench, metal, method, seed):
 
 
 def loss_removed(df, is_known, draws):
-    """By a batch, in expectation: exact for a lognormal process with the posterior's mean scales."""
+    """By a batch, in expectation: exact for a lognormal process with the fitted scales."""
     nu, reach, sigma, noise = (
         draws[name].mean() for name in (f"{TERM}_nu", f"{TERM}_range", f"{TERM}_sigma", "sigma")
     )

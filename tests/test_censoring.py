@@ -378,3 +378,41 @@ def test_a_bounds_decimal_mark_is_read_once(tmp_path):
     path.write_text("x;cd\n1,5;>4.500\n2,5;900\n3;300")
     with pytest.raises(ValueError, match="decimal"):
         ba.read_table(path, settings)
+
+
+def test_added_rows_give_their_statuses_as_the_table_did():
+    times = pd.DataFrame({"x": 0, "days": [">500", 700], "dead": None}, [900, 901])
+    with pytest.raises(ValueError, match="700 without 'dead'"):
+        study().add_rows(times)
+    written = study(
+        ba.Table(times.assign(x=[0, 1]), label="days", outcome=ba.Survival(event="dead")), None
+    )
+    written.add_rows(pd.DataFrame({"x": [2], "days": [800]}, [902]))
+    assert written.table.frame["dead"].tolist() == [0, 1, 1]
+
+    run = study(assays(), ba.Formula("y ~ x"), 1)
+    with pytest.raises(ValueError, match="without 'limit'"):
+        run.add_rows(pd.DataFrame({"x": [0], "y": [8]}, [900]))
+    with pytest.raises(ValueError, match="without 'limit'"):
+        ba.simulate(run, run.table.frame.drop(columns="limit").fillna(8), steps=0)
+    run.add_rows(pd.DataFrame({"x": [0], "y": [8], "limit": None}, [900]))
+    assert run.table.frame.loc[900, "limit"] == "none"
+
+
+@pytest.mark.parametrize(("longest", "status"), [(1200, "warning"), (3000, "ok")])
+def test_diagnose_says_when_the_loss_lies_beyond_the_follow_up(longest, status):
+    report = ba.diagnose(study(survival_table(followed(longest=longest)[0])))
+    assert report.frame.loc["bounds", "status"] == status
+
+
+def test_without_an_event_the_typical_time_lies_far_beyond_the_follow_up():
+    df = followed()[0].assign(days=np.linspace(70, 100, 150), dead=0)
+    assert study(survival_table(df)).predict(above=365)["above"].mean() > 0.8
+
+
+def test_times_that_are_no_positive_numbers_get_advice_that_keeps_the_censoring():
+    df = followed()[0]
+    with pytest.raises(ValueError, match="half of its unit"):
+        survival_table(df.assign(days=df["days"].mask(df.index == 0, 0)))
+    with pytest.raises(ValueError, match="dates or durations"):
+        survival_table(df.assign(days=pd.to_timedelta(df["days"], "D")))

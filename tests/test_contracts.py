@@ -173,7 +173,15 @@ def test_outcome(name):
     outcome, rows, rng = fit.rows.outcome, fit.rows.training, np.random.default_rng(0)
     evidence = fit.rows.label_likelihood[rows]
     assert outcome.labelled(evidence).all()
-    assert outcome.describe(outcome.labels(evidence)) == fit.table.frame["y"].iloc[rows].tolist()
+    is_exact = ~np.isnan(labels := outcome.labels(evidence))
+    assert outcome.describe(labels[is_exact]) == fit.table.frame["y"].iloc[rows[is_exact]].tolist()
+    jacobian = 0
+    if outcome.is_censored:  # the graph takes the exact labels first, perhaps after a power
+        evidence = evidence[np.argsort(~is_exact, kind="stable")]
+        low, high = (
+            outcome.label_data(evidence + np.array([at, 0, 0]))["measured"] for at in (0, 1e-6)
+        )
+        jacobian = np.log((high - low) / 1e-6).sum()
 
     # The graph's likelihood is the mixture of each component's predictive.
     many = outcome.n_outputs > 1
@@ -181,7 +189,8 @@ def test_outcome(name):
     variance, weights = rng.random(mean.shape), rng.dirichlet([1, 1], len(rows))
     with pm.Model(coords=fit.rows.coords) as model:
         moments = (pm.math.constant((m if many else m[..., 0]).copy()) for m in (mean, variance))
-        outcome.observe(LinearOutput(*moments, weights), outcome.label_data(evidence))
+        output = LinearOutput(*moments, pm.math.constant(weights))
+        outcome.observe(output, outcome.label_data(evidence))
     own = {name: fit.posterior.draws[name][:1] for name in outcome.own_parameters}
     fixed = pm.do(model, {name: values[0] for name, values in own.items()}) if own else model
 
@@ -191,14 +200,15 @@ def test_outcome(name):
         return outcome.predictive(outcome.parameters(eta, own))
 
     alone = [predictive_under(0 * weights + one).likelihood(evidence) for one in np.eye(2)]
-    logp = fixed.logp(fixed["label"]).eval(mode=INTERPRETED)
+    logp = fixed.logp([fixed["label"], *fixed.potentials]).eval(mode=INTERPRETED) + jacobian
     assert logp == pytest.approx(np.log((weights * np.hstack(alone)).sum(1)).sum(), rel=1e-4)
     predictive = predictive_under(weights)
 
     # Nodes are a distribution, and the mean over a source's answers of the posterior is the prior.
     values, chances = predictive.nodes()
     np.testing.assert_allclose(chances.sum(1), 1, atol=1e-4)
-    error, nothing = fit.table.confusion("nurse"), fit.rows.label_likelihood[fit.targets[:1]]
+    source = "nurse" if fit.table.annotators else "y"
+    error, nothing = fit.table.confusion(source), fit.rows.label_likelihood[fit.targets[:1]]
     first = predictive[:1]
     answers = first.answers(error)
     chance = (answers.confusion.mT @ chances[:1])[0, :, 0]

@@ -331,3 +331,20 @@ def test_long_codes_stay_apart_and_dates_are_no_categories():
     assert draws_of(study("y ~ (1|site)", table), "1|site").shape[1] == 6
     with pytest.raises(ValueError, match="'day' holds dates"):
         study("y ~ day", table)
+
+
+def test_a_number_in_no_view_stays_one_however_a_new_row_spells_it():
+    row, predictions = cohort(rows=1).set_axis([500]), []
+    for years in (2.5, "2.5"):
+        run = study("y ~ age + years + (1|site)")
+        run.add_rows(row.assign(years=years, site=7))
+        predictions.append(run.predict())
+    pd.testing.assert_frame_equal(*predictions)
+    for years, message in (
+        ("n.a.", "empty or new in row 501"),
+        ("2,5", "holds numbers, but row 501"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            run.add_rows(row.assign(years=years).set_axis([501]))
+    with pytest.raises(ValueError, match="numbers in full"):
+        ba.Formula("y ~ matern(age, dose, range=1e3)")

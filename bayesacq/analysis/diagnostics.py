@@ -14,6 +14,7 @@ CHECKS = (
     checks.members,
     checks.approximation,
     label_checks.against_labels,
+    label_checks.bounds,
     agreement_check.agreement,
     gap_checks.mixture,
     checks.reweighting,
@@ -66,7 +67,8 @@ def diagnose(study: Study) -> Report:
     `signal` warns if the features tell nothing. `agreement` shows how far the views agree, and
     whether the labels bear that out. Of an average, it shows the weights, and checks the
     members that carry most. A table with annotators has their stated errors checked against the
-    true labels, and is told whose accuracy the data cannot yet tell.
+    true labels, and is told whose accuracy the data cannot yet tell. With censored labels,
+    `bounds` warns if the loss turns on what lies beyond all of them.
 
     Examples
     --------

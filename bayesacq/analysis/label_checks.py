@@ -9,11 +9,13 @@ from scipy import stats
 
 from bayesacq.analysis.checks import SIGNIFICANCE
 from bayesacq.analysis.prequential import Foretold, Tally, foretold
+from bayesacq.data.censoring import sides_of
 from bayesacq.data.numerals import numeral
 from bayesacq.inference.checks import Verdict
 from bayesacq.inference.laplace import BRIEF
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.loss import Loss
+from bayesacq.losses.scoring import BEYOND, UNSEEN, by_side
 from bayesacq.models.evidence import Evidence
 from bayesacq.models.model import Model
 from bayesacq.models.no_signal import NoSignal
@@ -32,6 +34,25 @@ def against_labels(study: Study) -> Iterator[Verdict]:
     yield _calibration(study, runs, rng) if runs else Verdict("calibration", too_few, None)
     yield _signal(study, labels) if labels >= MIN_LABELS else Verdict("signal", too_few, None)
     yield _promises(study, runs, rng)
+
+
+def bounds(study: Study) -> Iterator[Verdict]:
+    """Does the loss turn on labels beyond all bounds, of which only the model's shape speaks?"""
+    table = study.table
+    column, loss = table.columns[table.label], study.criterion.decision_loss(table)
+    labels, sides = (part[~np.isnan(column.values)] for part in (column.values, sides_of(column)))
+    if found := [(unseen, side) for side, _, unseen in by_side(labels, sides, loss, table)]:
+        unseen, side = max(found)
+        yield Verdict(
+            "bounds",
+            f"{unseen:.0%} of the labels lie {BEYOND[side]} {side * max(side * labels):.4g}, the "
+            "farthest that was seen, where the loss still changes."
+            if unseen
+            else "The labels reach as far as the loss changes.",
+            unseen > UNSEEN,
+            "There, risks and gains rest on the outcome's shape and priors alone. Use a Threshold "
+            "within the bounds, or state the outcome's `centre` and `scale`.",
+        )
 
 
 def _losses(study: Study) -> list[tuple[Loss, np.ndarray]]:

@@ -50,6 +50,7 @@ class Censoring:
 
     column: Hashable
     of_events: bool
+    in_cells: bool = False  # the table came with its bounds as ">4500", and no statuses
 
     @classmethod
     def read(cls, df: pd.DataFrame, label: Hashable, outcome: Any, censored: Any) -> Self | None:
@@ -60,6 +61,8 @@ class Censoring:
             raise ValueError("Survival's `event` says which labels are censored. Omit `censored`.")
         if support_of(outcome) not in ("continuous", "positive"):
             raise ValueError('Censored labels need the outcome "continuous" or "positive".')
+        if df[label].dtype.kind in "mM":
+            raise ValueError(f"{label!r} holds dates or durations. Make it a number, as of days.")
         column = censored if event is None else event
         if not isinstance(column, Hashable) or column == label:
             raise ValueError(f"The labels' status needs a column of its own, not {column!r}.")
@@ -69,9 +72,19 @@ class Censoring:
             try:
                 require(column, df.columns, what, "a column")
             except ValueError as error:
-                advice = ' If all censored times are written as ">4500", add it empty.'
+                advice = ' If all bounds are written as ">4500" or "<0.01", add it empty.'
                 raise ValueError(f"{error}{advice * int(parted(df[label])[1].any())}") from None
-        return cls(column, event is not None)
+        has_bounds = bool(parted(df[label])[1].any())
+        in_cells = has_bounds and all(map(is_gap, df.get(column, ())))
+        return cls(column, event is not None, in_cells)
+
+    def needs_statuses(self, cells: pd.Series, statuses: pd.Series | None) -> bool:
+        """Whether a bare number among these labels could as well be a bound.
+
+        A blank limit means none, but a column of limits that was left out says nothing.
+        """
+        shows_limits = statuses is not None or bool(parted(cells)[1].any())
+        return not self.in_cells and (self.of_events or not shows_limits)
 
     def joined(
         self, label: Hashable, cells: pd.Series, statuses: pd.Series | None, strict: bool = False

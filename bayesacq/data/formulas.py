@@ -1,5 +1,6 @@
 """Formulas, parsed by `formulae`. A file may hold one, so it runs no code of its author's."""
 
+import re
 from collections.abc import Collection
 from enum import IntEnum
 from types import SimpleNamespace
@@ -39,7 +40,10 @@ def parse(text: str, functions: Collection[str] = TRANSFORMS) -> Any:
         limits.refuse_above(limits.FEATURES, _size(tree, functions), "terms in the formula", advice)
         described = Resolver(tree).resolve()
     except Exception as error:  # the parser's errors have no common base
-        raise ValueError(f"The formula cannot be read at {text.strip()!r}: {error}") from None
+        advice = " Write numbers in full, as 1000." * bool(re.search(r"\b\d+[eE][-+]?\d", text))
+        raise ValueError(
+            f"The formula cannot be read at {text.strip()!r}: {error}{advice}"
+        ) from None
     return described if type(described) is Model else Model(described)
 
 

@@ -98,6 +98,9 @@ def check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> N
 
 def read_measurements(name: Hashable, cells: pd.Series, outcome: Any) -> np.ndarray:
     """Numeric labels, each within what the outcome allows."""
+    instead = 'use the outcome "continuous"'
+    if hasattr(outcome, "event"):
+        instead = "give a time of zero as half of its unit"
     values, outcome = read_numbers(name, cells), support_of(outcome)
     if outcome == "positive":
         wrong, allowed = values <= 0, "above zero"
@@ -110,6 +113,6 @@ def read_measurements(name: Hashable, cells: pd.Series, outcome: Any) -> np.ndar
         at = wrong.argmax()
         raise ValueError(
             f"{name!r} is {values[at]:.15g} in row {plain(cells.index[at])!r}, but with the "
-            f'outcome {outcome!r} it must be {allowed}. Mend it, or use the outcome "continuous".'
+            f"outcome {outcome!r} it must be {allowed}. Mend it, or {instead}."
         )
     return values

@@ -21,7 +21,7 @@ from bayesacq.data.annotators import (
     says_unsure,
     warn_of_near_names,
 )
-from bayesacq.data.censoring import Censoring, censored_column, parted, sides_of
+from bayesacq.data.censoring import Censoring, censored_column, sides_of
 from bayesacq.data.columns import Column
 from bayesacq.data.description import describe_columns
 from bayesacq.data.frames import as_frame
@@ -521,9 +521,7 @@ class Table:
         if self.label in df:
             cells = self._as_meant(self.label, df[self.label])
             statuses = None if statuses is None else self._as_meant(censoring.column, statuses)
-            # Where bounds stand in for a column of events, a plain time is an event's.
-            is_written = statuses is not None and statuses.isna().all() and parted(cells)[1].any()
-            strict = censoring.of_events and not is_written
+            strict = censoring.needs_statuses(cells, statuses)
             joined[self.label] = censoring.joined(self.label, cells, statuses, strict)
         return joined
 

@@ -1,5 +1,6 @@
 """What decisions have lost, by true labels of which some may be censored."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesacq.data.table import Table
 from bayesacq.losses.loss import Loss
 
 UNSEEN = 0.05  # the share of labels beyond all bounds that is worth a warning
+BEYOND = {LEFT: "below", RIGHT: "above"}
 
 
 class Scored(NamedTuple):
@@ -28,18 +30,13 @@ class Scored(NamedTuple):
     def of(cls, column: Column, rows: np.ndarray, loss: Loss, table: Table) -> Self:
         """Of these rows, which have labels."""
         labels, sides, weights = column.values[rows], sides_of(column)[rows], np.ones(len(rows))
-        for side in np.intersect1d([LEFT, RIGHT], sides):
-            reach = np.minimum(side * labels, horizon := _horizon(loss, table, side))
-            is_cut = (sides == side) & (reach < reach.max())
-            order = np.lexsort((is_cut, reach))
-            shares = np.empty(len(rows))
-            shares[order] = redistributed(is_cut[order])
+        for side, shares, unseen in by_side(labels, sides, loss, table):
             weights *= len(rows) * shares
-            if shares[(sides == side) & (reach < horizon)].sum() > UNSEEN:
+            if unseen > UNSEEN:
                 warn(
-                    f"Many labels lie {'above' if side == RIGHT else 'below'} the farthest bound, "
-                    "where this loss still changes. The bound stands for them, so a loss that is "
-                    "measured by the labels is off. A Threshold within the bounds avoids that."
+                    f"Many labels lie {BEYOND[side]} the farthest bound, where this loss still "
+                    "changes. The bound stands for them, so a loss that is measured by the labels "
+                    "is off. A Threshold within the bounds avoids that."
                 )
         nudged = np.nextafter(labels, np.where(sides == LEFT, -np.inf, np.inf))
         return cls(np.where(sides == 0, labels, nudged), weights)
@@ -47,6 +44,19 @@ class Scored(NamedTuple):
     def losses(self, loss: Loss, statistics: np.ndarray, table: Table) -> np.ndarray:
         """By row, of the decisions that are best under these statistics."""
         return self.weights * loss.incurred(statistics, self.labels, table)
+
+
+def by_side(
+    labels: np.ndarray, sides: np.ndarray, loss: Loss, table: Table
+) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Each censored side, the labels' shares under it, and the share whose loss no label shows."""
+    for side in np.intersect1d([LEFT, RIGHT], sides):
+        reach = np.minimum(side * labels, horizon := _horizon(loss, table, side))
+        is_cut = (sides == side) & (reach < reach.max())
+        order = np.lexsort((is_cut, reach))
+        shares = np.empty(len(labels))
+        shares[order] = redistributed(is_cut[order])
+        yield side, shares, shares[(sides == side) & (reach < horizon)].sum()
 
 
 def _horizon(loss: Loss, table: Table, side: int) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import normal_lcdf
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_ndtr
 
 from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of, written
@@ -190,6 +190,15 @@ def normal_fit(values: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
     return float(origin + shift * deviation), deviation
 
 
+def normal_centre(values: np.ndarray, sides: np.ndarray, deviation: float) -> float:
+    """The same of the mean alone. The wider the normal, the farther it lies beyond the bounds."""
+    standard = (values - values.mean()) / deviation
+    found = minimize_scalar(
+        lambda at: (at / VAGUE) ** 2 / 2 - log_chances(standard - at, sides).sum()
+    )
+    return float(values.mean() + found.x * deviation)
+
+
 def log_chances(scores: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """A standard normal's log density, or where there is a side the log chance of that tail."""
     return np.where(sides == 0, -(scores**2) / 2 - HALF_LOG_TAU, log_ndtr(-sides * scores))
@@ -203,9 +212,9 @@ def censored(outcome: Any, table: Table, kind: Callable[..., Censored]) -> Censo
     units = {"centre": bound.centre, "scale": bound.scale}
     own = kind(bound.noise, bound.tails, bounds=Bounds.of(labels, sides), **units)
     if len(np.unique(labels)) > 1:
-        centre, scale = normal_fit(linked := own.link(labels), sides)
-        scale = own.cautious_scale(max(scale, linked.std()), int((sides == 0).sum()))
-        centre = centre if outcome.centre is None else outcome.centre
-        own = replace(own, centre=centre, scale=outcome.scale or float(scale))
+        scale = max(normal_fit(linked := own.link(labels), sides)[1], linked.std())
+        scale = outcome.scale or float(own.cautious_scale(scale, int((sides == 0).sum())))
+        centre = normal_centre(linked, sides, scale) if outcome.centre is None else outcome.centre
+        own = replace(own, centre=centre, scale=scale)
     vars(own).update(reach=bound.reach)
     return own

@@ -48,10 +48,9 @@ def read_terms(text: str, table: Table, encoder: Encoder) -> Terms:
     description = described(text)
     _check_label(description.response.term, table)
     description.response = None
-    variables = _variables(description.var_names - {""}, table, encoder)
-    _check_columns(
-        [*description.common_terms, *(t.expr for t in description.group_terms)], variables
-    )
+    predictors = [*description.common_terms, *(term.expr for term in description.group_terms)]
+    variables = _variables(description.var_names - {""}, predictors, table, encoder)
+    _check_columns(predictors, variables)
     spatial = [term for term in description.common_terms if _calls(term, MATERN)]
     description.common_terms = [t for t in description.common_terms if not _calls(t, MATERN)]
     grouped, description.group_terms = description.group_terms, []
@@ -104,7 +103,7 @@ def _check_label(response: Any, table: Table) -> None:
         )
 
 
-def _variables(names: set[Any], table: Table, encoder: Encoder) -> Variables:
+def _variables(names: set[Any], predictors: list[Any], table: Table, encoder: Encoder) -> Variables:
     columns = {str(name): name for name in (*table.features, *table.covariates)}
     for name in sorted(names, key=str):
         if name in map(str, (*table.label_columns, *table.annotators)):
@@ -114,7 +113,8 @@ def _variables(names: set[Any], table: Table, encoder: Encoder) -> Variables:
             raise ValueError(f"The name {name!r} is the formula's own. Rename that column.")
         if columns[name] in table.auxiliary:
             raise ValueError(f"The formula reads {name!r}, which the table calls auxiliary.")
-    variables = {name: variable(columns[name], table, encoder) for name in sorted(names)}
+    groups = names.difference(*(term.var_names for term in predictors))
+    variables = {n: variable(columns[n], table, encoder, n in groups) for n in sorted(names)}
     for name, each in variables.items():
         if len(each.known) < 1 + bool(len(each.features)):
             raise ValueError(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain
+from bayesacq.data.columns import as_number, read_column
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.spelling import find_groups, group_positions
 from bayesacq.data.table import Table
@@ -112,14 +113,17 @@ class Category(Variable):
 
 
 class Covariate(Variable):
-    """A column in no view."""
+    """A column in no view. It holds numbers if a feature would, unless it only names groups."""
 
     features = np.empty(0, int)
 
-    def __init__(self, name: Hashable, table: Table) -> None:
+    def __init__(self, name: Hashable, table: Table, names_groups: bool) -> None:
         self.name, cells = name, table.covariates[name]
         self.levels = None
-        if not pd.api.types.is_numeric_dtype(cells):
+        is_numbers = pd.api.types.is_numeric_dtype(cells)
+        if not (is_numbers or names_groups or cells.dtype.kind in "mM"):
+            is_numbers = read_column(name, cells).levels is None
+        if not is_numbers:
             groups = find_groups(cells)
             used = np.unique(group_positions(groups, cells))
             self.levels = tuple(groups[at] for at in used[used >= 0])
@@ -130,12 +134,14 @@ class Covariate(Variable):
 
     def _of(self, cells: pd.Series) -> np.ndarray:
         if self.levels is None:
-            return pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+            if pd.api.types.is_numeric_dtype(cells):
+                return cells.to_numpy(float, na_value=np.nan)
+            return np.array([as_number(cell) for cell in cells], float)
         codes = group_positions(self.levels, cells)
         return np.where(codes < 0, np.nan, codes)
 
 
-def variable(name: Hashable, table: Table, encoder: Encoder) -> Variable:
+def variable(name: Hashable, table: Table, encoder: Encoder, names_groups: bool) -> Variable:
     if name not in table.features:
-        return Covariate(name, table)
+        return Covariate(name, table, names_groups)
     return (Category if encoder.levels(name) else Number)(name, table, encoder)
