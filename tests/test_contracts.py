@@ -98,7 +98,7 @@ LOSSES = {
     "absolute, of counts": ("count", ba.AbsoluteError(2)),
     "absolute, of grades": ("ordinal", ba.AbsoluteError(2)),
     "threshold": ("count", ba.Threshold(3, miss=5, false_alarm=3)),
-    "threshold, of survival": ("survival", ba.Threshold(3, miss=5, false_alarm=3)),
+    "threshold, of survival": ("survival", ba.Threshold(0.9, miss=5, false_alarm=3)),
     "absolute, below a limit": ("below a limit", ba.AbsoluteError(2)),
     "actions on a number": ("continuous", ba.Actions({"a": 50, "b": lambda y: max(y, 30)})),
 }
