@@ -11,7 +11,7 @@ import pytest
 import bayesacq as ba
 from bayesacq.analysis.on_offer import deciding_values
 from bayesacq.cli.rank import print_ranking
-from tests.crowds import of_classes, of_numbers, table_of
+from tests.annotated import of_classes, of_numbers, table_of
 
 LINEAR = ba.MarginalLogistic()
 

@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import bayesacq as ba
 from bayesacq.data.candidates import as_candidates
+from tests.criteria.test_gains import MANY_DRAWS, brute_force, leaders
 from tests.tables import gains, hide, known, study, table
-from tests.test_gains import MANY_DRAWS, brute_force, leaders
 
 LOSS = pd.DataFrame({"yes": [-2, 3, 14], "no": [9, 3, 0]}, ["treat", "refer", "discharge"])
 MATRIX = LOSS[["no", "yes"]].to_numpy()

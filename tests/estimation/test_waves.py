@@ -312,7 +312,7 @@ def test_single_asks_share_their_predictions():
 
 
 def drawn_study(path):
-    """Waves and an audit. It wrote tests/journals/version3.jsonl."""
+    """Waves and an audit. It wrote tests/study/journals/version3.jsonl."""
     run = buy(survey(SLOPE, for_sale(truth=PEOPLE[:120]), path=path, audit=0.25), 40, 2)
     run.ask_batch(5)
     return run
@@ -328,7 +328,7 @@ def test_a_resumed_study_draws_and_estimates_the_same(path):
 
 
 def test_a_journal_of_format_3_gives_the_estimate_of_its_day(path):
-    shutil.copy(Path(__file__).parent / "journals" / "version3.jsonl", path)
+    shutil.copy(Path(__file__).parents[1] / "study" / "journals" / "version3.jsonl", path)
     run = ba.Study.load(path)
     assert (run.spent, len(run.pending), run.parts.audit) == (78, 5, 0.25)
     assert design(run)["estimate"] == pytest.approx(0.6877, abs=1e-4)
@@ -337,7 +337,7 @@ def test_a_journal_of_format_3_gives_the_estimate_of_its_day(path):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_earlier_journal_can_go_on_in_waves(path, version):
-    shutil.copy(Path(__file__).parent / "journals" / f"version{version}.jsonl", path)
+    shutil.copy(Path(__file__).parents[1] / "study" / "journals" / f"version{version}.jsonl", path)
     run = ba.Study.load(path, criterion=ba.Precision(ba.Mean("y")))
     for purchase in run.ask_batch(6)[2:]:
         run.tell(purchase, "no")

@@ -37,7 +37,7 @@ def test_a_study_reloaded_at_every_step_equals_an_unbroken_one(path):
 
 
 def long_study(path):
-    """Every kind of event. It wrote tests/journals/version1.jsonl and version2.jsonl."""
+    """Every kind of event. It wrote tests/study/journals/version1.jsonl and version2.jsonl."""
     on = table(
         hide(known(rows=24)).assign(site="north"),
         prices={**PRICES, "b": pd.Series(0.1, [f"r{i}" for i in range(24)])},

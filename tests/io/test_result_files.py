@@ -8,9 +8,9 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.cli import main
+from tests.analysis.test_report import JARGON, Page
+from tests.study.test_audit import audited
 from tests.surveys import PEOPLE, buy, survey
-from tests.test_audit import audited
-from tests.test_report import JARGON, Page
 
 SETTINGS = """
 label = "y"

@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.manual import EARLIER, UNMEASURED, filled
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TABLES = """
 from pathlib import Path
 IN_DATA_FOLDER, LABEL_TABLES = ("real",), ()

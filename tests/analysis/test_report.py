@@ -18,8 +18,8 @@ from bayesacq.analysis.reporting.advice import Deal, Verdict, advise, places
 from bayesacq.cli import main
 from bayesacq.inference.checks import Verdict as Finding
 from bayesacq.planning import bundles
+from tests.study.test_study import rare_table
 from tests.tables import answer, hide, known, measured, study, table
-from tests.test_study import rare_table
 
 TRUTH = known(rows=50)
 ON = table(hide(TRUTH, 20))

@@ -17,7 +17,7 @@ from bayesacq.crowds.shared_errors import SharedErrors
 from bayesacq.data.candidates import as_candidates
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.inference.normal_scores import KNOTS, quantiles
-from tests.crowds import of_classes, of_numbers, table_of
+from tests.annotated import of_classes, of_numbers, table_of
 
 SHARE, NOISE = partial(pm.Beta, alpha=2, beta=8), partial(pm.LogNormal, mu=1.5, sigma=0.5)
 THREE = {"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.2}
