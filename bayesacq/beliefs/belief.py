@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from bayesacq.parallel import blocks, map_blocks, serial_blas
 
 EVERY_DRAW = slice(None)
 BLOCK = 2_000_000  # numbers in the predictive of one block of rows
+KEPT = 8_000_000  # numbers in the targets' predictive, up to which it is made only once
 NODES = 36  # a guess at those of a numeric outcome, to size blocks by
 
 
@@ -47,6 +48,12 @@ class Cases:
     def completed(self, x: np.ndarray) -> "Cases":
         """A case for each row and value of `x` (row, value, feature)."""
         return Cases(x.reshape(-1, x.shape[-1]), self.covariates, self.positions.repeat(x.shape[1]))
+
+
+class _TargetStatistics(NamedTuple):
+    loss: Loss  # kept, so that no other object takes the address in its `repr`
+    mean: np.ndarray
+    by_draw: np.ndarray | None
 
 
 class Belief(ABC):
@@ -263,11 +270,15 @@ class Belief(ABC):
 
     def target_statistics(self, loss: Loss) -> np.ndarray:
         """`row_statistics` of the `targets`."""
-        key = repr(loss) if loss.numeric else None  # for classes, always their probabilities
-        if key not in self._target_statistics:
-            mean = self.row_statistics(loss, self.targets)
-            self._target_statistics[key] = loss, mean  # the loss, so that its address stays taken
-        return self._target_statistics[key][1]
+        return self._of_targets(loss).mean
+
+    def statistics_by_draw(self, loss: Loss, positions: np.ndarray, draws: Any) -> np.ndarray:
+        """The loss's statistics of these rows' `predictive`: (row, statistic, draw)."""
+        if np.isin(positions, self.targets).all() and self._has_few_targets:
+            kept = self._of_targets(loss).by_draw
+            assert kept is not None
+            return kept[..., draws][self.targets.searchsorted(positions)]
+        return loss.statistics(self.predictive(positions, draws))
 
     def experiment(
         self,
@@ -356,8 +367,28 @@ class Belief(ABC):
         return self.rows.n_classes or NODES
 
     @cached_property
-    def _target_statistics(self) -> dict[str | None, tuple[Loss, np.ndarray]]:
+    def _target_statistics(self) -> dict[str | None, _TargetStatistics]:
         return {}
+
+    @property
+    def _has_few_targets(self) -> bool:
+        return 0 < len(self.targets) * self.width * self.n_draws <= KEPT
+
+    def _of_targets(self, loss: Loss) -> _TargetStatistics:
+        key = repr(loss) if loss.numeric else None  # for classes, always their probabilities
+        if key not in self._target_statistics:
+            if self._has_few_targets:
+                by_draw = self._by_block(
+                    lambda at: loss.statistics(self.predictive(self.targets[at])),
+                    self.cases(self.targets),
+                    EVERY_DRAW,
+                )
+                mean = by_draw.mean(-1, dtype=float)
+                found = _TargetStatistics(loss, mean / loss.chance(mean), by_draw)
+            else:
+                found = _TargetStatistics(loss, self.row_statistics(loss, self.targets), None)
+            self._target_statistics[key] = found
+        return self._target_statistics[key]
 
     def _mean_statistics(
         self,

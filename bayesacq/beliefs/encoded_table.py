@@ -142,6 +142,11 @@ class EncodedTable:
         vars(other).pop("summed", None)
         return other
 
+    def holds_same(self, other: "EncodedTable") -> bool:
+        """Whether both have the same cells, and the same evidence on the labels."""
+        pairs = (self.x, other.x), (self.label_likelihood, other.label_likelihood)
+        return all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
+
     @property
     def n_predictors(self) -> int:
         """The label's model reads the first so many features. The rest are auxiliary."""

@@ -152,6 +152,8 @@ class TargetRisk:
 
     def statistics(self, rows: EvaluationRows, draws: Any = EVERY_DRAW) -> np.ndarray:
         """The loss's statistics under each draw: (row, statistic, draw)."""
+        if np.array_equal(rows.is_own, self.fit.rows.labelled[rows.positions]):
+            return self.fit.statistics_by_draw(self.loss, rows.positions, draws)
         cases = self.fit.cases(rows.positions)
         statistics = self.loss.statistics(self.fit.predict(cases, draws))
         if rows.is_own.any():

@@ -36,6 +36,11 @@ class DeclaredModel(Model):
     ['ridge', 'alignment', 'weights', 'intercept']
     """
 
+    @property
+    def tunes_to_labels(self) -> bool:
+        """Whether `fitter` chose a part of the model, such as a kernel, by the labels it had."""
+        return False
+
     @abstractmethod
     def declare(self, rows: EncodedTable) -> pm.Model:
         """The model. Its graph must serve any later rows with the same coordinates."""

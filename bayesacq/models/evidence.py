@@ -44,8 +44,8 @@ class Evidence:
         rng = np.random.default_rng([seed, *b"evidence"])
         order = rng.permutation(len(rows.x))  # of all rows, so that more labels leave it in place
         order = order[np.isin(order, rows.training)]
-        size = len(order)
-        fits = {size: fitter.using(BRIEF).fit_rows(table, rows, rng)}
+        size, brief = len(order), fitter.using(BRIEF)
+        fits = {size: brief.fit_rows(table, rows, rng)}
         while (
             len(fits) <= HALVINGS and len(order) - size < MAX_JUDGED and size >= 2 * FEWEST_LABELS
         ):
@@ -54,7 +54,7 @@ class Evidence:
             unsaid = rows.outcome.unsaid(rows.label_likelihood[left_out])
             fewer = rows.given(left_out, rows.x[left_out], unsaid)
             with warnings.catch_warnings(action="ignore"):  # of a table that the user never had
-                own = model.fitter(table, fewer, BRIEF)
+                own = model.fitter(table, fewer, BRIEF) if fitter.learns_from_reference else brief
                 own.set_seed(seed)
                 fits[size] = own.fit_rows(table, fewer, rng)
         return cls(order, fits)

@@ -60,6 +60,9 @@ class Declaration(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def tunes_to_labels(self) -> bool: ...
+
     def declare(self, rows: EncodedTable) -> pm.Model: ...
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]: ...
@@ -109,6 +112,12 @@ class DeclaredFitter(Fitter):
             self._built["model"] = self.declare(self.reference_rows)
         return self._built["model"]
 
+    @cached_property
+    def learns_from_reference(self) -> bool:
+        """Held hyperparameters do. Where all are sampled, that table gives only a start."""
+        with self.density(self.reference_rows) as density:
+            return density.held or self.classifier.tunes_to_labels
+
     def declare(self, rows: EncodedTable) -> pm.Model:
         with outside_open_models():
             return self.classifier.declare(rows)
@@ -120,7 +129,9 @@ class DeclaredFitter(Fitter):
             with self.density(rows) as density:
                 return self.finished(table, rows, self.inference.posterior(density, rng, start))
         with serial_blas():
-            optimum = find_optimum(problem, self._reference_optimum)
+            optimum = self._reference_optimum
+            if optimum is None or not rows.holds_same(self.reference_rows):
+                optimum = find_optimum(problem, optimum)
             start = replace(optimum.gaussian, point=optimum.point)
             prior_precision = partial(self._prior_precision, rows, optimum.point)
             doubt = within_prior(mixture_doubt(problem, optimum), start, prior_precision)

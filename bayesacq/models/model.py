@@ -33,6 +33,11 @@ class Fitter(ABC):
     def fit(self, table: Table, rng: np.random.Generator) -> Belief:
         return self.fit_rows(table, self.reference_rows.updated(table), rng)
 
+    @property
+    def learns_from_reference(self) -> bool:
+        """Whether the reference table's labels fix something that every fit then shares."""
+        return True
+
     def using(self, inference: Inference) -> "Fitter":
         """The fitter with another inference, and with the warm starts of this one."""
         return self

@@ -48,15 +48,13 @@ class ClassProbabilities(Predictive):
         return (evidence[:, None].astype(self.parameters.dtype) @ self.parameters)[:, 0]
 
     def given(self, evidence: np.ndarray) -> Self:
-        if evidence.ndim == 3:
-            joint = self.parameters * evidence
-            return replace(self, parameters=joint / joint.sum(1, keepdims=True))
-        if not (said := _informative(evidence)).any():
-            return self
-        p = self.parameters.copy()
-        joint = p[said] * evidence[said, :, None].astype(p.dtype)
-        p[said] = joint / joint.sum(1, keepdims=True)
-        return replace(self, parameters=p)
+        if evidence.ndim == 2:
+            if not _informative(evidence).any():
+                return self
+            evidence = evidence[..., None].astype(self.parameters.dtype)
+        joint = self.parameters * evidence
+        joint /= joint.sum(1, keepdims=True)
+        return replace(self, parameters=joint)
 
     def answers(self, error: np.ndarray) -> Answers:
         exact = np.array_equal(error, np.eye(len(error)))
@@ -193,10 +191,9 @@ def _inverse_link(logits: np.ndarray, link: str) -> np.ndarray:
         return p
     if link == "probit":
         return ndtr(logits)
-    p = np.tanh(np.multiply(logits, 0.5, out=logits), out=logits)
-    p += 1
-    p *= 0.5
-    return p
+    with np.errstate(over="ignore"):  # to odds of ∞ against, which is right
+        odds = np.exp(np.negative(logits, out=logits), out=logits)
+    return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
 
 
 def _informative(evidence: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ class Waiting:
         options = [members for own in by_target for members in own]
         gaps = np.array([candidates.gaps[members].any(0) for members in options])
         price = np.array([ranking.running_price(members)[-1] for members in options])
-        today = loss.statistics(fit.predictive(rows, draws))
+        today = fit.statistics_by_draw(loss, rows, draws)
 
         def tried(job: tuple[slice, np.random.Generator]) -> tuple[np.ndarray, ...]:
             at, rng = job

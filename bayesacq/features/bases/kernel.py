@@ -45,8 +45,10 @@ class KernelBasis(Basis):
         return self.expand_moments(*(cells[:, :width] for cells in cell_moments(x, self.features)))
 
     def expand_moments(self, mean: np.ndarray, variance: np.ndarray) -> Terms:
-        kernel = expected_kernel(mean, variance, self.inducing, self.length_scales)
-        terms = kernel @ self.whitening.T
+        """In the precision of `mean`."""
+        own = self.inducing, self.length_scales, self.whitening
+        inducing, scales, whitening = (array.astype(mean.dtype, copy=False) for array in own)
+        terms = expected_kernel(mean, variance, inducing, scales) @ whitening.T
         return Terms(terms, 1 + CONSTANT - np.einsum("nm,nm->n", terms, terms))
 
 
@@ -54,7 +56,7 @@ def expected_kernel(mean: Any, variance: Any, inducing: Any, scales: Any, math: 
     """E k(x, z), shaped (row, inducing point). `math` is NumPy or `pytensor.tensor`."""
     precision = 1 / (scales**2 + variance)
     own = (mean**2 * precision - math.log(scales**2 * precision)).sum(1)
-    exponent = (mean * precision) @ inducing.T - 0.5 * precision @ (inducing**2).T
+    exponent = (mean * precision) @ inducing.T - precision @ (0.5 * inducing**2).T
     return math.exp(exponent - 0.5 * own[:, None]) + CONSTANT
 
 

@@ -12,6 +12,7 @@ from bayesacq.features.levels import Levels
 from bayesacq.parallel import kernel, map_blocks
 
 BLOCK = 2_000_000  # numbers in the largest array of one block of rows
+LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,15 @@ class Conditional:
 
     @property
     def variance(self) -> np.ndarray:
-        within = (self.roots**2).sum(2)[self.pattern]
-        between = (self.means - self.mean[:, None]) ** 2
-        return np.einsum("nk,nkd->nd", self.responsibilities, within + between)
+        return self.moments()[1]
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's mean and variance, over the components: (row, feature)."""
+        mean, variance = np.zeros((2, len(self.means), self.means.shape[2]))
+        within = np.einsum("pkad,pkad->pkd", self.roots, self.roots)
+        means = np.ascontiguousarray(self.means)
+        _mix(self.responsibilities, means, within, self.pattern, mean, variance)
+        return mean, variance
 
     def first(self, count: int) -> "Conditional":
         """The marginal of the first so many features."""
@@ -150,27 +157,23 @@ class Components:
         The g gaps marked in `first` depend on the first g axes of their root alone, so that
         quasi-random noise in g dimensions covers them evenly.
         """
-        codes = _codes(x, first)
-        pattern = _patterns(codes)
+        x, (count, width), size = np.asarray(x, float, order="C"), x.shape, len(self.weights)
+        pattern = gap_patterns(x, first)
         order = np.argsort(pattern, kind="stable")
         edges = np.append(0, np.bincount(pattern).cumsum())
-        codes = codes[order[edges[:-1]]]
-        counts = (codes > 0).sum(1)
-        (count, width), size = x.shape, len(self.weights)
-        means = np.empty((count, size, width))
+        gaps = np.isnan(x[example := order[edges[:-1]]])
+        codes, counts = gaps if first is None else gaps * (1 + first[example]), gaps.sum(1)
+        means, joint = np.empty((count, size, width)), np.empty((count, size))
         roots = np.zeros((len(codes), size, max(counts.max(initial=0), 1), width))
-        joint = np.empty((count, size))
         _condition(
-            np.asarray(x, float, order="C"), order, edges, np.argsort(codes, 1, kind="stable"),
-            counts, np.asarray(self.means, order="C"), self.precisions, means, roots, joint,
+            x, order, edges, np.argsort(codes, 1, kind="stable"), counts,
+            np.asarray(self.means, order="C"), self.precisions, means, roots, joint,
         )  # fmt: skip
         joint += self._log_constants
         peak = joint.max(1, keepdims=True)
         responsibilities = np.exp(joint - peak)
         total = responsibilities.sum(1, keepdims=True)
-        log_density = (peak + np.log(total))[:, 0] - (width - counts[pattern]) * np.log(
-            2 * np.pi
-        ) / 2
+        log_density = (peak + np.log(total))[:, 0] - (width - counts[pattern]) * LOG_ROOT_TWO_PI
         return Conditional(responsibilities / total, means, roots, pattern, log_density)
 
     def moments(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -178,7 +181,7 @@ class Components:
         mean, variance = np.empty((2, *x.shape))
 
         def fill(rows: np.ndarray, conditional: Conditional) -> None:
-            mean[rows], variance[rows] = conditional.mean, conditional.variance
+            mean[rows], variance[rows] = conditional.moments()
 
         self.map(fill, x)
         return mean, variance
@@ -194,21 +197,18 @@ class Components:
 
         `width` is how many numbers `function` makes for each row, component and root axis.
         """
-        gaps = np.isnan(x)
-        pattern = _patterns(_codes(x, first))
+        each, pattern = len(self.weights) * max(width, x.shape[1]), gap_patterns(x, first)
+        if each * (len(x) + self.most_axes * (pattern.max(initial=0) + 1)) <= BLOCK:
+            return [function(np.arange(len(x)), self.condition(x, first))]
+        axes = min(np.isnan(x).sum(1).max(), self.most_axes)
         order = np.argsort(pattern, kind="stable")
         is_new = np.diff(pattern[order], prepend=-1) > 0
-        each = len(self.weights) * max(width, x.shape[1])
-        block = (
-            np.cumsum(each * (1 + is_new * min(gaps.sum(1).max(initial=0), self.most_axes)))
-            // BLOCK
-        )
-        parts = np.split(order, np.flatnonzero(np.diff(block)) + 1)
+        block = np.cumsum(each * (1 + is_new * axes)) // BLOCK
 
         def run(rows: np.ndarray) -> T:
             return function(rows, self.condition(x[rows], None if first is None else first[rows]))
 
-        return map_blocks(run, parts)
+        return map_blocks(run, np.split(order, np.flatnonzero(np.diff(block)) + 1))
 
 
 def with_one(x: np.ndarray) -> np.ndarray:
@@ -216,24 +216,29 @@ def with_one(x: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ones_like(x[..., :1]), x], -1)
 
 
-def gap_patterns(x: np.ndarray) -> np.ndarray:
-    """For each row, a number that it shares with the rows that have the same gaps."""
-    return _patterns(_codes(x, None))
-
-
-def _codes(x: np.ndarray, first: np.ndarray | None) -> np.ndarray:
-    gaps = np.isnan(x)
-    return gaps.astype(np.uint8) if first is None else gaps.astype(np.uint8) + (gaps & first)
-
-
-def _patterns(codes: np.ndarray) -> np.ndarray:
-    """Numbers the distinct rows, by a 64-bit hash."""
-    return pd.factorize(codes @ _salt(codes.shape[1]))[0]
+def gap_patterns(x: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
+    """For each row, a number that it shares with the rows that have the same gaps and `first`."""
+    x, salt = np.asarray(x, float, order="C"), _salt(x.shape[1])
+    hashes = _hash_gaps(x, salt[0])
+    if first is not None:
+        hashes += _hash_gaps(np.where(first, x, 0), salt[1])
+    return pd.factorize(hashes)[0]
 
 
 @cache
 def _salt(width: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64)
+    return np.random.default_rng(0).integers(2**63, size=(2, width), dtype=np.uint64)
+
+
+@kernel
+def _hash_gaps(x: np.ndarray, salt: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(x), np.uint64)
+    for n in range(len(x)):
+        total = np.uint64(0)
+        for d in range(len(salt)):
+            total += salt[d] if np.isnan(x[n, d]) else np.uint64(0)
+        hashes[n] = total
+    return hashes
 
 
 @kernel
@@ -252,49 +257,61 @@ def _condition(
     """With precision Λ, gaps m and r = x − μ (zero at gaps), and Λ_mm = LLᵀ, u = L⁻¹(Λr)_m:
 
     covariance Λ_mm⁻¹, mean μ_m − L⁻ᵀu, distance rᵀΛr − uᵀu, and |Σ_oo| = |Σ| |Λ_mm|.
+    Pattern p has the rows `order[edges[p] : edges[p + 1]]`, and its gaps are the last `counts[p]`
+    of `columns[p]`.
     """
     width = x.shape[1]
-    factor = np.empty((roots.shape[2], roots.shape[2]))
-    pull = np.empty(width)
-    for p in range(len(counts)):
-        count = counts[p]
-        seen, gaps = columns[p, : width - count], columns[p, width - count :]
-        for k in range(len(centres)):
-            precision, root, log_root = precisions[k], roots[p, k], 0.0
+    factor, residuals = np.empty((roots.shape[2], roots.shape[2])), np.empty(x.shape)
+    for k in range(len(centres)):
+        precision, centre = precisions[k], centres[k]
+        for at, n in enumerate(order):
+            for d in range(width):
+                residuals[at, d] = 0.0 if np.isnan(x[n, d]) else x[n, d] - centre[d]
+        pulls = residuals @ precision
+        for p, count in enumerate(counts):
+            gaps, root, log_root = columns[p, width - count :], roots[p, k], 0.0
             for i in range(count):  # row i of L, then of L⁻¹, which is stored last row first
-                row = root[count - 1 - i]
-                row[gaps[i]] = 1.0
+                row = count - 1 - i
+                root[row, gaps[i]] = 1.0
                 for j in range(i + 1):
                     rest = precision[gaps[i], gaps[j]]
                     for m in range(j):
                         rest -= factor[i, m] * factor[j, m]
                     factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
                 for j in range(i):
-                    earlier, scale = root[count - 1 - j], factor[i, j]
-                    for d in range(width):
-                        row[d] -= scale * earlier[d]
-                for d in range(width):
-                    row[d] /= factor[i, i]
+                    for m in range(j + 1):
+                        root[row, gaps[m]] -= factor[i, j] * root[count - 1 - j, gaps[m]]
+                for m in range(i + 1):
+                    root[row, gaps[m]] /= factor[i, i]
                 log_root += np.log(factor[i, i])
-            for n in order[edges[p] : edges[p + 1]]:
-                mean, distance = means[n, k], 0.0
+            start, used = edges[p], root[: max(count, 1)]
+            shifts = pulls[start : edges[p + 1]] @ used.T @ used
+            for at in range(start, edges[p + 1]):
+                n, distance = order[at], 0.0
                 for d in range(width):
-                    mean[d], pull[d] = centres[k, d], 0.0
-                for j in seen:
-                    residual, along = x[n, j] - mean[j], precision[j]
-                    for d in range(width):
-                        pull[d] += residual * along[d]
-                for j in seen:
-                    distance += (x[n, j] - mean[j]) * pull[j]
-                    mean[j] = x[n, j]
-                for i in range(count):
-                    row, u = root[i], 0.0
-                    for d in range(width):
-                        u += row[d] * pull[d]
-                    for d in range(width):
-                        mean[d] -= u * row[d]
-                    distance -= u * u
+                    distance += (residuals[at, d] - shifts[at - start, d]) * pulls[at, d]
+                    filled = centre[d] - shifts[at - start, d]
+                    means[n, k, d] = filled if np.isnan(x[n, d]) else x[n, d]
                 joint[n, k] = -0.5 * distance - log_root
+
+
+@kernel
+def _mix(
+    shares: np.ndarray,
+    means: np.ndarray,
+    within: np.ndarray,
+    pattern: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+) -> None:
+    for n in range(len(means)):
+        for k in range(means.shape[1]):
+            for d in range(means.shape[2]):
+                mean[n, d] += shares[n, k] * means[n, k, d]
+        for k in range(means.shape[1]):
+            for d in range(means.shape[2]):
+                between = (means[n, k, d] - mean[n, d]) ** 2
+                variance[n, d] += shares[n, k] * (within[pattern[n], k, d] + between)
 
 
 @kernel

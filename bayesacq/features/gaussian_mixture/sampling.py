@@ -156,7 +156,8 @@ def _apart(
     columns: Sequence[Levels],
 ) -> np.ndarray:
     """Each level is drawn at the quantile that the Gaussian's value has, from its own chances."""
-    completed, mean, deviation = gaps.sample(uniform, normal), gaps.mean, np.sqrt(gaps.variance)
+    completed, (mean, variance) = gaps.sample(uniform, normal), gaps.moments()
+    deviation = np.sqrt(variance)
     for levels in columns:
         at = levels.features[-1]
         score = (completed[..., at] - mean[:, at, None]) / deviation[:, at, None].clip(1e-12)

@@ -27,7 +27,12 @@ class TabulatedPrior:
         return float(np.exp(LOG_GRID[np.searchsorted(mass, mass[-1] / 2)]))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return np.interp(np.log(values), LOG_GRID, self.log_density, -np.inf, -np.inf)
+        """Linear between the grid's points, and −∞ beyond its ends."""
+        place = (np.log(values) - LOG_GRID[0]) / (LOG_GRID[1] - LOG_GRID[0])
+        cell = place.clip(0, len(LOG_GRID) - 2).astype(int)
+        below, above = self.log_density[cell], self.log_density[cell + 1]
+        is_inside = (place >= 0) & (place <= len(LOG_GRID) - 1)
+        return np.where(is_inside, below + (place - cell) * (above - below), -np.inf)
 
 
 class Priors[T](NamedTuple):

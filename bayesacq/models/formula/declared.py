@@ -40,6 +40,10 @@ class DeclaredFormula(DeclaredModel):
         own = label_data(rows, rows.training)
         return {**self._linear(rows).data, **self.coefficients.data, **own}
 
+    @property
+    def tunes_to_labels(self) -> bool:
+        return bool(self.design.terms.spatial)
+
     def declare(self, rows: EncodedTable) -> pm.Model:
         data, outcome = self.data(rows), rows.outcome
         with pm.Model(coords={"class": rows.coords["class"], **self.coefficients.coords}) as model:

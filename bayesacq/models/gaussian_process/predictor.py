@@ -46,14 +46,14 @@ class ProcessPredictor:
     def __call__(
         self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
     ) -> np.ndarray:
-        moments, weights = predictor_moments(x, rows), self.weights[..., draws]
-        variances = self.variances[draws].astype("f4")
+        moments = [moment.astype("f4") for moment in predictor_moments(x, rows)]
+        weights, variances = self.weights[..., draws], self.variances[draws].astype("f4")
         used, basis_of = np.unique(self.basis_of[draws], return_inverse=True)
 
         def project(basis: int, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
             terms, unexplained = self.bases[basis].expand_moments(*moments)
-            mean = np.tensordot(terms.astype("f4"), weights[..., chosen], 1)
-            return mean, np.outer(unexplained.astype("f4"), variances[chosen])
+            mean = np.tensordot(terms, weights[..., chosen], 1)
+            return mean, np.outer(unexplained.clip(0), variances[chosen])
 
         if len(used) == 1:
             mean, variance = project(used[0], slice(None))
