@@ -1,5 +1,7 @@
 """Views and policies, judged on rows whose labels the model has not seen."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +70,21 @@ def test_a_replay_with_folds_is_not_fooled_by_noise():
     seen, unseen = (policy.replay(df, ["all"], cv=cv, progressbar=False) for cv in (None, 5))
     assert unseen.index.equals(df.index) and unseen.columns.equals(seen.columns)
     assert seen["loss"].mean() < 2.5 and unseen["loss"].mean() > 3.5
+
+
+def test_a_replay_with_folds_takes_what_is_unavailable_by_case():
+    df, run = clinic(30, scan=1)
+    replay = partial(run.policy().replay, df[:6], cv=2, progressbar=False)
+    assert replay(unavailable={1: "scan", 4: ["scan"]})["spent"].tolist() == [1, 0, 1, 1, 0, 1]
+    assert not replay(unavailable=["scan"])["spent"].any()
+    with pytest.raises(ValueError, match="not one of the cases"):
+        replay(unavailable={7: "scan"})
+
+
+def test_a_replay_with_folds_needs_no_loss():
+    df, run = clinic(30, scan=1)
+    policy = run.variant(criterion=ba.PredictiveInformation()).policy()
+    assert policy.replay(df[:6], [], cv=2, progressbar=False)["spent"].eq(1).all()
 
 
 def test_what_cannot_be_judged_is_refused():

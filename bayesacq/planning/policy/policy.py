@@ -23,7 +23,7 @@ from bayesacq.planning.policy.novelty import Novelty
 from bayesacq.planning.policy.outlook import Outlook
 from bayesacq.planning.policy.pathway import Pathway
 from bayesacq.planning.policy.pointers import Pointers
-from bayesacq.planning.policy.price_list import PriceList, named_columns
+from bayesacq.planning.policy.price_list import PriceList, named_columns, unavailable_by_case
 from bayesacq.planning.policy.search import STOP, Search
 from bayesacq.planning.policy.simplifying import Simplifier, imagined_results
 from bayesacq.planning.policy.states import States
@@ -177,12 +177,7 @@ class Policy:
         """
         new, fit = self._read(truth), self._fit
         if cv is not None:
-            options = {"unavailable": unavailable, "progressbar": progressbar}
-            factors = pd.Series(case_weights(self._criterion, new, weights), new.frame.index)
-            return pd.concat(
-                policy.replay(new.frame.loc[ids], known, weights=factors[ids], **options)
-                for ids, policy in self._folds(new.frame.index, cv)
-            ).loc[new.frame.index]
+            return self._replay_by_folds(new, known, unavailable, weights, cv, progressbar)
         df, read = new.frame, self._weigh(new, weights)
         given, labels = read.known & self._known_columns(known), known_labels(fit.table, df)
         start = self._states(read, given, 0, unavailable, lacking=~read.known)
@@ -259,6 +254,30 @@ class Policy:
 
     def __setstate__(self, stored: bytes) -> None:
         vars(self).update(cloudpickle.loads(stored))
+
+    def _replay_by_folds(
+        self,
+        new: NewRows,
+        known: Collection[Any] | None,
+        unavailable: Any,
+        weights: Any,
+        count: int,
+        progressbar: bool,
+    ) -> pd.DataFrame:
+        """`replay(cv=count)`. Arguments by case are read once, and each fold gets its own part."""
+        df = new.frame
+        factors = pd.Series(case_weights(self._criterion, new, weights), df.index)
+        barred = unavailable_by_case(unavailable, df.index)
+        return pd.concat(
+            policy.replay(
+                df.loc[ids],
+                known,
+                unavailable={case: barred[case] for case in ids},
+                weights=factors[ids] if self._criterion.unit == "money" else None,
+                progressbar=progressbar,
+            )
+            for ids, policy in self._folds(df.index, count)
+        ).loc[df.index]
 
     def _folds(self, ids: pd.Index, count: int) -> Iterator[tuple[pd.Index, "Policy"]]:
         if self._anew is None:

@@ -99,6 +99,15 @@ def named_columns(table: Table, argument: str, names: Any) -> np.ndarray:
     return column_masks(table.features, (groups[name] for name in names)).any(0)
 
 
+def unavailable_by_case(unavailable: Any, ids: pd.Index) -> dict[Any, list[Any]]:
+    """The user's `unavailable`, in any of its forms, as a list of names for every case."""
+    by_case: dict[Any, list[Any]] = {case: [] for case in ids}
+    for rows, names in _by_rows(unavailable, ids):
+        for case in ids[rows]:
+            by_case[case] += names
+    return by_case
+
+
 def _one_price(table: Table, name: Any) -> float | str:
     price = table.prices.get(name, np.nan)
     if not isinstance(price, pd.Series):
