@@ -382,12 +382,14 @@ def test_a_forecast_of_something_else_is_not_passed_off(read, path):
 def test_every_warning_gets_a_sentence(read, monkeypatch):
     def check(_):
         yield Finding("annotators", "'intern' errs in {nan} of 1e-05.", True, "")
+        yield Finding("bounds", "", True, "")
         yield Finding("new", "", True, "")
 
     monkeypatch.setattr(diagnostics, "CHECKS", [check])
     annotators = {"intern": ba.Annotator(1, 0.1), "in": ba.Annotator(1, 0.1)}
     text = read(study(table(hide(TRUTH, 20), annotators=annotators)), names={"intern": "Kim"})
     assert "the answers from Kim do not" in text
+    assert "beyond the farthest limit" in text
     assert "A further check" in text
 
 

@@ -29,6 +29,10 @@ DOUBTS = {
         "So far the measurements foretell the known answers no better than chance. Any saving "
         "rests on the hope that they will."
     ),
+    "bounds": (
+        "The losses depend on answers beyond the farthest limit that was seen. There, the savings "
+        "rest on the model's assumptions alone."
+    ),
     "agreement": (
         "The sets of measurements could teach each other, which the model makes no use of. Ask "
         "the analyst whether fewer answers would do."
