@@ -1,5 +1,6 @@
 """Cases that are unlike the history, about which a model's stated risk cannot be trusted."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +13,10 @@ from bayesacq.data.columns import Column
 from bayesacq.data.new_rows import Finding, warn_of_cases
 from bayesacq.data.new_rows import UnfamiliarCaseWarning as UnfamiliarCaseWarning
 
-MAX_ROWS = 2000
+MAX_ROWS = 2000  # of the history that a policy keeps
 RANGE_MARGIN = 1.0  # of the history's range, beyond either end
 DISTANCE_MARGIN = 2.0  # times the largest squared distance in the history
-RIDGE = 0.02
+RIDGE = 0.02  # on the covariance's diagonal, which is singular if features are collinear
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Novelty:
         return cls(ranges, np.array(measured, int), np.nan_to_num(rows[:, measured]))
 
     def warn(self, ids: pd.Index, columns: Mapping[Any, Column], x: np.ndarray) -> None:
-        """Of cases with these `columns`, encoded as `x`. A cell that `x` hides is not judged."""
+        """Warn of far cases. `columns` are their values, and `x` (case, feature) their encoding."""
         far = list(self._out_of_range(columns))
         if (odd := self._do_not_go_together(x)).any():
             far.append((odd, "is far from the history: its values do not go together"))
@@ -61,10 +62,10 @@ class Novelty:
     def _do_not_go_together(self, x: np.ndarray) -> np.ndarray:
         x = x[:, self.measured]
         seen, is_far = ~np.isnan(x), np.zeros(len(x), bool)
-        patterns = pd.factorize(np.array([row.tobytes() for row in seen], dtype=object))[0]
-        for rows in (
-            [[0]] if len(x) == 1 else pd.Series(patterns).groupby(patterns).indices.values()
-        ):
+        by_pattern = defaultdict(list)
+        for row, pattern in enumerate(seen):
+            by_pattern[pattern.tobytes()].append(row)
+        for rows in by_pattern.values():
             own = seen[rows[0]]
             if own.sum() < 2 or len(self.history) < 5 * own.sum():
                 continue

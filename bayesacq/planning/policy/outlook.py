@@ -14,14 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesacq.beliefs.belief import Belief, Cases
+from bayesacq.features.feature_model import Points
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.loss import Loss
 from bayesacq.losses.squared import SquaredError
 from bayesacq.parallel import blocks
 from bayesacq.planning.policy.states import States
 
-DRAWS = 16
-MATCHED_ROWS = 256
+DRAWS = 16  # that the search predicts with
+MATCHED_ROWS = 256  # on which their mean prediction is matched to that of all draws
 MAX_LEVELS = 8  # a column of numbers that has shown no more than these takes no others
 BLOCK = 4096  # rows in one prediction
 NEGLIGIBLE_CHANCE = 1e-6
@@ -48,26 +49,26 @@ class Branches(NamedTuple):
     children: States
     means: Means  # of the children
     origin: np.ndarray  # (child,): an order that leads to it
-    exact: bool
+    exact: bool  # whether every possible outcome is listed
 
     def expected(self, by_child: np.ndarray) -> np.ndarray:
-        """The mean over each order's outcomes."""
+        """The mean of `by_child` (child,) over each order's outcomes: (order,)."""
         return np.bincount(self.order, self.chance * by_child[self.child], len(self.saving))
 
 
 class Level(NamedTuple):
-    """Orders of an `item` in a `state` of the level above."""
+    """One depth of the search tree: the orders that are tried there, and their outcomes."""
 
-    state: np.ndarray
-    item: np.ndarray
-    price: np.ndarray
-    root: np.ndarray
+    state: np.ndarray  # (order,): who orders, among the children of the level above
+    item: np.ndarray  # (order,)
+    price: np.ndarray  # (order,): with any fee
+    root: np.ndarray  # (order,): the state at the top of its tree
     branches: Branches
 
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
-    """A few draws of a belief, with a loss.
+    """Predicts the outcomes of tests, and what they save, from a few draws of a belief.
 
     A decision's loss is flat wherever one test cannot change the decision, so a smooth loss guides
     a long search: the entropy of which action is right, or the variance of a number.
@@ -92,7 +93,7 @@ class Outlook:
         return Means(*map(np.vstack, zip(*parts)))
 
     def order(self, states: States, wanted: np.ndarray, root: np.ndarray, points: int) -> Level:
-        """Each of the `wanted` items (state, item), with its outcomes."""
+        """Order each of the `wanted` items (state, item), and branch on its outcomes."""
         state, item = np.nonzero(wanted)
         price, before = states.quotes()[state, item], states[state]
         gaps, ordered = before.open & states.menu.gaps[item], before.paying(item, price)
@@ -107,8 +108,7 @@ class Outlook:
         """
         wanted = gaps[:, ordered.menu.column_of]
         values = self.belief.complete(ordered.cases, wanted, (1, points), slice(None), None)
-        weights = np.ones((*values.x.shape[:2], 1)) if values.weights is None else values.weights
-        chances = (weights / weights.sum(1, keepdims=True)).mean(-1, dtype=float)
+        chances = chances_by_draw(values).mean(-1, dtype=float)
         order, value = np.nonzero(chances > NEGLIGIBLE_CHANCE)
         x = self.on_levels(values.x[order, value], wanted[order])
         outcomes = ordered[order].showing(x)
@@ -152,10 +152,16 @@ class Outlook:
         )
 
 
+def chances_by_draw(points: Points) -> np.ndarray:
+    """P(value | observed cells, draw), shaped (case, value, draw or 1)."""
+    weights = np.ones((*points.x.shape[:2], 1)) if points.weights is None else points.weights
+    return weights / weights.sum(1, keepdims=True)
+
+
 def _representative_draws(fit: Belief, loss: Loss) -> np.ndarray:
     """Draws whose mean prediction is close to that of all, by greedy matching (herding).
 
-    They are matched on rows of the table, of which ever more views are hidden.
+    They are matched on random rows of the table, each with a random share of its views hidden.
     """
     rng = np.random.default_rng(0)
     cases = fit.cases(rng.integers(len(fit.table.ids), size=MATCHED_ROWS))
@@ -175,6 +181,7 @@ def _representative_draws(fit: Belief, loss: Loss) -> np.ndarray:
 
 
 def _levels(fit: Belief) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each discrete column: the positions of its features, and its values (level, feature)."""
     encoder, found = fit.rows.encoder, []
     for name in fit.table.features:
         features = encoder.positions(name)

@@ -139,7 +139,7 @@ def _height(branch: Branch) -> float:
 
 
 def _draw(ax: Any, branch: Branch, columns: list[tuple[float, float, float]], top: float) -> float:
-    """Returns the level of the branch's box."""
+    """Draw a branch and all below it, from `top` down. Return the y of its box."""
     from matplotlib.patches import FancyBboxPatch
 
     start, left, right = columns[0]

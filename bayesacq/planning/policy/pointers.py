@@ -14,21 +14,23 @@ import numpy as np
 from bayesacq.planning.policy.outlook import Outlook
 from bayesacq.planning.policy.states import Menu, States
 
-POINTS = 8
+POINTS = 8  # values that stand for a continuous outcome
 WORK = 60_000  # outcomes of pairs; beyond it, only the best tests are tried second
 MAX_POINTERS = 3
 MAX_PARTNERS = 10
-MIN_SHARE = 0.25  # of the best single test's information
+MIN_SHARE = 0.25  # the least score of a pointer, as a share of the best single test's information
 
 
 @dataclass(frozen=True, eq=False)
 class Pointers:
+    """Finds the pairs of tests that the search tries when it cannot try them all."""
+
     outlook: Outlook
     gaps: np.ndarray  # (item, column)
 
     @cached_property
     def partners(self) -> np.ndarray:
-        """Whether one item points to another: (item, item)."""
+        """`partners[a, b]` is whether some result of item a makes item b the one to run."""
         outlook, items, blank = self.outlook, len(self.gaps), self._blank()
         every = np.ones((1, items), bool)
         first = outlook.order(blank, every, np.zeros(1, int), POINTS).branches
@@ -50,7 +52,7 @@ class Pointers:
         return partners
 
     def _blank(self) -> States:
-        """With the covariates of the table's first row, and every item free."""
+        """A case with no features and the first row's covariates, to which every item is free."""
         belief, (items, columns) = self.outlook.belief, self.gaps.shape
         case = belief.cases(np.zeros(1, int))
         case.x[:] = np.nan

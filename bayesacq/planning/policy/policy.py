@@ -30,7 +30,7 @@ from bayesacq.planning.policy.states import States
 from bayesacq.planning.policy.weights import amounts_by_case, case_weights
 from bayesacq.progress import progress
 
-MANY_ITEMS = 16
+MANY_ITEMS = 16  # with more for sale, an average's dominant member searches alone
 MOST_IMAGINED = 20_000  # results for one case; its shares are then good to half a percent
 
 type CaseInput = pd.DataFrame | pd.Series | Mapping[Any, Any]
@@ -85,7 +85,7 @@ class Policy:
         look_ahead: bool,
         anew: Callable[[Table], "Policy"] | None = None,
     ) -> Self:
-        """`priced` is the fit's table, with the prices for cases."""
+        """Freeze `fit` into a policy. `priced` is the fit's table, with the prices for cases."""
         if criterion.unit is None:
             raise ValueError(
                 f"{type(criterion).__name__} does not say what a test is worth. Use "
@@ -96,7 +96,7 @@ class Policy:
         loss, in_money = criterion.decision_loss(fit.table), criterion.unit == "money"
         with serial_blas():
             searched = fit.for_cases()  # the study's own fit predicts and decides
-            searched = _leader(searched) if len(prices.items) > MANY_ITEMS else searched
+            searched = _dominant_member(searched) if len(prices.items) > MANY_ITEMS else searched
             outlook = Outlook.of(searched, loss if in_money or loss.numeric else Entropy())
         threshold = None if in_money else criterion.threshold
         search = Search(outlook, threshold, Pointers(outlook, prices.gaps), look_ahead)
@@ -133,7 +133,7 @@ class Policy:
         with serial_blas():
             choice = self._search.choose(states)
             mean = self._fit.mean_statistics(self._loss, read.cases)
-        items = _objects([None if at == STOP else self.items[at] for at in choice.item])
+        items = _object_array([None if at == STOP else self.items[at] for at in choice.item])
         advice = {"item": items, "gain": choice.gain, "price": choice.price}
         return pd.DataFrame(advice | self._decisions(mean, read.weights), read.cases.ids)
 
@@ -184,14 +184,12 @@ class Policy:
         with serial_blas(), progress("Replaying", len(df), progressbar) as update:
             paths = self._search.follow(start, read.cases.x, update)
         bought, final = [tuple(self.items[at] for at in path) for path in paths.bought], paths.end
-        mean, told = (
-            fit.mean_statistics(self._loss, final),
-            np.flatnonzero(~np.isnan(labels.values)),
-        )
+        mean = fit.mean_statistics(self._loss, final)
+        told = np.flatnonzero(~np.isnan(labels.values))
         loss, scored = np.full(len(df), np.nan), Scored.of(labels, told, self._loss, fit.table)
         loss[told] = read.weights[told] * scored.losses(self._loss, mean[told], fit.table)
         prediction = mean[:, -1] if fit.table.classes else fit.summary(final)[:, 0]
-        columns = {"bought": _objects(bought), "spent": paths.spent}
+        columns = {"bought": _object_array(bought), "spent": paths.spent}
         columns |= self._decisions(mean, read.weights)
         return pd.DataFrame(columns | {"loss": loss, "prediction": prediction}, df.index)
 
@@ -280,6 +278,7 @@ class Policy:
         ).loc[df.index]
 
     def _folds(self, ids: pd.Index, count: int) -> Iterator[tuple[pd.Index, "Policy"]]:
+        """Each fold's ids, with a policy that was learned without their labels."""
         if self._anew is None:
             raise ValueError("This policy is too old for `cv`. Make it again from its study.")
         seen = ids[ids.isin(self._prices.table.ids)]
@@ -297,7 +296,7 @@ class Policy:
         return NewRows.read(self._fit.table, cases, self._fit.groups, partial=True)
 
     def _encode(self, new: NewRows) -> Cases:
-        """With a warning for cases that are unlike the history."""
+        """Encode the cases, and warn of any that are unlike the history."""
         cases = self._fit.encode(new)
         self._novelty.warn(cases.ids, new.features, cases.x)
         return cases
@@ -306,7 +305,7 @@ class Policy:
         return _Weighted(self._encode(new), new.known, case_weights(self._criterion, new, weights))
 
     def _history(self, count: int) -> _Weighted:
-        """Some of the table's rows, as cases."""
+        """At most `count` random rows of the table, as cases."""
         table = self._fit.table
         rows = np.random.default_rng(0).permutation(len(table.ids))[:count]
         cases = Cases(self._fit.rows.x[rows], table.covariates.iloc[rows], np.arange(len(rows)))
@@ -327,7 +326,7 @@ class Policy:
         unavailable: Any,
         lacking: np.ndarray | None = None,
     ) -> States:
-        """The cases with only their `given` columns (case, column)."""
+        """The search's starting states, in which cases show only `given` (case, column)."""
         cases = read.cases
         shown = replace(cases, x=np.where(given[:, self._prices.column_of], cases.x, np.nan))
         budget = np.inf if self.budget is None else self.budget
@@ -342,12 +341,12 @@ class Policy:
         }
 
 
-def _leader(fit: Belief) -> Belief:
-    """A member with most of the weight, which searches a long menu several times faster."""
+def _dominant_member(fit: Belief) -> Belief:
+    """The member with over half the weight, or else `fit`. One searches several times faster."""
     weights = fit.model_weights
     return fit.weighted_members[weights.idxmax()] if weights.max() > 0.5 else fit
 
 
-def _objects(values: list[Any]) -> np.ndarray:
-    """As they are: whole numbers stay whole beside None, and tuples stay tuples."""
+def _object_array(values: list[Any]) -> np.ndarray:
+    """A 1-D array in which whole numbers stay whole beside None, and tuples stay tuples."""
     return np.fromiter(values, object, len(values))

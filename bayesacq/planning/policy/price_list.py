@@ -16,7 +16,7 @@ from bayesacq.planning.policy.states import Menu, States
 
 @dataclass(frozen=True, eq=False)
 class PriceList:
-    """Each price is a number, or the name of a column of the cases."""
+    """The items and fees of a policy. A price is a number, or names a column of the cases."""
 
     table: Table
     items: tuple[Any, ...]
@@ -52,12 +52,15 @@ class PriceList:
         unavailable: Any = None,
         lacking: np.ndarray | None = None,
     ) -> States:
-        """`known` and `lacking` (case, column) are what each has, and what it cannot obtain."""
+        """The states from which the search starts.
+
+        `known` and `lacking` (case, column) are what each case has, and what it cannot obtain.
+        """
         df = cases.covariates
         prices, fees = self._by_case(df, self.items), self._by_case(df, self.table.fees)
         prices[np.isnan(prices)] = np.inf
         is_open = ~known if lacking is None else ~known & ~lacking
-        for rows, names in _by_rows(unavailable, df.index):
+        for rows, names in _unavailable_by_group(unavailable, df.index):
             # Without a panel, its tests can still be had alone.
             panels = [name for name in names if name in self.table.panels]
             prices[np.ix_(rows, [item in panels for item in self.items])] = np.inf
@@ -76,6 +79,7 @@ class PriceList:
         return prices
 
     def _groups(self, df: pd.DataFrame, amounts: np.ndarray) -> np.ndarray:
+        """Number the cases, alike where their `amounts` (case, amount) and covariates are equal."""
         if len(df) < 2:
             return np.zeros(len(df), int)
         covariates = [pd.factorize(df[c].map(repr))[0] for c in self.table.covariates if c in df]
@@ -84,7 +88,7 @@ class PriceList:
 
 
 def case_items(table: Table, kinds: Collection[str]) -> dict[Any, tuple[Any, ...]]:
-    """What a case could buy if it had a price, to its columns."""
+    """The columns of each item that `kinds` allows for a case, whether priced or not."""
     cells = {column: (column,) for column in table.features} if "cell" in kinds else {}
     return cells | ({**table.views, **table.panels} if "view" in kinds or not cells else {})
 
@@ -102,7 +106,7 @@ def named_columns(table: Table, argument: str, names: Any) -> np.ndarray:
 def unavailable_by_case(unavailable: Any, ids: pd.Index) -> dict[Any, list[Any]]:
     """The user's `unavailable`, in any of its forms, as a list of names for every case."""
     by_case: dict[Any, list[Any]] = {case: [] for case in ids}
-    for rows, names in _by_rows(unavailable, ids):
+    for rows, names in _unavailable_by_group(unavailable, ids):
         for case in ids[rows]:
             by_case[case] += names
     return by_case
@@ -120,22 +124,22 @@ def _one_price(table: Table, name: Any) -> float | str:
     return float(price.max())
 
 
-def _by_rows(unavailable: Any, ids: pd.Index) -> list[tuple[np.ndarray, list[Any]]]:
-    """Positions of cases, with the names that they cannot have."""
+def _unavailable_by_group(unavailable: Any, ids: pd.Index) -> list[tuple[np.ndarray, list[Any]]]:
+    """Pairs of some cases' positions and the names that those cases cannot have."""
     check_type("unavailable", unavailable, Iterable, "a list of views, or a list for each case")
     if unavailable is None:
         return []
     if not isinstance(unavailable, Mapping | pd.Series):
-        return [(np.arange(len(ids)), _listed(unavailable))]
+        return [(np.arange(len(ids)), _as_list(unavailable))]
     cases: dict[tuple[Any, ...], list[Any]] = {}
     for case, names in unavailable.items():
         if case not in ids:
             raise ValueError(f"`unavailable` names {plain(case)!r}, which is not one of the cases.")
-        cases.setdefault(tuple(_listed(names)), []).append(case)
+        cases.setdefault(tuple(_as_list(names)), []).append(case)
     return [(np.flatnonzero(ids.isin(own)), list(names)) for names, own in cases.items()]
 
 
-def _listed(names: Any) -> list[Any]:
+def _as_list(names: Any) -> list[Any]:
     if pd.api.types.is_list_like(names):
         return list(names)
     return [] if pd.isna(names) else [names]

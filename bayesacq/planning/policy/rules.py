@@ -15,15 +15,15 @@ class Rule(NamedTuple):
     advice: int
 
 
-class _Test(NamedTuple):
-    """`name` is a number that is compared with thresholds, or is tested for being `level`."""
+class _Splitter(NamedTuple):
+    """What a rule may split on: the numbers of column `name`, or 1 where it equals `level`."""
 
     name: Any
     level: Any
     values: np.ndarray
 
 
-type _Bounds = dict[int, tuple[float, float]]  # by test: low < value ≤ high
+type _Bounds = dict[int, tuple[float, float]]  # by splitter: low < value ≤ high
 
 
 def find_rules(known: pd.DataFrame, regret: np.ndarray, most: int, worth: float) -> list[Rule]:
@@ -34,36 +34,39 @@ def find_rules(known: pd.DataFrame, regret: np.ndarray, most: int, worth: float)
     """
     from sklearn.tree import DecisionTreeClassifier  # slow to import
 
-    def one_for(rows: np.ndarray) -> Rule:
+    def best_single_rule(rows: np.ndarray) -> Rule:
         return Rule("", rows, int(regret[rows].sum(0).argmin()))
 
-    tests, everyone = list(_tests(known)), np.arange(len(regret))
-    if not tests or most < 2 or regret.sum(0).min() <= worth:
-        return [one_for(everyone)]
+    splitters, everyone = list(_splitters(known)), np.arange(len(regret))
+    if not splitters or most < 2 or regret.sum(0).min() <= worth:
+        return [best_single_rule(everyone)]
     # Ranks, since the tree works in single precision.
-    ranks = np.column_stack([np.unique(test.values, return_inverse=True)[1] for test in tests])
+    ranks = np.column_stack(
+        [np.unique(splitter.values, return_inverse=True)[1] for splitter in splitters]
+    )
     stake = np.sort(regret, axis=1)[:, 1]
     tree = DecisionTreeClassifier(max_leaf_nodes=most, min_samples_leaf=MIN_CASES, random_state=0)
     nodes = tree.fit(ranks, regret.argmin(1), stake + worth / len(regret)).tree_
 
-    def burden(parts: list[tuple[_Bounds, Rule]]) -> float:
+    def penalised_regret(parts: list[tuple[_Bounds, Rule]]) -> float:
         return sum(regret[rule.rows, rule.advice].sum() + worth for _, rule in parts)
 
     def leaves(node: int, rows: np.ndarray, bounds: _Bounds) -> list[tuple[_Bounds, Rule]]:
-        whole = [(bounds, one_for(rows))]
+        """The leaves below `node`, less the splits that do not save `worth`."""
+        whole = [(bounds, best_single_rule(rows))]
         if nodes.children_left[node] < 0:
             return whole
         at = nodes.feature[node]
-        below, values = ranks[rows, at] <= nodes.threshold[node], tests[at].values[rows]
+        below, values = ranks[rows, at] <= nodes.threshold[node], splitters[at].values[rows]
         cut = _roundest(values[below].max(), values[~below].min())
         low, high = bounds.get(at, (-np.inf, np.inf))
         parts = leaves(nodes.children_left[node], rows[below], bounds | {at: (low, cut)})
         parts += leaves(nodes.children_right[node], rows[~below], bounds | {at: (cut, high)})
-        return min(whole, parts, key=burden)
+        return min(whole, parts, key=penalised_regret)
 
     by_advice: dict[int, list[tuple[str, np.ndarray]]] = {}
     for bounds, rule in leaves(0, everyone, {}):
-        text = " and ".join(_describe(tests[at], *limits) for at, limits in bounds.items())
+        text = " and ".join(_describe(splitters[at], *limits) for at, limits in bounds.items())
         by_advice.setdefault(rule.advice, []).append((text, rule.rows))
     rules = []
     for one, parts in by_advice.items():
@@ -78,20 +81,22 @@ def find_rules(known: pd.DataFrame, regret: np.ndarray, most: int, worth: float)
     return rules
 
 
-def _tests(known: pd.DataFrame) -> Iterator[_Test]:
+def _splitters(known: pd.DataFrame) -> Iterator[_Splitter]:
     for name, column in known.dropna(axis=1).items():
         levels = column.unique()
         if column.dtype != object and len(levels) > 1:
-            yield _Test(name, None, column.to_numpy())
+            yield _Splitter(name, None, column.to_numpy())
         elif len(levels) > 1:
-            yield from (_Test(name, level, 1.0 * (column == level).to_numpy()) for level in levels)
+            yield from (
+                _Splitter(name, level, 1.0 * (column == level).to_numpy()) for level in levels
+            )
 
 
-def _describe(test: _Test, low: float, high: float) -> str:
-    name = test.name
-    if test.level is not None:
-        return f"{name} is {'' if low > -np.inf else 'not '}{test.level}"
-    if set(test.values) == {0, 1}:
+def _describe(splitter: _Splitter, low: float, high: float) -> str:
+    name = splitter.name
+    if splitter.level is not None:
+        return f"{name} is {'' if low > -np.inf else 'not '}{splitter.level}"
+    if set(splitter.values) == {0, 1}:
         return f"{name} = {int(low > -np.inf)}"
     if low == -np.inf:
         return f"{name} ≤ {high:.12g}"

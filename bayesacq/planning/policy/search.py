@@ -29,15 +29,15 @@ STOP = -1
 FIRST_POINTS, LATER_POINTS, FINE_POINTS = 16, 8, 64
 # The most outcomes for one case in the second level, and in each deeper one.
 SECOND_LEVEL, DEEPER_LEVEL = 3000, 1200
-BUNDLE_SIZES = (2, 3, 4, 6, 8, 12)
-REFINED = 3
+BUNDLE_SIZES = (2, 3, 4, 6, 8, 12)  # of the most informative tests, tried together in a close call
+REFINED = 3  # items that a close call values again, beside the best one
 CLOSE_CALL = 0.5  # a net gain below this share of the price
 TIE, SAMPLED_TIE = 1e-5, 0.05  # shares of the best net gain, within which plans count as equal
 BLOCK = 4_000_000  # numbers in the largest level of the trees that are grown together
 
 
 class Choice(NamedTuple):
-    """By state. The gain is net of the prices of later tests, but not of this one's."""
+    """Each state's next item, or `STOP`. Its gain is net of later prices, but not of its own."""
 
     item: np.ndarray
     gain: np.ndarray
@@ -46,6 +46,8 @@ class Choice(NamedTuple):
 
 
 class Paths(NamedTuple):
+    """By case: the items that the search bought, their total price, and the cells then known."""
+
     bought: list[tuple[int, ...]]
     spent: np.ndarray
     end: Cases
@@ -59,7 +61,10 @@ class _Tree(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """`threshold` is what a test must gain in nats, or None if gains are money."""
+    """Chooses tests by a tree search over an `Outlook`'s outcomes.
+
+    `threshold` is what a test must gain in nats, or None if gains are money.
+    """
 
     outlook: Outlook
     threshold: float | None
@@ -67,7 +72,7 @@ class Search:
     look_ahead: bool = True
 
     def choose(self, states: States) -> Choice:
-        """Equal states are searched once, and the rest in blocks of bounded memory."""
+        """Each state's next test. Equal states are searched once, in blocks of bounded size."""
         first, which = states.distinct()
         size = BLOCK // (SECOND_LEVEL * (states.cases.x.shape[1] + len(states.menu.gaps) + 20))
         parts = [_stopping(states[:0])]
@@ -80,7 +85,10 @@ class Search:
     def follow(
         self, states: States, truth: np.ndarray, report: Callable[[int], None] = lambda _: None
     ) -> Paths:
-        """Buys for each state until it stops. `report` is told how many have stopped."""
+        """Buy for each state until it stops, with the results from `truth` (state, feature).
+
+        `report` is called with the number that have stopped.
+        """
         bought: list[tuple[int, ...]] = [()] * len(states)
         spent, end = np.zeros(len(states)), replace(states.cases, x=states.cases.x.copy())
         going = np.arange(len(states))
@@ -97,58 +105,48 @@ class Search:
         return Paths(bought, spent, end)
 
     def _choose(self, states: States) -> Choice:
-        count, items = len(states), len(states.menu.gaps)
+        """Value the plans that start with each item, and order the most informative that pays."""
         means = self.outlook.means(states.cases)
         tree = self._grow(states, means)
         if not tree.levels:
             return _stopping(states)
         top = tree.levels[0]
-
-        def by_item(values: np.ndarray, otherwise: float) -> np.ndarray:
-            spread = np.full((count, items), otherwise)
-            spread[top.state, top.item] = values
-            return spread
-
-        price = by_item(top.price, np.inf)
-        net = by_item(self._net(tree.levels), -np.inf)
-        yields = by_item(top.branches.information / _positive(top.price), -np.inf)
+        price = _by_item(states, top, top.price, np.inf)
+        net = _by_item(states, top, self._net(tree.levels), -np.inf)
+        yields = _by_item(states, top, top.branches.information / _positive(top.price), -np.inf)
         is_exact = tree.whole & all(level.branches.exact for level in tree.levels)
-        bar = self._bar(price[np.arange(count), net.argmax(1)])
-        close = np.flatnonzero(~is_exact & (net.max(1) < CLOSE_CALL * bar) & (bar > 0))
-        close = close[np.isfinite(price[close]).any(1)]
-        if len(close) and self.look_ahead:
-            saving = by_item(top.branches.saving, 0.0)[close]
-            now = means.of(close)
+        if self.look_ahead and (close := ~is_exact & self._is_close_call(net, price)).any():
+            saving, now = _by_item(states, top, top.branches.saving, 0.0)[close], means.of(close)
             net[close] = self._refined(states[close], now, net[close], saving, yields[close])
 
+        # Where the tree is full enough to compare plans, only the best plans may be started.
         by_value = tree.whole & np.isfinite(states.money) if self._in_nats else tree.broad
         best = net.max(1, keepdims=True)
-        # A test never does harm but by its price: the best plan can still follow it.
-        room = states.money - price[np.arange(count), net.argmax(1)].clip(max=np.finfo(float).max)
+        # Elsewhere a test does no harm but by its price, since the best plan can still follow it.
+        room = states.money - _price_of_best(net, price).clip(max=np.finfo(float).max)
         can_follow = ~by_value[:, None] & (price <= room[:, None]) & np.isfinite(price)
         net = np.where(can_follow, np.maximum(net, best - 2 * self._bar(price)), net)
         pays = (net > 0) | (np.isfinite(price) & (self._bar(price) == 0))
         is_best = net >= best - np.where(is_exact, TIE, SAMPLED_TIE)[:, None] * np.abs(best)
         eligible = pays & (is_best | ~by_value[:, None] | (price == 0))
 
-        # The best yield of one test prices the information; a plan of several may then beat it.
-        rate = np.where(eligible, yields, 0).max(1).clip(0)
-        merit = _back_up(
-            tree.levels,
-            [lv.branches.information - rate[lv.root] * _positive(lv.price) for lv in tree.levels],
-        )
-        item = np.where(eligible, by_item(merit, 0.0), -np.inf).argmax(1)
+        item = _most_informative(states, tree.levels, eligible, yields)
         if len(tree.levels) > 1:
             item = self._with_panels(tree.levels, item, price, states.menu.holds)
-        buys, at = eligible.any(1), (np.arange(count), item)
+        buys, at = eligible.any(1), (np.arange(len(states)), item)
         paid = np.where(buys, price[at], 0.0)
         gain = np.where(buys, net[at].clip(0) + self._bar(paid), 0.0)
         return Choice(np.where(buys, item, STOP), gain, paid, net)
 
+    def _is_close_call(self, net: np.ndarray, price: np.ndarray) -> np.ndarray:
+        """By state: something can be ordered, but the best plan pays little or nothing."""
+        bar = self._bar(_price_of_best(net, price))
+        return (net.max(1) < CLOSE_CALL * bar) & (bar > 0) & np.isfinite(price).any(1)
+
     def _with_panels(
         self, levels: list[Level], item: np.ndarray, price: np.ndarray, holds: np.ndarray
     ) -> np.ndarray:
-        """A panel in place of an item that it holds, if it spares later orders that cost more.
+        """Swap each chosen item for a panel that holds it, if later orders then cost less in all.
 
         Sampled outcomes could not tell two such plans apart, since they learn much the same.
         """
@@ -173,16 +171,18 @@ class Search:
         return self.threshold is not None
 
     def _bar(self, price: np.ndarray) -> np.ndarray:
-        """What a test must gain."""
+        """What a test must gain to be worth ordering: its price, or in nats the threshold."""
         return price if self.threshold is None else np.full(price.shape, self.threshold)
 
     def _at_stake(self, states: States, means: Means) -> np.ndarray:
         return states.weights * self.outlook.loss.avoidable_risk(means.loss)
 
     def _net(self, levels: list[Level]) -> np.ndarray:
+        """For each order of the top level, the net gain of the best plan that starts with it."""
         return _back_up(levels, [lv.branches.saving - self._bar(lv.price) for lv in levels])
 
     def _grow(self, states: States, means: Means) -> _Tree:
+        """Add levels of orders until none is left that could pay and that fits the work limit."""
         count, items = len(states), len(states.menu.gaps)
         root, whole, broad = np.arange(count), np.ones(count, bool), np.ones(count, bool)
         levels: list[Level] = []
@@ -209,7 +209,7 @@ class Search:
             branches = level.branches._replace(saving=saving)
             levels.append(level._replace(branches=branches))
             states, means = branches.children, branches.means
-            root = levels[-1].root[branches.origin]
+            root = level.root[branches.origin]
 
     def _refined(
         self, states: States, means: Means, net: np.ndarray, saving: np.ndarray, yields: np.ndarray
@@ -248,6 +248,31 @@ def _stopping(states: States) -> Choice:
     return Choice(np.full(len(states), STOP), nothing, nothing, np.full(shape, -np.inf))
 
 
+def _by_item(states: States, top: Level, values: np.ndarray, otherwise: float) -> np.ndarray:
+    """Spread `values` (order,) of the top level over an array (state, item)."""
+    spread = np.full((len(states), len(states.menu.gaps)), otherwise)
+    spread[top.state, top.item] = values
+    return spread
+
+
+def _price_of_best(net: np.ndarray, price: np.ndarray) -> np.ndarray:
+    return price[np.arange(len(net)), net.argmax(1)]
+
+
+def _most_informative(
+    states: States, levels: list[Level], eligible: np.ndarray, yields: np.ndarray
+) -> np.ndarray:
+    """For each state, the eligible item whose plan maximises Σ (information − rate · price).
+
+    The rate is the best of the `yields` (state, item), the information per price of a single test.
+    So that test scores zero, and only a plan of several tests can beat it.
+    """
+    rate = np.where(eligible, yields, 0).max(1).clip(0)
+    rewards = [lv.branches.information - rate[lv.root] * _positive(lv.price) for lv in levels]
+    merit = _by_item(states, levels[0], _back_up(levels, rewards), 0.0)
+    return np.where(eligible, merit, -np.inf).argmax(1)
+
+
 def _back_up(levels: list[Level], rewards: list[np.ndarray]) -> np.ndarray:
     """For each order of the top level: its reward, and what the best later orders add."""
     total = rewards[-1]
@@ -268,5 +293,5 @@ def _later_outcomes(top: Level, count: int, items: int) -> np.ndarray:
 
 
 def _positive(price: np.ndarray) -> np.ndarray:
-    """So that free tests come first, in the order of their information."""
+    """A tiny price for zero, so that free tests rank first, in the order of their information."""
     return np.maximum(price, 1e-30)

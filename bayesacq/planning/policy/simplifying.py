@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesacq.beliefs.belief import Belief, Cases
 from bayesacq.losses.loss import Loss
+from bayesacq.planning.policy.outlook import chances_by_draw
 from bayesacq.planning.policy.pathway import Branch, Kind, Pathway
 from bayesacq.planning.policy.rules import find_rules
 from bayesacq.planning.policy.search import STOP, Search
@@ -34,7 +35,7 @@ class _Node:
 
 
 class Simplifier:
-    """For cases whose results are `truth` (case, feature). It builds one pathway."""
+    """Builds one `Pathway`, by following cases whose results are `truth` (case, feature)."""
 
     def __init__(
         self, search: Search, loss: Loss, items: tuple[Any, ...], truth: np.ndarray
@@ -45,7 +46,7 @@ class Simplifier:
 
     def pathway(self, start: States, max_branches: int) -> Pathway:
         root = _Node("", "Start", "start", np.arange(len(start)), start)
-        spend, mean = self._case_by_case(start, root.rows)
+        spend, mean = self._follow_policy(start, root.rows)
         in_money = self._search.threshold is None
         avoidable, risk = start.weights * [self._loss.avoidable_risk(mean), self._loss.risk(mean)]
         stakes = (spend + avoidable).sum() if in_money else 3 * len(start)
@@ -59,7 +60,10 @@ class Simplifier:
         return Pathway(self._branch(top), float(spend.mean()), float(risk.mean()))
 
     def _next_steps(self, node: _Node, most: int, worth: float) -> list[_Node]:
-        """Advice is numbered: first the items, then the decisions."""
+        """Split a node's cases by at most `most` rules, each of which must save `worth`.
+
+        An advice is a number: the items come first, and then the decisions.
+        """
         states, loss, items = node.states, self._loss, len(self._items)
         mean = self._belief.mean_statistics(loss, states.cases)
         decisions = loss.decide(mean)
@@ -69,22 +73,25 @@ class Simplifier:
         risks = states.weights[:, None] * risks
         regret = self._regret(states, risks)
         if most < 2 and regret.sum(0).min() > worth:
-            return [self._left_open("", node.rows, states)]
+            return [self._open_node("", node.rows, states)]
         steps = []
         for text, at, advice in find_rules(self._in_units(states.cases), regret, most, worth):
             rows, own = node.rows[at], states[at]
             if advice < items and node.tests == MAX_TESTS:
-                steps.append(self._left_open(text, rows, own))
+                steps.append(self._open_node(text, rows, own))
             elif advice < items:
-                steps.append(self._testing(text, rows, own, advice, node.tests + 1))
+                steps.append(self._test_node(text, rows, own, advice, node.tests + 1))
             else:
                 self._risk[rows] = risks[at, advice - items]
                 best = decisions[at] if is_estimate else loss.decide(typical[[advice - items]])
-                steps.append(_Node(text, self._deciding(best), "decision", rows, own))
+                steps.append(_Node(text, self._decision_text(best), "decision", rows, own))
         return steps
 
     def _regret(self, states: States, risks: np.ndarray) -> np.ndarray:
-        """(case, advice): in money, or where gains are in nats, 1 for other than the policy's."""
+        """What each advice loses beside the best: (case, advice). `risks` is (case, decision).
+
+        Gains in nats cannot be weighed against risks, so then any advice but the policy's loses 1.
+        """
         choice, price = self._search.choose(states), states.quotes()
         if self._search.threshold is not None:
             advice = np.where(choice.item == STOP, price.shape[1] + risks.argmin(1), choice.item)
@@ -98,31 +105,35 @@ class Simplifier:
         regret = totals - totals.min(1, keepdims=True)
         return np.nan_to_num(regret, posinf=2 * regret[np.isfinite(regret)].max() + 1)
 
-    def _deciding(self, decisions: np.ndarray) -> str:
+    def _decision_text(self, decisions: np.ndarray) -> str:
         if decisions.dtype.kind != "f":
             return f"Decide: {self._loss.describe(decisions, self._belief.table)[0]}"
         ends = dict.fromkeys(f"{end:,.4g}" for end in np.quantile(decisions, [0.05, 0.95]))
         return f"Estimate: {' to '.join(ends)}"
 
-    def _testing(self, text: str, rows: np.ndarray, states: States, item: int, tests: int) -> _Node:
-        """A case that has the test already, or cannot have it, goes on without."""
+    def _test_node(
+        self, text: str, rows: np.ndarray, states: States, item: int, tests: int
+    ) -> _Node:
+        """The node that orders `item`. A case that has it, or cannot have it, goes on without."""
         price = states.quotes()[:, item]
         self._spend[rows] += np.nan_to_num(price, posinf=0)
         after = states.obtaining(np.full(len(rows), item), price, self._truth[rows])
         return _Node(text, f"Obtain {self._items[item]}", "test", rows, after, tests)
 
-    def _left_open(self, text: str, rows: np.ndarray, states: States) -> _Node:
-        spend, mean = self._case_by_case(states, rows)
+    def _open_node(self, text: str, rows: np.ndarray, states: States) -> _Node:
+        """A leaf whose cases are left to the policy itself."""
+        spend, mean = self._follow_policy(states, rows)
         self._risk[rows] = states.weights * self._loss.risk(mean)
         self._spend[rows] += spend
         return _Node(text, "Advise case by case", "open", rows, states)
 
-    def _case_by_case(self, states: States, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _follow_policy(self, states: States, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the policy spends, and the loss's statistics where it stops."""
         paths = self._search.follow(states, self._truth[rows])
         return paths.spent, self._belief.mean_statistics(self._loss, paths.end)
 
     def _in_units(self, cases: Cases) -> pd.DataFrame:
+        """The columns that all these cases have, decoded to the user's units."""
         encoder, columns = self._belief.rows.encoder, {}
         for name in self._belief.table.features:
             if not np.isnan(x := cases.x[:, encoder.positions(name)]).any():
@@ -143,13 +154,12 @@ class Simplifier:
 
 
 def imagined_results(belief: Belief, cases: Cases, wanted: np.ndarray, count: int) -> np.ndarray:
-    """`count` completions of each case's `wanted` gaps, one case after the other."""
+    """Stratified draws of each case's `wanted` gaps (case, feature): (case × count, feature)."""
     if not wanted.any():
         return cases.x.repeat(count, 0)
     rng = np.random.default_rng(0)
     points = belief.complete(cases, wanted, (1, 2 << count.bit_length()), slice(None), rng)
-    weights = np.ones((*points.x.shape[:2], 1)) if points.weights is None else points.weights
-    below = (weights / weights.sum(1, keepdims=True)).mean(-1).cumsum(1)
+    below = chances_by_draw(points).mean(-1).cumsum(1)
     quantiles = (np.arange(count) + rng.random((len(cases), count))) / count
     chosen = [own[:-1].searchsorted(at) for own, at in zip(below, quantiles)]
     return np.vstack([x[at] for x, at in zip(points.x, chosen)])

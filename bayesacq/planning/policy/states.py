@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesacq.beliefs.belief import Cases
 
-ROUNDING_ALLOWANCE = 1e-9  # keeps a sum such as 3 × 0.1 within a budget of 0.3
+PRICE_TOLERANCE = 1e-9  # relative: keeps a sum such as 3 × 0.1 within a budget of 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Menu:
 
     @property
     def holds(self) -> np.ndarray:
-        """Whether one item has all the columns of another: (item, item)."""
+        """`holds[a, b]` is whether item a has all the columns of item b."""
         return ~(~self.gaps @ self.gaps.T)
 
 
@@ -55,11 +55,11 @@ class States:
         menu = self.menu
         price = menu.prices[self.cases.positions] + self.fees @ menu.brings_fee.T
         adds = self.open.astype("f4") @ menu.gaps.T.astype("f4") > 0
-        fits = price * (1 - ROUNDING_ALLOWANCE) <= self.money[:, None]
+        fits = price * (1 - PRICE_TOLERANCE) <= self.money[:, None]
         return np.where(adds & fits, price, np.inf)
 
     def paying(self, item: np.ndarray, price: np.ndarray) -> "States":
-        """Each state once it has ordered an item. At an infinite price, it stays as it is."""
+        """The states after each orders its `item`, before the result. An infinite price skips."""
         buys = np.isfinite(price)[:, None]
         return replace(
             self,
@@ -72,7 +72,7 @@ class States:
         return replace(self, cases=replace(self.cases, x=x))
 
     def obtaining(self, item: np.ndarray, price: np.ndarray, truth: np.ndarray) -> "States":
-        """As `paying`, with the results from `truth` (state, feature)."""
+        """The states after each orders its `item`, with the results in `truth` (state, feature)."""
         after = self.paying(item, price)
         new = (self.open & ~after.open)[:, self.menu.column_of]
         return after.showing(np.where(new, truth, self.cases.x))
@@ -92,7 +92,7 @@ class States:
 
 
 def _hashed(values: np.ndarray, seed: int) -> np.ndarray:
-    """64 bits for each row. The shift lets a number's sign reach the low bits."""
+    """A 64-bit hash of each row. The shift lets a number's sign reach the low bits."""
     bits = np.ascontiguousarray(values, float).view(np.uint64)
     return (bits ^ (bits >> 29)) @ _salt(values.shape[1], seed)
 

@@ -14,12 +14,15 @@ from bayesacq.data.plausibility import warn
 
 
 def case_weights(criterion: Criterion, cases: NewRows, given: Any) -> np.ndarray:
-    """`given` is a number, a Series by case or a column's name; None leaves it to the criterion."""
+    """The factor on each case's loss: (case,).
+
+    `given` is a number, a Series by case or a column's name. None takes the criterion's.
+    """
     df = cases.frame
     if given is None:
         weights = criterion.weights_of(df.index) if cases.have_ids else np.ones(len(df))
         if (name := weight_column(criterion)) is not None and name in df:
-            _warn_if_passed_over(name, df, weights)
+            _warn_if_column_is_ignored(name, df, weights)
         elif (
             (weights != 1).any()
             and df.index.name is None
@@ -49,7 +52,7 @@ def weight_column(criterion: Criterion) -> Any:
 
 
 def amounts_by_case(what: str, given: Any, ids: pd.Index) -> np.ndarray:
-    """From one number for all, or from a Series or a mapping that names each case."""
+    """An amount for each of `ids`, from one number for all, or from a Series or mapping by id."""
     if not isinstance(given, pd.Series | Mapping):
         return np.full(len(ids), read_amount(given, what))
     by_case = pd.Series(given)
@@ -57,7 +60,7 @@ def amounts_by_case(what: str, given: Any, ids: pd.Index) -> np.ndarray:
     return np.array([read_amount(amount, f"{what}, for each case,") for amount in by_case])
 
 
-def _warn_if_passed_over(name: Any, df: pd.DataFrame, weights: np.ndarray) -> None:
+def _warn_if_column_is_ignored(name: Any, df: pd.DataFrame, weights: np.ndarray) -> None:
     stated = pd.to_numeric(df[name], errors="coerce").to_numpy(float, na_value=np.nan)
     if (differs := ~np.isnan(stated) & ~np.isclose(stated, weights)).any():
         at = differs.argmax()
