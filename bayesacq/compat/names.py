@@ -10,7 +10,9 @@ from typing import Any
 
 # Where the contents of a former module are found. Those that still exist use `former_names`.
 MODULES = {
+    "analysis.checks": "analysis.diagnostics.ranking analysis.diagnostics.inference",
     "analysis.estimator": "estimator",
+    "analysis.gap_checks": "analysis.diagnostics.gaps",
     "beliefs.fantasy": "compat.label_arrays",
     "criteria.label_runs": "compat.label_arrays",
     "criteria.objectives": "compat.objectives losses.entropy losses.matrix",

@@ -13,7 +13,10 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesacq as ba
-from bayesacq.analysis import checks, gap_checks, label_checks
+from bayesacq.analysis.diagnostics.gaps import missingness, mixture
+from bayesacq.analysis.diagnostics.inference import approximation
+from bayesacq.analysis.diagnostics.labels import against_labels
+from bayesacq.analysis.diagnostics.ranking import reweighting, top_pick
 from tests.tables import VIEWS, answer, hide, known, study, table
 
 TRUTH = known(rows=300)
@@ -44,16 +47,10 @@ def test_warns_of_an_approximation_that_misses():
     df = pd.DataFrame(rng.normal(size=(60, 40))).add_prefix("x")
     separable = ba.Table(df.assign(y=(df["x0"] > 0) * 1), label="y")
     vague = ba.MarginalLogistic(weights=partial(pm.Normal, mu=0, sigma=10))
-    assert failed(
-        checks.approximation, study(separable, classifier=vague, inference=ba.Laplace(warmup=0))
-    )
+    assert failed(approximation, study(separable, classifier=vague, inference=ba.Laplace(warmup=0)))
     hasty = ba.MarginalLogistic(weights=partial(pm.Cauchy, alpha=0, beta=3))
-    assert failed(
-        checks.approximation, study(separable, classifier=hasty, inference=ba.Laplace(warmup=1))
-    )
-    assert not failed(
-        checks.approximation, study(table(hide(TRUTH, 300)), inference=ba.Laplace(warmup=0))
-    )
+    assert failed(approximation, study(separable, classifier=hasty, inference=ba.Laplace(warmup=1)))
+    assert not failed(approximation, study(table(hide(TRUTH, 300)), inference=ba.Laplace(warmup=0)))
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -63,9 +60,16 @@ def test_warns_of_an_overconfident_model():
     assert "too sure" in report.frame.loc["calibration", "advice"]
 
 
+def test_the_checks_are_found_where_they_were_released():
+    from bayesacq.analysis import checks, gap_checks
+
+    assert (checks.approximation, checks.top_pick) == (approximation, top_pick)
+    assert gap_checks.mixture is mixture
+
+
 def test_warns_of_a_mixture_that_does_not_fit():
     curved = hide(TRUTH.assign(b1=np.cos(2 * TRUTH["a1"])), hidden=0.05)
-    assert failed(gap_checks.mixture, study(table(curved), mixture=ba.Mixture(1)))
+    assert failed(mixture, study(table(curved), mixture=ba.Mixture(1)))
 
 
 def test_warns_of_too_few_draws():
@@ -74,9 +78,9 @@ def test_warns_of_too_few_draws():
         inference=ba.Laplace(128),
         kinds=["label"],
     )
-    assert failed(checks.reweighting, starved)
+    assert failed(reweighting, starved)
     assert failed(
-        checks.top_pick,
+        top_pick,
         study(
             HEALTHY, criterion=ba.RiskReduction(1, 1e6), inference=ba.Laplace(128), kinds=["label"]
         ),
@@ -91,13 +95,13 @@ def test_warns_of_promises_that_are_not_kept():
         x = run.fit.rows.x[run.table.locate(purchase.rows)]
         expected = run.fit.fitter.encoder.decode(run.fit.mixture.components.condition(x).mean)
         run.tell(purchase, answer(purchase, expected.set_axis(purchase.rows)))
-    assert failed(label_checks.against_labels, run) == ["promises"]
+    assert failed(against_labels, run) == ["promises"]
 
 
 def test_warns_of_gaps_that_follow_the_label():
     df = hide(TRUTH, labelled=200, hidden=0.05)
     df.loc[(TRUTH["y"] == "yes") & (np.arange(300) % 3 > 0), VIEWS["b"]] = np.nan
-    assert failed(gap_checks.missingness, study(table(df)))
+    assert failed(missingness, study(table(df)))
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -232,7 +236,7 @@ def test_checks_do_not_judge_what_the_study_does_not_use():
     unused = ["mixture", "reweighting", "top pick", "promises"]
     assert set(report.frame.loc[unused, "status"]) == {"unknown"}
     assert report.warnings == ["approximation"]
-    assert [finding.failed for finding in checks.top_pick(study(budget=0))] == [None]
+    assert [finding.failed for finding in top_pick(study(budget=0))] == [None]
 
 
 @pytest.mark.parametrize("numbers", [{"hidden": 50}, {"labelled": -5}, {"targets": 0.1}])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesacq as ba
-from bayesacq.analysis.annotator_check import annotators
+from bayesacq.analysis.diagnostics.annotators import annotators
 from tests.tables import known, measured, study, table
 
 

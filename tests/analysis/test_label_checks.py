@@ -7,8 +7,8 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
-from bayesacq.analysis.label_checks import against_labels
-from bayesacq.analysis.prequential import Tally, foretold
+from bayesacq.analysis.diagnostics.labels import against_labels
+from bayesacq.analysis.diagnostics.prequential import Tally, foretold
 from tests.tables import hide, known, numeric_table, study, table
 
 CREDULOUS = ba.MarginalLogistic(ridge=partial(pm.LogNormal, mu=-5, sigma=0.1))

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, skew
 from sklearn.cross_decomposition import CCA
 
 import bayesacq as ba
-from bayesacq.analysis.agreement_check import agreement
+from bayesacq.analysis.diagnostics.agreement import agreement
 from bayesacq.features.bases.agreement import Agreement
 from bayesacq.features.bases.canonical import Directions, Pairs
 from bayesacq.inference.density import Density

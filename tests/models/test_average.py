@@ -8,8 +8,8 @@ import pytest
 from scipy.special import entr
 
 import bayesacq as ba
-from bayesacq.analysis.checks import members
-from bayesacq.analysis.label_checks import against_labels
+from bayesacq.analysis.diagnostics.labels import against_labels
+from bayesacq.analysis.diagnostics.ranking import members
 from bayesacq.beliefs.fantasy import answer_refits
 from bayesacq.features.bases.kernel import expected_kernel
 from bayesacq.models.average.weights import COPIES, adds_nothing, hidden_like

@@ -10,7 +10,7 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
-from bayesacq.analysis.checks import members
+from bayesacq.analysis.diagnostics.ranking import members
 from tests.tables import PRICES, hide, known, study, table
 
 GAMMA, NORMAL = partial(pm.Gamma, alpha=3, beta=1), partial(pm.Normal, mu=0, sigma=1)

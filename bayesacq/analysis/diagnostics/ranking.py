@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesacq.analysis.diagnostics.shared import heavy_members
 from bayesacq.analysis.on_offer import deciding_values, for_sale, is_planned
-from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.purchases import Purchase
@@ -21,20 +21,10 @@ LEADERS = 10
 MEMBERS_CANDIDATES = 100
 
 # Where a check warns.
-SIGNIFICANCE = 0.01
 MIN_EFFECTIVE_DRAWS = 100
 MIN_SHARE_OF_BEST = 0.8
 REPLANS = 4
 MIN_SHARE_OF_MEMBERS_BEST = 0.4
-MIN_WEIGHT = 0.25  # of the heaviest member's: a lighter one's faults hardly move the average
-
-
-def heavy_members(study: Study) -> dict[str, Belief]:
-    """Those that read the features, and have a fair part of the weight of all that do."""
-    models, fits = study.parts.as_classifier.members, study.fit.weighted_members
-    names = [name for name in fits if name not in models or models[name].reads_features]
-    weights = study.fit.model_weights[names or list(fits)]
-    return {name: fits[name] for name in weights.index[weights >= MIN_WEIGHT * weights.max()]}
 
 
 def members(study: Study) -> Iterator[Verdict]:
@@ -77,18 +67,6 @@ def members(study: Study) -> Iterator[Verdict]:
         "The members disagree on what to buy. Buy in small batches, so that the data can settle "
         "it, or compare them with `compare_variants`.",
     )
-
-
-def approximation(study: Study) -> Iterator[Verdict]:
-    """One finding for each check, which fails if it does for any member that carries weight."""
-    found: dict[str, list[Verdict]] = {}
-    for name, member in heavy_members(study).items():
-        for finding in member.check_inference():
-            text = finding.text if member is study.fit else f"{name}: {finding.text}"
-            found.setdefault(finding.check, []).append(finding._replace(text=text))
-    for findings in found.values():
-        worst = max(findings, key=lambda f: -1 if f.failed is None else f.failed)
-        yield worst._replace(text=" ".join(finding.text for finding in findings))
 
 
 def _affordable(study: Study) -> pd.DataFrame:

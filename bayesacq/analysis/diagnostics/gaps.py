@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayesacq.analysis.checks import SIGNIFICANCE, heavy_members
+from bayesacq.analysis.diagnostics.shared import SIGNIFICANCE, heavy_members
 from bayesacq.features.bases.basis import squared_distances
 from bayesacq.features.gaussian_mixture.factor_normal import MIN_FEATURES
 from bayesacq.inference.checks import Verdict

@@ -1,30 +1,24 @@
 """What `diagnose` asks of the labels, each held against the prediction from before it arrived."""
 
-import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
-from bayesacq.analysis.checks import SIGNIFICANCE
-from bayesacq.analysis.prequential import Foretold, Tally, foretold
+from bayesacq.analysis.diagnostics.bayes_factors import bayes_factor, times_as_likely
+from bayesacq.analysis.diagnostics.prequential import Foretold, Tally, foretold
+from bayesacq.analysis.diagnostics.shared import SIGNIFICANCE
 from bayesacq.data.censoring import sides_of
-from bayesacq.data.numerals import numeral
 from bayesacq.inference.checks import Verdict
-from bayesacq.inference.laplace import BRIEF
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.loss import Loss
 from bayesacq.losses.scoring import BEYOND, UNSEEN, by_side
-from bayesacq.models.evidence import Evidence
-from bayesacq.models.model import Model
 from bayesacq.models.no_signal import NoSignal
 from bayesacq.study.study import Study
 
 MIN_LABELS, MIN_PROMISES = 10, 5
 # Jeffreys's least Bayes factor worth a mention. Fewer labels often miss it on a good table.
 LEAST_FACTOR, LABELS_FOR_SIGNAL = 3, 40
-SHOWN_FACTORS = 0.001, 1000
 
 
 def against_labels(study: Study) -> Iterator[Verdict]:
@@ -81,28 +75,6 @@ def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -
         f"The model is too {'sure' if too_sure else 'unsure'}, so risk and gains are off. Try a "
         f"{'tighter' if too_sure else 'wider'} prior or another model.",
     )
-
-
-def bayes_factor(study: Study, model: Model, rival: Model) -> float:
-    """Its log, on today's table without an audit's labels."""
-
-    def log_evidence(each: Model) -> float:
-        fitter = each.fitter(table, rows, BRIEF)
-        fitter.set_seed(study.parts.random_seed)
-        return float(Evidence.of(each, fitter).terms(fitter.reference_rows.x).sum())
-
-    with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
-        rows = study.parts.encoded(table := study.state.table)
-        if table.learned:  # both models are judged on the same evidence
-            rows = replace(rows, label_likelihood=study.fit.rows.label_likelihood)
-        return log_evidence(model) - log_evidence(rival)
-
-
-def times_as_likely(log_factor: float) -> str:
-    factor = numeral(np.exp(np.clip(log_factor, *np.log(SHOWN_FACTORS))), 2)
-    beyond = "over " if log_factor > np.log(SHOWN_FACTORS[1]) else ""
-    beyond = "under " if log_factor < np.log(SHOWN_FACTORS[0]) else beyond
-    return "about as likely" if factor == "1" else f"{beyond}{factor} times as likely"
 
 
 def _signal(study: Study, labels: int) -> Verdict:

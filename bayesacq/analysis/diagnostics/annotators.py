@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from bayesacq.analysis.annotator_errors import annotator_accuracy
-from bayesacq.analysis.checks import SIGNIFICANCE
+from bayesacq.analysis.diagnostics.shared import SIGNIFICANCE
 from bayesacq.data.candidates import Offer
 from bayesacq.data.table import Table
 from bayesacq.inference.checks import Verdict

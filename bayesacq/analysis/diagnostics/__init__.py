@@ -1,4 +1,7 @@
-"""A short report on whether to trust a study's recommendation."""
+"""A short report on whether to trust a study's recommendation.
+
+A check is a function from a `Study` to `Verdict`s, and `CHECKS` lists them in the report's order.
+"""
 
 import shutil
 import textwrap
@@ -6,22 +9,22 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bayesacq.analysis import agreement_check, annotator_check, checks, gap_checks, label_checks
+from bayesacq.analysis.diagnostics import agreement, annotators, gaps, inference, labels, ranking
 from bayesacq.progress import tracked
 from bayesacq.study.study import Study
 
 CHECKS = (
-    checks.members,
-    checks.approximation,
-    label_checks.against_labels,
-    label_checks.bounds,
-    agreement_check.agreement,
-    gap_checks.mixture,
-    checks.reweighting,
-    checks.top_pick,
-    gap_checks.missingness,
-    gap_checks.choice,
-    annotator_check.annotators,
+    ranking.members,
+    inference.approximation,
+    labels.against_labels,
+    labels.bounds,
+    agreement.agreement,
+    gaps.mixture,
+    ranking.reweighting,
+    ranking.top_pick,
+    gaps.missingness,
+    gaps.choice,
+    annotators.annotators,
 )
 STATUS = {False: "ok", True: "warning", None: "unknown"}
 

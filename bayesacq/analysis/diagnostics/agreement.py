@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesacq.analysis.label_checks import bayes_factor, times_as_likely
+from bayesacq.analysis.diagnostics.bayes_factors import bayes_factor, times_as_likely
 from bayesacq.data.labels import support_of
 from bayesacq.features.bases.agreement import CLEAR_ERRORS, MIN_ROWS, Agreement
 from bayesacq.inference.checks import Verdict

@@ -1,0 +1,15 @@
+"""What several checks share: their significance level, and the members that they judge."""
+
+from bayesacq.beliefs.belief import Belief
+from bayesacq.study.study import Study
+
+SIGNIFICANCE = 0.01
+MIN_WEIGHT = 0.25  # of the heaviest member's: a lighter one's faults hardly move the average
+
+
+def heavy_members(study: Study) -> dict[str, Belief]:
+    """Those that read the features, and have a fair part of the weight of all that do."""
+    models, fits = study.parts.as_classifier.members, study.fit.weighted_members
+    names = [name for name in fits if name not in models or models[name].reads_features]
+    weights = study.fit.model_weights[names or list(fits)]
+    return {name: fits[name] for name in weights.index[weights >= MIN_WEIGHT * weights.max()]}
