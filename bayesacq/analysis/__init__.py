@@ -1,1 +1,1 @@
-"""Simulation, comparison, diagnostics and plots, built on the public `Study`."""
+"""Simulations, forecasts, estimates, diagnostics, plots and the report, on a public `Study`."""

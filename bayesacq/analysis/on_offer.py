@@ -1,5 +1,7 @@
 """What a study has for sale and how it ranks that, as arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -14,8 +16,13 @@ def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:
     return study.state.for_sale(study.parts.kinds)
 
 
+def unspent(study: Study) -> float:
+    """The budget less what is spent. Pending purchases count as not yet made."""
+    return replace(study.state, pending=()).money
+
+
 def ranking_of(study: Study) -> Ranking:
-    """`study.rank()`, in the order of `for_sale`."""
+    """The gains of `study.rank()` as a `Ranking`, in the order of `for_sale`."""
     candidates, price = for_sale(study)
     ranked = study.rank()
     position = {purchase: at for at, purchase in enumerate(ranked["purchase"])}
@@ -30,12 +37,12 @@ def is_planned(ranked: pd.DataFrame) -> pd.Series:
 
 
 def is_audition(ranked: pd.DataFrame) -> pd.Series:
-    """Likewise, whether its worth counts what it shows of whom to ask later."""
+    """For each row of `rank()`, whether its worth counts what it teaches about an annotator."""
     return ranked.get("why", pd.Series("", ranked.index)) == AUDITION
 
 
 def deciding_values(ranked: pd.DataFrame) -> pd.Series:
-    """What `rank()` weighed against the prices."""
+    """For each row of `rank()`, the value that was weighed against its price: worth or gain."""
     if is_planned(ranked).any():
         return ranked["worth"].fillna(ranked["gain"])
     return ranked["gain"].mask(is_audition(ranked), ranked.get("worth"))

@@ -8,7 +8,7 @@ import pytest
 
 import bayesacq as ba
 from bayesacq.analysis.diagnostics.labels import against_labels
-from bayesacq.analysis.diagnostics.prequential import Tally, foretold
+from bayesacq.analysis.diagnostics.prequential import ReplicatedSum, label_blocks
 from tests.tables import hide, known, numeric_table, study, table
 
 CREDULOUS = ba.MarginalLogistic(ridge=partial(pm.LogNormal, mu=-5, sigma=0.1))
@@ -46,7 +46,7 @@ def test_the_default_on_coin_flips_is_calibrated_and_says_that_there_is_no_signa
 
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
 def test_a_loss_far_above_its_replicates_is_found_in_any_unit(unit):
-    tally = Tally(100 * unit, np.linspace(0, 2, 999) * unit)
+    tally = ReplicatedSum(100 * unit, np.linspace(0, 2, 999) * unit)
     assert (tally.tail(1), tally.tail(-1)) == (0.001, 1)
 
 
@@ -92,7 +92,10 @@ def test_no_prediction_has_seen_its_label_or_anything_that_came_later():
     for row in truth.index[12:40]:
         run.record(row, {"y": truth.at[row, "y"]})
         run.record(row, truth.loc[row, ["a1", "a2"]].to_dict())
-    first, runs = table(hide(truth, 12, hidden=0.6)), list(foretold(run, np.random.default_rng(0)))
+    first, runs = (
+        table(hide(truth, 12, hidden=0.6)),
+        list(label_blocks(run, np.random.default_rng(0))),
+    )
     assert np.concatenate([each.rows for each in runs])[-28:].tolist() == list(range(12, 40))
     for each in runs:
         later = np.arange(max(each.rows[0], 12), 80)
@@ -114,6 +117,6 @@ def test_no_earlier_fit_learns_from_a_slip():
     df = numeric_table(labelled=18).frame
     df.iloc[[0, 5, 9], -1] = 99999
     with pytest.warns(UserWarning, match="99,?999"):
-        runs = list(foretold(study(table(df, outcome="continuous")), np.random.default_rng(0)))
+        runs = list(label_blocks(study(table(df, outcome="continuous")), np.random.default_rng(0)))
     assert len(runs) > 1
     assert all(each.fit.table.frame["y"].max() < 100 for each in runs)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bayesacq.analysis.diagnostics import agreement, annotators, gaps, inference, labels, ranking
+from bayesacq.inference.checks import Verdict
 from bayesacq.progress import tracked
 from bayesacq.study.study import Study
 
@@ -78,16 +79,12 @@ def diagnose(study: Study) -> Report:
     >>> ba.diagnose(study).frame.loc["approximation", "status"]
     'ok'
     """
-    rows = [
-        (
-            f.check,
-            STATUS[None if f.failed is None else bool(f.failed)],
-            f.text,
-            f.advice if f.failed else "",
-        )
-        for verdicts in tracked("Checking", lambda check: list(check(study)), CHECKS)
-        for f in verdicts
-    ]
-    return Report(
-        pd.DataFrame(rows, columns=["check", "status", "finding", "advice"]).set_index("check")
-    )
+    by_check = tracked("Checking", lambda check: list(check(study)), CHECKS)
+    rows = [_row(verdict) for verdicts in by_check for verdict in verdicts]
+    frame = pd.DataFrame(rows, columns=["check", "status", "finding", "advice"])
+    return Report(frame.set_index("check"))
+
+
+def _row(verdict: Verdict) -> tuple[str, str, str, str]:
+    failed = None if verdict.failed is None else bool(verdict.failed)
+    return verdict.check, STATUS[failed], verdict.text, verdict.advice if failed else ""

@@ -1,11 +1,11 @@
-"""What `diagnose` says of the agreement between views."""
+"""The check of how far views agree, which is what `CoTraining` relies on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from bayesacq.analysis.diagnostics.bayes_factors import bayes_factor, times_as_likely
+from bayesacq.analysis.diagnostics.bayes_factors import log_bayes_factor, times_as_likely
 from bayesacq.data.labels import support_of
 from bayesacq.features.bases.agreement import CLEAR_ERRORS, MIN_ROWS, Agreement
 from bayesacq.inference.checks import Verdict
@@ -31,7 +31,7 @@ def agreement(study: Study) -> Iterator[Verdict]:
     text, log_factor = _correlations(found), 0.0
     is_judged = rows.labelled.sum() >= FEWEST_LABELS and (own or may_cotrain(table))
     if found.is_clear and is_judged:
-        log_factor = bayes_factor(study, model, replace(model, agreement=None))
+        log_factor = log_bayes_factor(study, model, replace(model, agreement=None))
         text += f" With that agreement the labels are {times_as_likely(log_factor)} as without."
         text += " So it may be of something other than the class." * bool(log_factor < 0)
     yield Verdict(

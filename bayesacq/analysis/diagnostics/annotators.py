@@ -1,4 +1,4 @@
-"""What `diagnose` asks of annotators: do they err as stated, and can the data tell?"""
+"""Checks of annotators: do they err as stated or as learned, and can the data tell?"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -28,7 +28,12 @@ class _Finding(NamedTuple):
 
 
 def annotators(study: Study) -> Iterator[Verdict]:
-    if verdicts := [*_as_stated(study), *_as_learned(study), *_can_be_told(study)]:
+    """Merge three checks into one verdict. If any fails, only the failures are told."""
+    if verdicts := [
+        *_check_stated_errors(study),
+        *_check_learned_errors(study),
+        *_check_identified(study),
+    ]:
         failed = [verdict for verdict in verdicts if verdict.failed]
         yield Verdict(
             "annotators",
@@ -38,14 +43,14 @@ def annotators(study: Study) -> Iterator[Verdict]:
         )
 
 
-def _as_stated(study: Study) -> Iterator[Verdict]:
-    """Of those whose `error` is a number or a prior, where the true label is known."""
+def _check_stated_errors(study: Study) -> Iterator[Verdict]:
+    """Test each `error` that is a number or a prior against the true labels, with Bonferroni."""
     table = study.table
     both = _with_true_labels(table, (n for n, a in table.annotators.items() if a.error is not None))
     if not both:
         return
-    of_stated = _of_classes if table.classes else _of_numbers
-    tests = {name: _of_prior if name in table.learned else of_stated for name in both}
+    test_stated = _test_confusion if table.classes else _test_noise
+    tests = {name: _test_prior if name in table.learned else test_stated for name in both}
     found = [tests[name](study, name, rows) for name, rows in both.items() if len(rows)]
     found = sorted(_Finding(min(p_value * len(found), 1), text) for p_value, text in found)
     failed = [finding for finding in found if finding.p_value < SIGNIFICANCE]
@@ -62,12 +67,12 @@ def _as_stated(study: Study) -> Iterator[Verdict]:
     )
 
 
-def _as_learned(study: Study) -> Iterator[Verdict]:
-    """The true labels contradict what was learned if the answers err together in other ways."""
+def _check_learned_errors(study: Study) -> Iterator[Verdict]:
+    """Test the learned confusions against the true labels. Unmodelled shared errors fail this."""
     table = study.table
     both = _with_true_labels(table, table.learned)
     tested = {name: rows for name, rows in both.items() if table.classes and len(rows) >= MIN_ROWS}
-    found = sorted(_of_classes(study, name, rows, "learned") for name, rows in tested.items())
+    found = sorted(_test_confusion(study, name, rows, "learned") for name, rows in tested.items())
     if failed := [text for p_value, text in found if p_value * len(found) < SIGNIFICANCE]:
         yield Verdict(
             "annotators",
@@ -80,8 +85,11 @@ def _as_learned(study: Study) -> Iterator[Verdict]:
         )
 
 
-def _can_be_told(study: Study) -> Iterator[Verdict]:
-    """Of the learned ones. Without a true label, nothing shows the errors that they share."""
+def _check_identified(study: Study) -> Iterator[Verdict]:
+    """Is the interval of each learned accuracy narrow enough to rely on?
+
+    None is until some answered row has a true label, as nothing else shows shared errors.
+    """
     if not (table := study.table).learned:
         return
     found = annotator_accuracy(study).loc[list(table.learned)]
@@ -111,7 +119,7 @@ def _can_be_told(study: Study) -> Iterator[Verdict]:
 
 
 def _with_true_labels(table: Table, annotators: Iterable[Any]) -> dict[Any, np.ndarray]:
-    """For each annotator, the rows that they have answered and that have one."""
+    """For each annotator, the positions of the rows with both their answer and a true label."""
     return {name: np.flatnonzero(~table.gaps([name, table.label]).any(1)) for name in annotators}
 
 
@@ -120,8 +128,8 @@ def _listed(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:MOST_NAMED])) + more
 
 
-def _of_prior(study: Study, name: Any, rows: np.ndarray) -> _Finding:
-    """Where the answers' error lies among those that the prior would give.
+def _test_prior(study: Study, name: Any, rows: np.ndarray) -> _Finding:
+    """A two-sided prior predictive test of the number of mistakes, or of the noise.
 
     Rows whose label was bought are left out, since a study buys those whose answers it doubts.
     """
@@ -151,7 +159,7 @@ def _were_bought(study: Study, rows: np.ndarray) -> np.ndarray:
     return np.isin(rows, table.locate(p.rows[0] for p in steps if p.item == table.label))
 
 
-def _of_classes(study: Study, name: Any, rows: np.ndarray, how: str = "stated") -> _Finding:
+def _test_confusion(study: Study, name: Any, rows: np.ndarray, how: str = "stated") -> _Finding:
     """Binomial tests of the number of mistakes, and of each kind of mistake.
 
     Rows differ in their chances, for which the binomial with their mean is a cautious bound.
@@ -169,7 +177,7 @@ def _of_classes(study: Study, name: Any, rows: np.ndarray, how: str = "stated") 
     np.add.at(expected, truth[~bought], confusion[truth[~bought]])
     if bought.any():
         np.add.at(trials.T, said[bought], 1)
-        np.add.at(expected.T, said[bought], _before_the_label(study, rows[bought]))
+        np.add.at(expected.T, said[bought], _chances_before_label(study, rows[bought]))
 
     wrong = ~np.eye(size, dtype=bool)
     mistakes, foreseen = seen[wrong].sum(), expected[wrong].sum()
@@ -188,7 +196,7 @@ def _of_classes(study: Study, name: Any, rows: np.ndarray, how: str = "stated") 
     return _Finding(2 * min(overall, by_kind.min()), text)
 
 
-def _before_the_label(study: Study, rows: np.ndarray) -> np.ndarray:
+def _chances_before_label(study: Study, rows: np.ndarray) -> np.ndarray:
     """P(class | features, all annotators' answers), shaped (row, class)."""
     table, fit = study.table, study.fit
     chances = np.array(fit.summary(fit.cases(rows)), float)
@@ -201,12 +209,12 @@ def _before_the_label(study: Study, rows: np.ndarray) -> np.ndarray:
 
 
 def _binomial(count: Any, trials: Any, mean: Any) -> np.ndarray:
-    """Two-sided p-values."""
+    """Two-sided p-values of `count` under Binomial(trials, mean / trials)."""
     law = stats.binom(trials, np.minimum(mean / np.maximum(trials, 1), 1))
     return 2 * np.minimum(law.cdf(count), law.sf(count - 1))
 
 
-def _of_numbers(study: Study, name: Any, rows: np.ndarray) -> _Finding:
+def _test_noise(study: Study, name: Any, rows: np.ndarray) -> _Finding:
     """A chi-square test of the errors' size and a z test of their mean, on the link's scale."""
     table, count = study.table, len(rows)
     outcome: Any = study.fit.rows.outcome

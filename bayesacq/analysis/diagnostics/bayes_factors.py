@@ -14,8 +14,8 @@ from bayesacq.study.study import Study
 SHOWN_FACTORS = 0.001, 1000
 
 
-def bayes_factor(study: Study, model: Model, rival: Model) -> float:
-    """Its log, on today's table without an audit's labels."""
+def log_bayes_factor(study: Study, model: Model, rival: Model) -> float:
+    """log P(labels | model) − log P(labels | rival), on today's table less an audit's labels."""
 
     def log_evidence(each: Model) -> float:
         fitter = each.fitter(table, rows, BRIEF)

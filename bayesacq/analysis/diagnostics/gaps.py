@@ -1,4 +1,4 @@
-"""What `diagnose` asks of a study's gaps: what they may hold, and why they are there."""
+"""Checks of a study's gaps: the mixture that fills them, and whether they are at random."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -21,7 +21,11 @@ MAX_SKEW = 2.0  # of a chosen number, as encoded; a lognormal's is about 1, or 4
 
 
 def mixture(study: Study) -> Iterator[Verdict]:
-    """Hides each view in turn, and asks whether what it held was plausible."""
+    """Does the mixture predict each view from the others as well as it states?
+
+    With a view hidden, z = (cell − predicted mean) / predicted sd. The root mean square of z should
+    be near 1, and a row's neighbours should not predict its z.
+    """
     rows = study.fit.rows
     if not np.isnan(rows.x).any():
         yield Verdict("mixture", "No feature has a gap, so the mixture is not used.", None)
@@ -152,7 +156,10 @@ def _listed(names: Iterable[Any]) -> str:
 def _unexplained_structure(
     x: np.ndarray, z: np.ndarray, view_of: np.ndarray, judged: np.ndarray
 ) -> np.ndarray:
-    """For each judged feature, the share of its residual that rows alike in other views predict."""
+    """For each judged feature, the share of the mean z² that a row's neighbours explain.
+
+    The prediction is the mean z of the 10 rows that are nearest in the other views.
+    """
     filled, shares = np.nan_to_num(x), np.zeros(x.shape[1])
     for view in np.unique(view_of[judged]):
         others = filled[:, view_of != view]

@@ -8,7 +8,7 @@ from bayesacq.study.study import Study
 
 
 def approximation(study: Study) -> Iterator[Verdict]:
-    """One finding for each check, which fails if it does for any member that carries weight."""
+    """Merge the heavy members' checks of their inference. A check fails if any member's does."""
     found: dict[str, list[Verdict]] = {}
     for name, member in heavy_members(study).items():
         for finding in member.check_inference():

@@ -1,12 +1,12 @@
-"""What `diagnose` asks of the labels, each held against the prediction from before it arrived."""
+"""Checks against the labels: calibration, signal, the promised savings, and censoring bounds."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import stats
 
-from bayesacq.analysis.diagnostics.bayes_factors import bayes_factor, times_as_likely
-from bayesacq.analysis.diagnostics.prequential import Foretold, Tally, foretold
+from bayesacq.analysis.diagnostics.bayes_factors import log_bayes_factor, times_as_likely
+from bayesacq.analysis.diagnostics.prequential import LabelBlock, ReplicatedSum, label_blocks
 from bayesacq.analysis.diagnostics.shared import SIGNIFICANCE
 from bayesacq.data.censoring import sides_of
 from bayesacq.inference.checks import Verdict
@@ -22,12 +22,13 @@ LEAST_FACTOR, LABELS_FOR_SIGNAL = 3, 40
 
 
 def against_labels(study: Study) -> Iterator[Verdict]:
+    """The verdicts on calibration, signal and promises. The first and last share their refits."""
     rng, labels = np.random.default_rng(study.parts.random_seed), len(study.fit.rows.training)
-    runs = list(foretold(study, rng)) if labels >= MIN_LABELS else []
+    blocks = list(label_blocks(study, rng)) if labels >= MIN_LABELS else []
     too_few = f"{labels} labels are too few to judge."
-    yield _calibration(study, runs, rng) if runs else Verdict("calibration", too_few, None)
+    yield _calibration(study, blocks, rng) if blocks else Verdict("calibration", too_few, None)
     yield _signal(study, labels) if labels >= MIN_LABELS else Verdict("signal", too_few, None)
-    yield _promises(study, runs, rng)
+    yield _promises(study, blocks, rng)
 
 
 def bounds(study: Study) -> Iterator[Verdict]:
@@ -56,21 +57,24 @@ def _losses(study: Study) -> list[tuple[Loss, np.ndarray]]:
     return [own, (Entropy(), np.ones(len(table.ids)))] if table.classes else [own]
 
 
-def _beside(tallies: list[Tally]) -> str:
-    own, *logs = tallies
-    in_log_loss = "".join(f" (log loss: {t.made:.3g} and {t.expected:.3g})" for t in logs)
-    return f"{own.made:,.4g}, and the model expected {own.expected:,.4g}{in_log_loss}"
+def _observed_and_expected(sums: list[ReplicatedSum]) -> str:
+    own, *logs = sums
+    in_log_loss = "".join(f" (log loss: {t.observed:.3g} and {t.expected:.3g})" for t in logs)
+    return f"{own.observed:,.4g}, and the model expected {own.expected:,.4g}{in_log_loss}"
 
 
-def _calibration(study: Study, runs: list[Foretold], rng: np.random.Generator) -> Verdict:
+def _calibration(study: Study, blocks: list[LabelBlock], rng: np.random.Generator) -> Verdict:
     """Did the labels lose what the predictions expected?"""
-    tallies = [Tally.total([run.losses(*loss) for run in runs], rng) for loss in _losses(study)]
-    tail, side = min((tally.tail(side), side) for tally in tallies for side in (-1, 1))
-    p_value, too_sure = min(2 * tail * len(tallies), 1), side > 0
+    sums = [
+        ReplicatedSum.total([block.losses(*loss) for block in blocks], rng)
+        for loss in _losses(study)
+    ]
+    tail, side = min((each.tail(side), side) for each in sums for side in (-1, 1))
+    p_value, too_sure = min(2 * tail * len(sums), 1), side > 0
     return Verdict(
         "calibration",
-        f"Predicted before they arrived, {sum(len(run.rows) for run in runs)} labels lose "
-        f"{_beside(tallies)}; p = {p_value:.2g}.",
+        f"Predicted before they arrived, {sum(len(block.rows) for block in blocks)} labels lose "
+        f"{_observed_and_expected(sums)}; p = {p_value:.2g}.",
         p_value < SIGNIFICANCE,
         f"The model is too {'sure' if too_sure else 'unsure'}, so risk and gains are off. Try a "
         f"{'tighter' if too_sure else 'wider'} prior or another model.",
@@ -83,7 +87,7 @@ def _signal(study: Study, labels: int) -> Verdict:
     if not (reading := [name for name, model in models.items() if model.reads_features]):
         return Verdict("signal", "The model does not read the features.", None)
     own = models[study.fit.model_weights.reindex(reading, fill_value=0).idxmax()]
-    log_factor = bayes_factor(study, own, NoSignal())
+    log_factor = log_bayes_factor(study, own, NoSignal())
     text = f"The features make the labels {times_as_likely(log_factor)} as no signal does."
     if log_factor >= np.log(LEAST_FACTOR):
         return Verdict("signal", text, False)
@@ -98,7 +102,7 @@ def _signal(study: Study, labels: int) -> Verdict:
     )
 
 
-def _promises(study: Study, runs: list[Foretold], rng: np.random.Generator) -> Verdict:
+def _promises(study: Study, blocks: list[LabelBlock], rng: np.random.Generator) -> Verdict:
     """Did what the study buys save as much as it expected, where the label then arrived?
 
     Answers that move the stated risk far less than promised fail it too, but cannot pass it.
@@ -122,28 +126,38 @@ def _promises(study: Study, runs: list[Foretold], rng: np.random.Generator) -> V
                 "Answers tell less than expected. Check the prior, the mixture and the annotators' "
                 "errors.",
             )
-    tallies = _savings(study, runs, rng)
-    if not any(tally.replicates.any() for tally in tallies):
+    sums = _savings(study, blocks, rng)
+    if not any(each.replicates.any() for each in sums):
         return Verdict("promises", f"{text}. No label has yet put that to the test.", None)
-    p_value = min(min(tally.tail(-1) for tally in tallies) * len(tallies), 1)
+    p_value = min(min(each.tail(-1) for each in sums) * len(sums), 1)
     return Verdict(
         "promises",
-        f"{text}. By the labels, such purchases save {_beside(tallies)}; p = {p_value:.2g}.",
-        p_value < SIGNIFICANCE and any(tally.made < tally.expected / 2 for tally in tallies),
+        f"{text}. By the labels, such purchases save {_observed_and_expected(sums)}; "
+        f"p = {p_value:.2g}.",
+        p_value < SIGNIFICANCE and any(each.observed < each.expected / 2 for each in sums),
         "The model overrates what it buys. Compare with a prior that expects less signal.",
     )
 
 
-def _savings(study: Study, runs: list[Foretold], rng: np.random.Generator) -> list[Tally]:
-    """Over decisions without the columns that the study buys; for labels, by the earliest fit."""
+def _savings(
+    study: Study, blocks: list[LabelBlock], rng: np.random.Generator
+) -> list[ReplicatedSum]:
+    """For each of `_losses`: the loss without what the study buys, less the loss with it.
+
+    Without means that the bought columns are hidden and, if labels are bought, that the earliest
+    fit predicts.
+    """
     bought = {column for step in study.state.steps for column in step.pick.purchase.columns}
     hidden = np.array([column in bought for column in study.table.features], bool)
-    earlier = [runs[0] if study.table.label in bought else run for run in runs]
-    without = [run.predictive(then.fit, hidden) for run, then in zip(runs, earlier)]
+    earlier = [blocks[0] if study.table.label in bought else block for block in blocks]
+    without = [block.predictive(then.fit, hidden) for block, then in zip(blocks, earlier)]
 
-    def saving(loss: Loss, weights: np.ndarray) -> Tally:
-        pairs = zip(runs, without)
-        both = [(run.losses(loss, weights, by), run.losses(loss, weights)) for run, by in pairs]
-        return Tally.total([Tally(a.made - b.made, a[1] - b[1]) for a, b in both], rng)
+    def saving(loss: Loss, weights: np.ndarray) -> ReplicatedSum:
+        parts = []
+        for block, predictive in zip(blocks, without):
+            before, after = block.losses(loss, weights, predictive), block.losses(loss, weights)
+            saved = before.observed - after.observed
+            parts.append(ReplicatedSum(saved, before.replicates - after.replicates))
+        return ReplicatedSum.total(parts, rng)
 
-    return [saving(*loss) for loss in _losses(study)] if runs else []
+    return [saving(*loss) for loss in _losses(study)] if blocks else []

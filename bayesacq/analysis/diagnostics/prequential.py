@@ -27,16 +27,17 @@ REPLICATES = 4000
 TIE = 1e-6  # of the largest sum: a smaller difference is rounding
 
 
-class Tally(NamedTuple):
-    """A sum over rows: for their labels, and for labels drawn from the predictions."""
+class ReplicatedSum(NamedTuple):
+    """A predictive check's sum over rows: for their true labels, and for labels that are drawn."""
 
-    made: float
+    observed: float
     replicates: np.ndarray
 
     @classmethod
-    def total(cls, parts: Sequence["Tally"], rng: np.random.Generator) -> "Tally":
+    def total(cls, parts: Sequence["ReplicatedSum"], rng: np.random.Generator) -> "ReplicatedSum":
+        """The sum of independent parts, by resampling each one's replicates."""
         replicates = np.sum([rng.choice(part.replicates, REPLICATES) for part in parts], 0)
-        return cls(sum(part.made for part in parts), replicates)
+        return cls(sum(part.observed for part in parts), replicates)
 
     @property
     def expected(self) -> float:
@@ -44,13 +45,13 @@ class Tally(NamedTuple):
 
     def tail(self, side: int) -> float:
         """The chance of a sum at least as high (side 1) or as low (−1)."""
-        beyond = side * (self.replicates - self.made) >= -TIE * np.abs(self.replicates).max()
+        beyond = side * (self.replicates - self.observed) >= -TIE * np.abs(self.replicates).max()
         return (beyond.sum() + 1) / (len(beyond) + 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Foretold:
-    """Some rows, and a fit from before any of their labels arrived."""
+class LabelBlock:
+    """Rows whose labels arrived in succession, with a fit from before the first of them."""
 
     fit: Belief
     table: Table  # today's
@@ -60,7 +61,10 @@ class Foretold:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """A censored one is drawn beyond its bound, which a right prediction cannot tell apart."""
+        """The rows' labels. A censored one is drawn from the prediction, beyond its bound.
+
+        If the prediction is right, that draw has the distribution of the true label.
+        """
         labels = self.table.columns[self.table.label].values[self.rows]
         if not (outcome := self.fit.rows.outcome).is_censored:
             return labels
@@ -69,7 +73,10 @@ class Foretold:
         return drawn[np.arange(len(drawn)), self.rows % drawn.shape[1]]
 
     def predictive(self, fit: Belief, hidden: np.ndarray | bool = False) -> Predictive:
-        """By this fit, without the `hidden` columns, and given what annotators had said."""
+        """The predictive of `fit` from the cells that each row had when its label arrived.
+
+        The `hidden` columns are left out, and the annotators' answers that `fit` has are used.
+        """
         encoder = fit.rows.encoder
         x = encoder.encode(self.table.columns)[self.rows]
         x[encoder.by_feature(self.is_unknown | hidden)] = np.nan
@@ -80,26 +87,28 @@ class Foretold:
     def predicted(self) -> Predictive:
         return self.predictive(self.fit)
 
-    def losses(self, loss: Loss, weights: np.ndarray, by: Predictive | None = None) -> Tally:
-        """Of the decisions that are best under `by`, or else under the fit's own predictions.
+    def losses(
+        self, loss: Loss, weights: np.ndarray, by: Predictive | None = None
+    ) -> ReplicatedSum:
+        """The weighted loss of the decisions that are best under `by`, by default `predicted`.
 
         A replicate takes all its labels from one draw, so it has the doubt that the rows share.
         """
         mean = loss.statistics(by or self.predicted).mean(-1, dtype=float)
         mean, weights = mean / loss.chance(mean), weights[self.rows] * self.balance
-        made, *drawn = (
+        observed, *drawn = (
             weights @ loss.incurred(mean, labels, self.table)
             for labels in (self.labels, *self._drawn.T)
         )
-        return Tally(made, np.array(drawn))
+        return ReplicatedSum(observed, np.array(drawn))
 
     @cached_property
     def _drawn(self) -> np.ndarray:
         return self.predicted.sample(np.random.default_rng(self.rows))
 
 
-def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
-    """The labels in the order of their arrival, in a few runs, but for the very first."""
+def label_blocks(study: Study, rng: np.random.Generator) -> Iterator[LabelBlock]:
+    """Cut the labels, in the order of arrival, into a few blocks. The earliest only train."""
     table, rows, arrived = study.table, study.fit.rows, _arrival_versions(study)
     order = rng.permutation(rows.training[rows.recorded[rows.training]])
     order = order[np.argsort(arrived[order, -1], kind="stable")]
@@ -113,7 +122,7 @@ def foretold(study: Study, rng: np.random.Generator) -> Iterator[Foretold]:
         later = dict.fromkeys((row, table.label) for row in table.ids[[*order[start:], *slips]])
         if (fit := _brief_fit(study, before.with_cells(later))) is not None:
             at = order[start:end][:MAX_ROWS]
-            yield Foretold(fit, table, at, is_unknown[at], balance[at])
+            yield LabelBlock(fit, table, at, is_unknown[at], balance[at])
 
 
 def _brief_fit(study: Study, table: Table) -> Belief | None:
@@ -126,7 +135,7 @@ def _brief_fit(study: Study, table: Table) -> Belief | None:
 
 
 def _arrival_versions(study: Study) -> np.ndarray:
-    """Of each cell, shaped (row, the features and then the label); 0 if it was always there."""
+    """The table version at which each cell arrived, or 0: (row, the features and the label)."""
     table = study.table
     place = {name: at for at, name in enumerate((*table.features, table.label))}
     latest = {cell: each.version for each in study.state.arrivals for cell in each.cells}

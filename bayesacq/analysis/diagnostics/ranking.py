@@ -1,13 +1,12 @@
-"""What `diagnose` asks of a study's model and ranking, with advice for each check that fails."""
+"""Checks that the top pick does not hang on one member of an average, or on simulation noise."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bayesacq.analysis.diagnostics.shared import heavy_members
-from bayesacq.analysis.on_offer import deciding_values, for_sale, is_planned
+from bayesacq.analysis.on_offer import deciding_values, for_sale, is_planned, unspent
 from bayesacq.beliefs.fantasy import effective_draws
 from bayesacq.data.candidates import as_candidates
 from bayesacq.data.purchases import Purchase
@@ -17,13 +16,13 @@ from bayesacq.planning.plan import make_plan
 from bayesacq.planning.ranking import rank
 from bayesacq.study.study import Study
 
-LEADERS = 10
-MEMBERS_CANDIDATES = 100
+# How many of the leading purchases `reweighting`, `members` and `top_pick` look at.
+LEADERS, MEMBERS_CANDIDATES, RIVALS = 10, 100, 50
+REPLANS = 4  # by which a planned pick is judged
 
 # Where a check warns.
 MIN_EFFECTIVE_DRAWS = 100
 MIN_SHARE_OF_BEST = 0.8
-REPLANS = 4
 MIN_SHARE_OF_MEMBERS_BEST = 0.4
 
 
@@ -70,12 +69,13 @@ def members(study: Study) -> Iterator[Verdict]:
 
 
 def _affordable(study: Study) -> pd.DataFrame:
-    """The ranking, less what is free: such a purchase that gains anything is beyond doubt."""
-    ranking, money = study.rank(), replace(study.state, pending=()).money
+    """The ranked purchases within the budget, less free ones, for which any gain suffices."""
+    ranking, money = study.rank(), unspent(study)
     return ranking[(ranking["price"] > 0) & (ranking["price"] <= money)]
 
 
 def reweighting(study: Study) -> Iterator[Verdict]:
+    """Do the leading purchases' outcomes leave a large enough effective sample size?"""
     if study.criterion.by_reweighting() is not study.criterion:
         yield Verdict("reweighting", "This criterion does not reweight draws.", None)
         return
@@ -96,7 +96,8 @@ def reweighting(study: Study) -> Iterator[Verdict]:
 
 
 def top_pick(study: Study) -> Iterator[Verdict]:
-    leaders = _affordable(study).head(50)
+    """With each gain normal around its estimate, how much of the best does the top pick have?"""
+    leaders = _affordable(study).head(RIVALS)
     if study.criterion.unit is None or len(leaders) < 2 or leaders["gain"].iloc[0] <= 0:
         yield Verdict("top pick", "There are no two affordable gains to choose between.", None)
         return
@@ -118,9 +119,9 @@ def top_pick(study: Study) -> Iterator[Verdict]:
 
 
 def _planned_pick(study: Study, first: Purchase) -> Verdict:
-    """A worth has no `mcse`, so the pick is judged by plans on other gains and draws."""
+    """`top_pick` under a plan. A worth has no `mcse`, so the plan is made again on new gains."""
     (candidates, price), fit = for_sale(study), study.fit
-    money, rng, worths = replace(study.state, pending=()).money, np.random.default_rng(0), []
+    money, rng, worths = unspent(study), np.random.default_rng(0), []
     for _ in range(REPLANS):
         ranking = rank(study.criterion, fit, candidates, price, money, rng)
         worths.append(make_plan(ranking, fit, money, rng).worth)

@@ -8,7 +8,7 @@ MIN_WEIGHT = 0.25  # of the heaviest member's: a lighter one's faults hardly mov
 
 
 def heavy_members(study: Study) -> dict[str, Belief]:
-    """Those that read the features, and have a fair part of the weight of all that do."""
+    """The fits of the members that read features, less any under `MIN_WEIGHT` of the heaviest."""
     models, fits = study.parts.as_classifier.members, study.fit.weighted_members
     names = [name for name in fits if name not in models or models[name].reads_features]
     weights = study.fit.model_weights[names or list(fits)]
