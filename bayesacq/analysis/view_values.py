@@ -60,35 +60,39 @@ def value_of_views(
             f"A view's value is in money, and {type(study.criterion).__name__} has none. Use "
             "`study.variant(criterion=ba.RiskReduction(loss))`."
         )
-    trial = _Trial.of(study, known, cv)
-    table, start = trial.table, trial.losses(trial.known)
+    validation = _CrossValidation.of(study, known, cv)
+    table, start = validation.table, validation.losses(validation.known)
     rows = {}
     for view, columns in zip(table.views, column_masks(table.features, table.views.values())):
-        if (new := columns & ~trial.known).any():
-            saved = (start - trial.losses(trial.known | new))[trial.has[:, new].all(1)]
-            price = trial.price([view], np.ones_like(trial.has[:1]))[0]
-            rows[view] = [*_interval(saved, level), price if view in trial.items else np.nan]
+        if (new := columns & ~validation.known).any():
+            saved = (start - validation.losses(validation.known | new))[
+                validation.has[:, new].all(1)
+            ]
+            price = validation.price([view], np.ones_like(validation.has[:1]))[0]
+            rows[view] = [*_interval(saved, level), price if view in validation.items else np.nan]
     frame = pd.DataFrame.from_dict(rows, "index", float, ["saving", "low", "high", "price"])
     frame = frame.rename_axis("view").assign(net=frame["saving"] - frame["price"])
-    notes = list(_caveats(study, trial))
-    if not trial.items:
+    notes = list(_caveats(study, validation))
+    if not validation.items:
         return noted(frame, notes)
-    panel = trial.best_panel()
-    fixed, adaptive = trial.total(panel), trial.by_policy()
+    panel = validation.best_panel()
+    fixed, adaptive = validation.panel_totals(panel), validation.policy_totals()
     saved = np.where(np.isclose(fixed, adaptive, 1e-5, 0), 0, fixed - adaptive)  # but for rounding
     lead = pd.Series(_interval(saved, level), frame.columns[:3])
     return noted(frame, [_verdict(panel, lead), *notes], panel=panel, policy=lead.to_dict())
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _CrossValidation:
+    """Labelled rows in folds, each of which is decided by a fit that lacks its labels."""
+
     table: Table  # with one price for each item
     rows: np.ndarray  # positions of those that are judged
     known: np.ndarray  # (column,)
     folds: list[tuple[np.ndarray, Study]]  # places in `rows`, and a study without their labels
 
     @classmethod
-    def of(cls, study: Study, known: Collection[Any] | None, cv: int) -> "_Trial":
+    def of(cls, study: Study, known: Collection[Any] | None, cv: int) -> "_CrossValidation":
         table = study.table
         prices = {item: pd.Series(table.row_prices(item)).mean() for item in table.prices}
         table = table.with_prices(prices)
@@ -99,7 +103,7 @@ class _Trial:
                 f"{len(labelled)}. Until then, `forecast` gives what the model expects of them."
             )
         rows = np.sort(np.random.default_rng(0).permutation(labelled)[:MOST_ROWS])
-        sold = column_masks(table.features, _items(table, study.parts.kinds).values()).any(0)
+        sold = column_masks(table.features, _priced_items(table, study.parts.kinds).values()).any(0)
         given = ~sold & sold.any() if known is None else named_columns(table, "known", known)
         with withheld():
             folds = [
@@ -111,31 +115,36 @@ class _Trial:
 
     @cached_property
     def has(self) -> np.ndarray:
-        """(judged row, column)"""
+        """Which cells are observed: (judged row, column)."""
         return ~self.table.gaps(self.table.features)[self.rows]
 
     @cached_property
     def items(self) -> dict[Any, np.ndarray]:
-        """What is for sale, to the columns that it adds."""
-        sold = _items(self.table, self.folds[0][1].parts.kinds)
+        """For each item for sale, a mask of the columns that it adds to `known`."""
+        sold = _priced_items(self.table, self.folds[0][1].parts.kinds)
         masks = column_masks(self.table.features, sold.values()) & ~self.known
         return {item: mask for item, mask in zip(sold, masks) if mask.any()}
 
     def losses(self, columns: np.ndarray) -> np.ndarray:
-        """Of each judged row, decided from these columns as far as it has them."""
+        """Each judged row's weighted loss, if its fold's fit decides from `columns` alone.
+
+        `columns` is a mask (column,) for all rows, or (judged row, column).
+        """
         table, losses = self.table, np.empty(len(self.rows))
+        columns = np.broadcast_to(columns, self.has.shape)
         for at, study in self.folds:
             fit, loss, rows = study.fit, study.criterion.decision_loss(table), self.rows[at]
             cases = fit.cases(rows)
-            shown = replace(cases, x=np.where(columns[fit.rows.encoder.column_of], cases.x, np.nan))
+            is_shown = columns[at][:, fit.rows.encoder.column_of]
+            shown = replace(cases, x=np.where(is_shown, cases.x, np.nan))
             labels = self._scored.labels[at]
             losses[at] = loss.incurred(fit.mean_statistics(loss, shown), labels, table)
         return losses * self._weights * self._scored.weights
 
     def price(self, panel: Collection[Any], has: np.ndarray) -> np.ndarray:
-        """For each row, of the items that it can have."""
+        """What each row pays, with fees, for the items of `panel` that it `has` (row, column)."""
         table, total, bought = self.table, np.zeros(len(has)), np.zeros_like(has)
-        for item in self.items.keys() & panel:
+        for item in (item for item in self.items if item in panel):
             total += table.prices[item] * (has & self.items[item]).any(1)
             bought |= has & self.items[item]
         for fee, covers in zip(table.fees, column_masks(table.features, table.fees.values())):
@@ -143,16 +152,16 @@ class _Trial:
             total += np.nan_to_num(table.prices[fee]) * is_due
         return total
 
-    def total(self, panel: tuple[Any, ...]) -> np.ndarray:
-        columns = np.any([self.known, *(self.items[item] for item in panel)], 0)
-        return self.losses(columns) + self.price(panel, self.has)
+    def panel_totals(self, panel: tuple[Any, ...]) -> np.ndarray:
+        """Each judged row's loss plus price, if all buy the items of this panel."""
+        return self.losses(self._columns_with(panel)) + self.price(panel, self.has)
 
     def best_panel(self) -> tuple[Any, ...]:
-        """In hindsight, on the judged rows, which flatters it."""
+        """The panel with the least mean total. Choosing it on the judged rows flatters it."""
         totals: dict[tuple[Any, ...], float] = {}
 
         def best(panels: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-            totals.update((panel, self.total(panel).mean()) for panel in panels)
+            totals.update((panel, self.panel_totals(panel).mean()) for panel in panels)
             return min(totals, key=totals.__getitem__)
 
         if len(self.items) <= MOST_FOR_ALL_PANELS:
@@ -163,20 +172,21 @@ class _Trial:
             panel = grown
         return panel
 
-    def by_policy(self) -> np.ndarray:
-        """What each judged row spends and loses."""
-        totals, frame = np.empty(len(self.rows)), self.table.frame
+    def policy_totals(self) -> np.ndarray:
+        """As `panel_totals`, if each row buys what its fold's policy advises."""
+        spent, columns = np.empty(len(self.rows)), np.tile(self.known, (len(self.rows), 1))
         known = [name for name, is_known in zip(self.table.features, self.known) if is_known]
         for at, study in self.folds:
-            cases = frame.iloc[self.rows[at]]
+            cases = self.table.frame.iloc[self.rows[at]]
             weights = pd.Series(self._weights[at], cases.index)
             replay = study.policy().replay(cases, known, weights=weights, progressbar=False)
-            # Censored labels are weighted as all rows imply, and not only this fold's.
-            loss = study.criterion.decision_loss(self.table)
-            own = Scored.of(self.table.columns[self.table.label], self.rows[at], loss, self.table)
-            factors = self._scored.weights[at] / np.where(own.weights > 0, own.weights, np.inf)
-            totals[at] = replay["spent"] + replay["loss"] * factors
-        return totals
+            spent[at] = replay["spent"]
+            columns[at] = [self._columns_with(bought) for bought in replay["bought"]]
+        # The replay's own `loss` would weigh censored labels by its fold, and not by all rows.
+        return self.losses(columns) + spent
+
+    def _columns_with(self, items: Collection[Any]) -> np.ndarray:
+        return np.any([self.known, *(self.items[item] for item in items)], 0)
 
     @cached_property
     def _scored(self) -> Scored:
@@ -188,7 +198,7 @@ class _Trial:
         return self.folds[0][1].criterion.weights_of(self.table.ids[self.rows])
 
 
-def _items(table: Table, kinds: Collection[str]) -> dict[Any, tuple[Any, ...]]:
+def _priced_items(table: Table, kinds: Collection[str]) -> dict[Any, tuple[Any, ...]]:
     return {
         item: own
         for item, own in case_items(table, kinds).items()
@@ -197,6 +207,7 @@ def _items(table: Table, kinds: Collection[str]) -> dict[Any, tuple[Any, ...]]:
 
 
 def _interval(values: np.ndarray, level: float) -> list[float]:
+    """The mean, and the ends of Student's interval for it."""
     if len(values) < 2:
         return [np.nan] * 3
     margin = stdtrit(len(values) - 1, (1 + level) / 2) * values.std(ddof=1) / np.sqrt(len(values))
@@ -220,9 +231,9 @@ def _verdict(panel: tuple[Any, ...], lead: pd.Series) -> str:
     )
 
 
-def _caveats(study: Study, trial: _Trial) -> Iterator[str]:
+def _caveats(study: Study, validation: _CrossValidation) -> Iterator[str]:
     bought = (step.pick.purchase for step in study.state.steps)
     if {p.rows[0] for p in bought if p.kind == "label"} - dict(study.state.audited).keys():
         yield "Labels that the study chose may be harder than most, which overstates savings."
-    if not trial.has[:, ~trial.known].all():
+    if not validation.has[:, ~validation.known].all():
         yield "A view is judged on the rows that have it, which may be unlike future cases."
