@@ -33,7 +33,7 @@ def annotator_accuracy(study: Study) -> pd.DataFrame:
         raise ValueError(f"`annotator_accuracy` takes a Study, not a {type(study).__name__}.")
     if not (table := study.table).annotators:
         raise ValueError("The table has no annotators. Name them in `Table(annotators=)`.")
-    found = (_of_classes if table.classes else _of_numbers)(study.fit)
+    found = (_class_draws if table.classes else _number_draws)(study.fit)
     low, high = np.transpose([np.quantile(draws, INTERVAL) for draws in found["accuracy"]])
     means = {name: [draws.mean() for draws in own] for name, own in found.items()}
     answers = (~table.gaps(table.annotators)).sum(0)
@@ -42,7 +42,8 @@ def annotator_accuracy(study: Study) -> pd.DataFrame:
     return pd.DataFrame(columns, index)
 
 
-def _of_classes(fit: Belief) -> dict[str, list[np.ndarray]]:
+def _class_draws(fit: Belief) -> dict[str, list[np.ndarray]]:
+    """Each annotator's draws of Σ P(class) · P(right answer | class); one value if stated."""
     table = fit.table
     rows = np.sort(np.random.default_rng(0).permutation(len(table.ids))[:MAX_ROWS])
     shares = fit.row_statistics(read_loss(1, table), rows).mean(0)
@@ -51,7 +52,8 @@ def _of_classes(fit: Belief) -> dict[str, list[np.ndarray]]:
     return {"accuracy": [np.diagonal(confusion) @ shares for confusion in each]}
 
 
-def _of_numbers(fit: Belief) -> dict[str, list[np.ndarray]]:
+def _number_draws(fit: Belief) -> dict[str, list[np.ndarray]]:
+    """By column of the result, each annotator's draws; one value if the error is stated."""
     table, errors = fit.table, fit.annotator_errors
 
     def column(part: str, of_stated: Callable[[Any], np.ndarray]) -> list[np.ndarray]:

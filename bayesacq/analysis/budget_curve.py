@@ -1,4 +1,4 @@
-"""What played futures say of each budget, and which budgets they cannot tell apart."""
+"""The saving at each budget over simulated futures, and the budgets that tie for the best."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -60,10 +60,11 @@ class BudgetCurve:
         return pd.DataFrame(columns | counts, pd.Index(self._grid, name="spent"))
 
     def best_budget(self) -> float:
+        """The least budget with `NEARLY_BEST` of the best mean net saving."""
         return float(self._grid[np.argmax(self._net >= NEARLY_BEST * self._net.max())])
 
     def budget_range(self) -> tuple[float, float]:
-        """Of the budgets that are not shown to be worse than the best, and that buy something new.
+        """The least and most of the budgets that buy something new and may be as good as the best.
 
         Budgets are compared within each future, since they share most of its luck. Even so, a few
         futures seldom show that a budget is too small. The promised gains, which are averages over
@@ -77,12 +78,16 @@ class BudgetCurve:
         return float(max(good[0], min(enough, self.best_budget()))), float(good[-1])
 
     def chance_it_pays(self) -> float:
+        """P(net saving > 0) for one more study with the whole budget, under Student's t."""
         net, spread = self._net[-1], self._spread[-1]
         return float(self._student.cdf(net / spread) if spread else net > 0)
 
 
 def by_budget(stages: list[Stage], goods: Sequence[Good], avoidable_risk: float) -> Path:
-    """Each budget follows the stages until the first branch that is for it."""
+    """One future's totals, in the order of the least budget that reaches each.
+
+    A budget that is too small for a planned stage follows that stage's branch, `instead`.
+    """
     parts, least, spent = [], 0.0, 0.0
 
     def add(played: list[Stage], below: float) -> None:
@@ -100,7 +105,7 @@ def by_budget(stages: list[Stage], goods: Sequence[Good], avoidable_risk: float)
 
 
 def running_totals(stages: list[Stage], goods: Sequence[Good], avoidable_risk: float) -> Path:
-    """A round's saving is shared among its purchases by the gains that they promised."""
+    """The totals after each purchase. A stage's saving is shared in proportion to its gains."""
     before = np.array([0, 0, avoidable_risk])
     steps = [np.append(before, np.zeros(2 + len(goods)))]
     for stage in stages:
@@ -117,7 +122,7 @@ def running_totals(stages: list[Stage], goods: Sequence[Good], avoidable_risk: f
 
 
 def _budgets(paths: list[Path], budget: float) -> np.ndarray:
-    """The sums at which futures buy, where the curve moves; and even steps, to look budgets up."""
+    """The curve's index: sums that some future has paid, where the curve moves, and even steps."""
     sums = np.unique(np.concatenate([path.paid for path in paths]))
     sums = sums[np.linspace(0, len(sums) - 1, POINTS).round().astype(int)]
     # To 13 digits, which is within the allowance, so that equal sums are one.
@@ -151,12 +156,12 @@ def savings_by_future(saved: np.ndarray, left: np.ndarray, avoidable_risk: float
 
 
 def mcse(by_future: np.ndarray) -> np.ndarray:
-    """Of the mean over the first axis."""
+    """The Monte Carlo standard error of the mean over the first axis."""
     return by_future.std(0, ddof=1) / np.sqrt(len(by_future))
 
 
 def count_columns(goods: Sequence[Good]) -> dict[str, list[int]]:
-    """The name of each "bought" column, to the goods that it counts.
+    """For the name of each "bought" column, the positions of the goods that it counts.
 
     The kinds that buy one view or column share it. Items that only look alike are numbered.
     """

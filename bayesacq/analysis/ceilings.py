@@ -17,6 +17,8 @@ MAX_VIEW_REFITS, MIN_FUTURES_FOR_VIEW = 32, 4
 
 
 class Split(NamedTuple):
+    """Today's avoidable risk after some purchases: the regret `saved`, and the risk `left`."""
+
     saved: float
     left: float
 
@@ -55,6 +57,7 @@ class Ceilings:
         return cls(labels | views | {EVERYTHING: candidates}, max(stride, 1))
 
     def tried_in(self, future: Future, number: int, rng: np.random.Generator) -> dict[Any, Split]:
+        """Refit the `number`-th future with each group's purchases answered."""
         risk, splits = future.risk, {}
         for at, (name, bought) in enumerate(self.groups.items()):
             is_view = name not in (ALL_LABELS, EVERYTHING)

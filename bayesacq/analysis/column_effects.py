@@ -21,13 +21,29 @@ from bayesacq.study.study import Study
 ROWS, DRAWS = 100, 512
 INTERVAL = 0.05, 0.95
 COLUMNS = ["per", "effect", "low", "high", "favours", "typical_change", "units", "typical_shift"]
-FURTHER = ["values", "shift_low", "shift_high", "shift_mcse"]
 
 
 class _Contrast(NamedTuple):
     values: tuple[Any, Any]
     units: float  # that lie between them
     per: str
+
+
+class _Effect(NamedTuple):
+    """A row of `effects_in_full`."""
+
+    per: str
+    effect: float
+    low: float
+    high: float
+    favours: Any
+    typical_change: str
+    units: float
+    typical_shift: float
+    values: tuple[Any, Any]
+    shift_low: float
+    shift_high: float
+    shift_mcse: float
 
 
 def effects(study: Study, *, prior: bool = False) -> pd.DataFrame:
@@ -67,11 +83,12 @@ def effects_in_full(fit: Belief) -> pd.DataFrame:
     parts = tracked("Comparing", lambda name: [*_effects_of(fit, cases, name)], columns)
     names = [name for name, part in zip(columns, parts) for _ in part]
     index = pd.Index(names, object, name="column", tupleize_cols=False)
-    frame = pd.DataFrame([row for part in parts for row in part], index, COLUMNS + FURTHER)
+    frame = pd.DataFrame([row for part in parts for row in part], index, _Effect._fields)
     return frame.iloc[np.argsort(-frame["typical_shift"].abs().to_numpy(float), kind="stable")]
 
 
-def _effects_of(fit: Belief, filled: Cases, name: Any) -> Iterator[tuple[Any, ...]]:
+def _effects_of(fit: Belief, filled: Cases, name: Any) -> Iterator[_Effect]:
+    """For each contrast of a column, predict the `filled` cases at both of its values."""
     table, encoder, cases = fit.table, fit.rows.encoder, replace(filled, x=filled.x.copy())
     draws = slice(None, None, -(-fit.n_draws // DRAWS))
     for values, units, per in _contrasts(fit, name):
@@ -86,8 +103,21 @@ def _effects_of(fit: Belief, filled: Cases, name: Any) -> Iterator[tuple[Any, ..
             shift, favours = effect, "higher" if effect.mean() > 0 else "lower"
         change = " to ".join(map(str, values) if encoder.levels(name) else told_apart(*values))
         low, high = np.quantile(effect / units, INTERVAL)
-        further = values, *np.quantile(shift, INTERVAL), shift.std() / np.sqrt(len(shift))
-        yield per, effect.mean() / units, low, high, favours, change, units, shift.mean(), *further
+        shift_low, shift_high = np.quantile(shift, INTERVAL)
+        yield _Effect(
+            per=per,
+            effect=effect.mean() / units,
+            low=low,
+            high=high,
+            favours=favours,
+            typical_change=change,
+            units=units,
+            typical_shift=shift.mean(),
+            values=values,
+            shift_low=shift_low,
+            shift_high=shift_high,
+            shift_mcse=shift.std() / np.sqrt(len(shift)),
+        )
 
 
 def _on_odds(fit: Belief, chances: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, Any]:
@@ -107,7 +137,7 @@ def _on_odds(fit: Belief, chances: list[np.ndarray]) -> tuple[np.ndarray, np.nda
 
 
 def _contrasts(fit: Belief, name: Any) -> Iterator[_Contrast]:
-    """None for a column that has shown fewer than two values."""
+    """The pairs to compare: each category with a base, or a number's quartiles if it varies."""
     seen = pd.Series(fit.table.columns[name].to_array()).dropna()
     weights = fit.rows.cell_weights(name)[seen.index]
     if levels := fit.rows.encoder.levels(name):

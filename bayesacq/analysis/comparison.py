@@ -60,7 +60,7 @@ class Comparison:
         )
 
     def checked(self, measure: str | None) -> str:
-        """The measure, or the default one."""
+        """`measure`, by default the first that the histories have. One they lack is refused."""
         every = ["errors", "loss", "auc", "log_loss", "rmse", "risk"]
         measured = [name for name in every if name in self.histories]
         require(measure := measure or measured[0], measured, "`measure`", "measured")

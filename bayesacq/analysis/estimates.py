@@ -60,6 +60,7 @@ def estimate(
 def estimates(
     study: Study, quantity: Quantity | None, level: float, population: bool = False
 ) -> pd.DataFrame:
+    """`estimate` without its warnings, for the report, which prints the notes."""
     check_level(level)
     if quantity is None and isinstance(study.criterion, Precision):
         quantity = study.criterion.quantity
@@ -80,12 +81,13 @@ def estimates(
 
 
 def _posterior(study: Study, sample: Sample, level: float, population: bool) -> Interval:
-    """Over tables whose gaps the model fills; for a population, under a Bayesian bootstrap."""
+    """Solve the equation on tables whose gaps the model draws; for a population, bootstrapped."""
     equation, table = sample.equation, sample.table
     rng, rows = np.random.default_rng([study.parts.random_seed, *b"estimate"]), len(table.ids)
     imputers = [Imputer.of(table, c.name, lambda: study.fit, rng) for c in sample.lacking]
     if sample.without_spread or not all(imputer.fit for imputer in imputers):
         return Interval.missing(len(equation.parts))
+    # A table without gaps is its own draw. Two copies give it a deviation of zero, not NaN.
     complete = [Records(np.arange(rows), {})] * (DRAWS if population else 2)
     draws = []
     for records in filled_tables(imputers, rng) if imputers else complete:
@@ -94,6 +96,7 @@ def _posterior(study: Study, sample: Sample, level: float, population: bool) -> 
             weights = rng.exponential(size=rows) if population else np.ones(rows)
             draws.append(equation.solve(terms.part(one), weights))
     values = pd.DataFrame(draws)
+    # A part is missing if the draws without a solution could fill a tail of its interval.
     values = values.loc[:, values.isna().mean() < (1 - level) / 2].reindex(columns=values.columns)
     low, high = values.quantile([(1 - level) / 2, (1 + level) / 2]).to_numpy()
     return Interval(values.mean().to_numpy(), values.std().to_numpy(), low, high)
@@ -125,6 +128,7 @@ def _caveats(study: Study, sample: Sample, design: Interval) -> Iterator[str]:
 
 
 def _absences(study: Study, sample: Sample) -> Iterator[str]:
+    """Notes on drawn rows that never came, rows without a chance, and values that came undrawn."""
     names, table = {column.name for column in sample.lacking}, sample.table
     waves = [wave.rows for wave in sample.all_waves if names <= wave.columns]
     drawn = np.unique(np.concatenate([np.empty(0, int), *waves]))

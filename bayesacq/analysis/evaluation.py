@@ -9,7 +9,6 @@ import pandas as pd
 from bayesacq.analysis.noted import noted, warned
 from bayesacq.beliefs.belief import Belief
 from bayesacq.data.columns import Column
-from bayesacq.data.table import Table
 from bayesacq.estimation.intervals import Interval, Moments, check_level
 from bayesacq.losses.loss import Loss
 from bayesacq.losses.reading import read_loss
@@ -17,7 +16,7 @@ from bayesacq.losses.scoring import Scored
 from bayesacq.study.audit import first_targets
 from bayesacq.study.study import Study
 
-FEW = 10  # audit labels
+FEW = 10  # audit labels, below which the intervals are called rough
 
 
 def evaluate(study: Study, level: float = 0.9) -> pd.DataFrame:
@@ -30,8 +29,8 @@ def evaluate(study: Study, level: float = 0.9) -> pd.DataFrame:
     -------
     DataFrame
         The rows are the `loss` for one target, and the `accuracy` or, unless labels are censored,
-        the `rmse`. The columns are the `estimate`,
-        its interval from `low` to `high`, and what the model itself has `stated`.
+        the `rmse`. The columns are the `estimate`, its interval from `low` to `high`, and what the
+        model itself has `stated`.
 
     Warns
     -----
@@ -49,6 +48,7 @@ def evaluate(study: Study, level: float = 0.9) -> pd.DataFrame:
 
 
 def evaluation(study: Study, level: float) -> pd.DataFrame:
+    """`evaluate` without its warnings, for the report, which prints the notes."""
     check_level(level)
     if not len(rows := first_targets(study.state)):
         raise ValueError("The study began without targets, so there are no predictions to judge.")
@@ -60,14 +60,16 @@ def evaluation(study: Study, level: float) -> pd.DataFrame:
     plain: dict[str, np.ndarray] = {}
     if not table.censoring:  # an error in the label itself is not known beyond the bounds
         found = judged.mean(read_loss(1, table), np.ones(len(rows)), level).clip(0)
-        accuracy = 1 - np.minimum(found[[0, 2, 1, 3]], 1)
+        accuracy = 1 - np.minimum(found[[0, 2, 1, 3]], 1)  # the ends change places
         plain = {"accuracy": accuracy} if table.classes else {"rmse": np.sqrt(found)}
     columns = ["estimate", "low", "high", "stated"]
     frame = pd.DataFrame.from_dict({"loss": loss} | plain, "index", columns=columns)
-    return noted(frame, list(_caveats(study, table, judged)), labels=int(judged.is_audited.sum()))
+    return noted(frame, list(_caveats(study, judged)), labels=int(judged.is_audited.sum()))
 
 
 class _Judged(NamedTuple):
+    """The first targets, with whichever of their labels have come."""
+
     fit: Belief
     rows: np.ndarray
     labels: np.ndarray
@@ -79,7 +81,11 @@ class _Judged(NamedTuple):
         return self.is_open & ~np.isnan(self.labels)
 
     def mean(self, loss: Loss, weights: np.ndarray, level: float) -> np.ndarray:
-        """The loss of a row: its estimate, the interval's ends, and as it is stated."""
+        """The mean weighted loss of these rows, as [estimate, low, high, stated].
+
+        Rows whose label the model has count with the loss that they met. The others count with
+        their stated risk, plus the audited rows' mean excess of the loss met over that stated.
+        """
         fit, is_told, audited = self.fit, ~np.isnan(self.labels), self.is_audited
         statistics = fit.mean_statistics(loss, fit.cases(self.rows))
         stated, met = weights * loss.risk(statistics), np.zeros(len(weights))
@@ -93,7 +99,7 @@ class _Judged(NamedTuple):
         if audited.sum() < 2:
             return np.array([np.nan, np.nan, np.nan, stated.mean()])
         chance = audited.sum() / self.is_open.sum()
-        possible, odds = self._possible(loss, statistics[audited])
+        possible, odds = self._possible_losses(loss, statistics[audited])
         possible = weights[audited, None] * possible
         errors = (met - stated)[audited, None] / (chance * len(met))
         deviations = (possible - stated[audited, None])[..., None] / (chance * len(met))
@@ -104,7 +110,7 @@ class _Judged(NamedTuple):
         found = found.within(min(possible.min(), met.min(), 0), np.inf)
         return np.array([*found.estimate, *found.low, *found.high, stated.mean()])
 
-    def _possible(self, loss: Loss, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _possible_losses(self, loss: Loss, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The losses that the audited rows might have met, and their chances: (row, node)."""
         fit, some_draws = self.fit, slice(None, None, max(self.fit.n_draws // 64, 1))
         values, chances = fit.predict(fit.cases(self.rows[self.is_audited]), some_draws).nodes()
@@ -113,8 +119,8 @@ class _Judged(NamedTuple):
         return np.column_stack(met), chances.mean(-1)
 
 
-def _caveats(study: Study, table: Table, judged: _Judged) -> Iterator[str]:
-    count, state = int(judged.is_audited.sum()), study.state
+def _caveats(study: Study, judged: _Judged) -> Iterator[str]:
+    count, state, table = int(judged.is_audited.sum()), study.state, study.table
     if not judged.is_open.any():
         yield "The model has every target's label, so these figures do not say how it predicts."
         return

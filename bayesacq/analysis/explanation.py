@@ -77,7 +77,7 @@ def _place_in_plan(study: Study, purchase: Purchase) -> dict[str, Any]:
 
 
 def _values(fantasy: Belief, rows: np.ndarray, purchase: Purchase) -> str:
-    """In the user's units; for many rows, the typical value."""
+    """The imagined result as text, in the user's units. For many rows, its median or mode."""
     encoder = fantasy.rows.encoder
     values = encoder.decode(np.nan_to_num(fantasy.rows.x[rows]))
 
@@ -92,7 +92,7 @@ def _values(fantasy: Belief, rows: np.ndarray, purchase: Purchase) -> str:
 
 
 def _measurement(value: float, seen: np.ndarray) -> str:
-    """To four digits, or to enough to show a hundredth of the range of its column."""
+    """`value` to four digits, or to enough to show a hundredth of the range of `seen`."""
     seen = seen[~np.isnan(seen)]
     spread = np.ptp(seen) if len(seen) else 0
     value = value if abs(value) > 1e-9 * spread else 0.0  # decoding leaves a zero just off zero

@@ -15,7 +15,7 @@ from bayesacq.study.study import Study
 
 
 def fingerprint(study: Study) -> dict[str, str]:
-    """Of the study's "data", "prices", "losses" and "model"."""
+    """A SHA-256 digest for each of the study's "data", "prices", "losses" and "model"."""
     table, state = study.table, study.state
     items = sorted(table.prices, key=str)
     return {

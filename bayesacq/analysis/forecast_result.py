@@ -15,6 +15,7 @@ from bayesacq.data.numerals import Money, estimate
 from bayesacq.study.state import ROUNDING_ALLOWANCE
 
 PLAIN = Money()
+SUMS = ["saving", "mcse", "low", "high", "paid", "net"]  # a curve's other columns count purchases
 
 
 class Origin(NamedTuple):
@@ -40,7 +41,7 @@ class Forecast:
     best_budget : float
         The least that gives 98% of the best `net`. It moves with the seed, within `budget_range`.
     chance_it_pays : float
-        That the saving exceeds what is paid, with the whole budget at hand.
+        The chance that the saving exceeds what is paid, with the whole budget at hand.
     ceilings : Series
         What "all labels" that are for sale would save, all of each view, and "everything". A view
         with one of those two names has " (view)" added.
@@ -49,7 +50,7 @@ class Forecast:
         The least and the most that the futures cannot tell from the best budget. It starts
         no lower than what clearly pays, up to `best_budget`, and ends where they stop spending.
     chance_it_runs_out : float
-        That the budget ends while something is still worth its price.
+        The chance that the budget ends while something is still worth its price.
     """
 
     curve: pd.DataFrame
@@ -81,13 +82,18 @@ class Forecast:
         return f"<p>{escape(self.headline())}</p>{self._brief().to_html()}"
 
     def _brief(self) -> pd.DataFrame:
-        sums = at_round_budgets(self).iloc[:, :6]
+        sums = at_round_budgets(self)[SUMS]
         is_rounding = sums.abs().lt(1e-9 * sums.abs().max(axis=1), axis=0)
         return sums.mask(is_rounding, 0).map(estimate).rename(index=PLAIN.exact)
 
 
+def best_budgets(forecast: Forecast) -> tuple[float, float]:
+    """`budget_range`, for which an older pickle has only its `best_budget`."""
+    return forecast.budget_range or (forecast.best_budget, forecast.best_budget)
+
+
 def buys_anything(forecast: Forecast) -> bool:
-    return bool(forecast.curve.iloc[-1, 6:].any())
+    return bool(forecast.curve.iloc[-1].drop(SUMS).any())
 
 
 def most_spent(forecast: Forecast) -> float:
@@ -106,7 +112,7 @@ def at_round_budgets(forecast: Forecast) -> pd.DataFrame:
 
 
 def round_numbers(low: float, high: float, steps: int) -> list[float]:
-    """Those that span the range in at most so many steps."""
+    """Evenly spaced round numbers that span `low` to `high` in at most `steps` steps."""
     scale = 10.0 ** np.floor(np.log10(high - low))  # the locator takes a tiny range for none
     ticks = MaxNLocator(steps, steps=[1, 2, 5, 10]).tick_values(low / scale, high / scale)
     return [float(tick) for tick in np.round(ticks, 6) * scale]
@@ -133,7 +139,10 @@ def outlook(forecast: Forecast, money: Money) -> str:
 
 
 def mean_paid(forecast: Forecast, row: pd.Series, money: Money) -> str:
-    """Of a row of the curve. Futures differ in where they stop, and little below a tight budget."""
+    """What a row of the curve has `paid`, rounded to its Monte Carlo error.
+
+    No future pays more than the budget, so the error is taken to be at most the unspent part.
+    """
     error = min(forecast.origin.paid_mcse if forecast.origin else np.inf, row.name - row["paid"])
     return money.about(row["paid"], max(error, row["paid"] / 200))
 
@@ -149,7 +158,7 @@ def likely_outcomes(row: pd.Series, money: Money) -> str:
 
 
 def in_ten(chance: float) -> str:
-    """A chance that rests on a few simulations."""
+    """A chance in words, in tenths, since it rests on few simulations."""
     tenths = round(10 * chance)
     return {0: "less than 1 in 10", 10: "more than 9 in 10"}.get(tenths, f"about {tenths} in 10")
 
@@ -157,7 +166,7 @@ def in_ten(chance: float) -> str:
 def budget_advice(forecast: Forecast, money: Money) -> str:
     """Which budget to set, as far as the futures can tell."""
     budget, reach = forecast.curve.index[-1], most_spent(forecast)
-    least, most = forecast.budget_range or (forecast.best_budget, forecast.best_budget)
+    least, most = best_budgets(forecast)
     low, high = (money.exact(min(_rounded_up(amount), budget)) for amount in (least, most))
     if not reach:
         advice = "What is free needs no budget."
@@ -189,6 +198,6 @@ def _running_out(forecast: Forecast, reach: float, money: Money) -> str:
 
 
 def _rounded_up(budget: float) -> float:
-    """To two digits. Rounded down, a budget could miss its last purchase."""
+    """Round up to two digits. Rounded down, a budget could miss its last purchase."""
     step = 10.0 ** (np.floor(np.log10(budget or 1)) - 1)
     return float(np.ceil(round(budget / step, 6)) * step)

@@ -33,6 +33,7 @@ def plot_named(ax: Axes, x: Any, y: Any, name: str) -> Line2D:
 
 
 def legend(ax: Axes, **placing: Any) -> None:
+    """A legend that also lists the lines of `plot_named`."""
     named = [line for line in ax.lines if (line.get_gid() or "").startswith(NAMED)]
     handles = dict(zip(*ax.get_legend_handles_labels()))
     handles = {line: str(line.get_label()) for line in named} | handles
@@ -57,7 +58,7 @@ def finished(ax: Axes) -> Figure:
 
 
 def plain_ticks(axis: Axis) -> bool:
-    """Whether the axis is of numbers. If so, they are written in full, with no offset."""
+    """Write a numeric axis's ticks in full, with no offset. Return whether it is numeric."""
     if is_numeric := type(axis.get_major_formatter()) in (ScalarFormatter, _InFull):
         axis.set_major_formatter(_InFull())
     return is_numeric

@@ -18,6 +18,7 @@ MOST_STRETCH = 5  # of one extent over the other, if both may be in one unit
 
 
 def draw_map(study: Study, x: Any, y: Any, ranking: pd.DataFrame, ax: Axes, label: str) -> Figure:
+    """Scatter the rows at the columns `x` and `y`, each in the colour of its best gain."""
     table = study.table
     places = np.column_stack([_coordinate(table, "x", x), _coordinate(table, "y", y)])
     if (is_placed := ~np.isnan(places).any(1)).sum() < len(places):

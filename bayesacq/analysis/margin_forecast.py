@@ -23,11 +23,11 @@ class MarginForecast:
     Attributes
     ----------
     purchases : int
-        Those from now until the study stops: at its `margin`, by its `loss`, or for lack of money.
+        How many the study makes until it stops: at its `margin`, by its `loss`, or out of money.
     price : float
-        Of those purchases.
+        The total price of those purchases.
     margin : float
-        That they leave.
+        The half-width of the interval after them.
     curve : DataFrame
         By the number of `purchases`: their `price`, and the `margin`.
     reaches_goal : bool
@@ -69,7 +69,7 @@ class MarginForecast:
 
 
 def forecast_margin(study: Study, criterion: Precision, budget: float | None) -> MarginForecast:
-    """Pending purchases count as not yet made."""
+    """`forecast` under `Precision`, as one wave of each size. Pending purchases are not counted."""
     state = replace(study.state, pending=())
     if budget is not None:
         state = replace(state, budget=state.spent + read_amount(budget, "The `budget`"))

@@ -1,12 +1,12 @@
 """A frame of results that prints what its reader must know."""
 
-import warnings
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 from textwrap import fill
 
 import pandas as pd
+
+from bayesacq.data.plausibility import warn
 
 
 class Noted(pd.DataFrame):
@@ -21,13 +21,14 @@ class Noted(pd.DataFrame):
 
 
 def noted(frame: pd.DataFrame, notes: Sequence[str], **facts: object) -> pd.DataFrame:
+    """`frame` as a `Noted`, with the `notes` and `facts` in its `attrs`."""
     result = Noted(frame)
     result.attrs.update(facts, notes=list(notes))
     return result
 
 
 def warned(result: pd.DataFrame) -> pd.DataFrame:
-    """With a warning for each note, since a script prints only the figure that it picks."""
+    """Warn of each note and return `result`. A script that picks one figure prints no notes."""
     for note in result.attrs["notes"]:
-        warnings.warn(note, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+        warn(note)
     return result

@@ -15,7 +15,7 @@ from bayesacq.analysis.annotator_errors import annotator_accuracy
 from bayesacq.analysis.ceilings import EVERYTHING
 from bayesacq.analysis.column_effects import effects
 from bayesacq.analysis.comparison import Comparison
-from bayesacq.analysis.forecast_result import Forecast, most_spent
+from bayesacq.analysis.forecast_result import Forecast, best_budgets, most_spent
 from bayesacq.analysis.lettering import finished, legend, literal, plain_ticks, plot_named
 from bayesacq.analysis.maps import draw_map
 from bayesacq.analysis.margin_forecast import MarginForecast
@@ -256,7 +256,7 @@ def plot_forecast(forecast: Forecast | MarginForecast, *, ax: Axes | None = None
         curve.index, curve["low"], curve["high"], step="post", alpha=0.2, linewidth=0, label="80%"
     )
     ax.plot(curve["paid"], drawstyle="steps-post", label="paid")
-    least, most = forecast.budget_range or (forecast.best_budget, forecast.best_budget)
+    least, most = best_budgets(forecast)
     ax.axvspan(least, most, facecolor="0.93", edgecolor="0.6", zorder=0, label="best budget")
     if 0 < (end := 1.25 * most_spent(forecast)) < curve.index[-1]:
         ax.set_xlim(-0.02 * end, end)
@@ -295,7 +295,7 @@ def plot_effects(study: Study, *, top: int = 12, ax: Axes | None = None) -> Figu
 
 
 def _legend_above(ax: Axes) -> None:
-    """Where it covers no data."""
+    """Put the legend above the axes, where it covers no data."""
     legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, columnspacing=1)
 
 

@@ -119,6 +119,7 @@ def compare_variants(
 
 
 def _stopping(study: Study, futures: int) -> dict[str, Any]:
+    """A row of `VariantComparison.stopping`. It asks, so `study` must be a copy."""
     purchase, reason = study.ask(), study.stop_reason
     stops: bool | None = False
     spend = np.nan

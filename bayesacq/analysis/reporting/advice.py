@@ -83,7 +83,10 @@ class Advice:
 
 
 def advise(study: Study, state: State, top: int) -> Advice:
-    """`state` has the budget and the pending purchases, which the `study` itself may lack."""
+    """The verdict, and up to `top` deals to list.
+
+    `state` has the budget and the pending purchases, which the `study` itself may lack.
+    """
     ranking = ranking_of(study)
     if not len(ranking.price):
         return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)
@@ -125,6 +128,8 @@ def places(deals: list[Deal]) -> list[range]:
 
 @dataclass(frozen=True, eq=False)
 class _Search:
+    """Finds the deals to list, by the study's own selection and its search for bundles."""
+
     ranking: Ranking
     fit: Belief
     rng: np.random.Generator
@@ -169,7 +174,7 @@ class _Search:
         return Deal.single(self._picks(ranking, ranking.order()[:1])[0])
 
     def close_bundle(self) -> Deal | None:
-        """One that the study's own search passed over, whatever the budget."""
+        """A bundle that may pay and that the study's own search passed over, at any budget."""
         cheaper = replace(self.ranking, price=DISCOUNT * self.ranking.price)
         found = (best_bundle(cheaper, self.fit, np.inf, self.rng) for _ in range(SEARCHES))
         deals = (self._deal(self.ranking, bundle) for bundle in found if bundle)
@@ -191,7 +196,7 @@ class _Search:
         return Deal(picks, sum(pick.purchase.price for pick in picks), bundle.gain, bundle.mcse)
 
     def _picks(self, ranking: Ranking, members: np.ndarray) -> list[Pick]:
-        """In turn, so that each fee is charged once."""
+        """The `members` as picks, priced in turn so that each fee is charged once."""
         prices, chosen = np.diff(ranking.running_price(members), prepend=0), ranking[members]
         purchases = as_purchases(self.fit.table, chosen.candidates, prices)
         return [Pick(*pick) for pick in zip(purchases, chosen.gain.tolist(), chosen.mcse.tolist())]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from bayesacq.analysis.ceilings import ALL_LABELS, EVERYTHING, view_ceiling_names
-from bayesacq.analysis.forecast_result import Forecast
+from bayesacq.analysis.forecast_result import Forecast, best_budgets
 from bayesacq.analysis.reporting.advice import Advice, Deal, Verdict
 from bayesacq.analysis.reporting.spending import reserved
 from bayesacq.analysis.reporting.stakes import Stakes
@@ -17,7 +17,7 @@ from bayesacq.study.state import ROUNDING_ALLOWANCE, State
 
 
 def joint_saving(deals: list[Deal], stakes: Stakes) -> float:
-    """As it is printed. The deals share one fit, so their errors add up."""
+    """The deals' total gain as it is printed. They share one fit, so their errors add up."""
     return stakes.shown(sum(deal.gain for deal in deals), sum(deal.error for deal in deals))
 
 
@@ -29,18 +29,18 @@ def falls_short(row: pd.Series, advice: Advice, stakes: Stakes) -> bool:
 
 
 def with_budgets_that_cover(advice: Advice, forecast: Forecast, state: State) -> Forecast:
-    """No budget is among the best if it stops short of a listed purchase that clearly pays."""
+    """The forecast, with `budget_range` raised to cover the listed purchases that clearly pay."""
     if advice.verdict is not Verdict.BUY:
         return forecast
     last = max(at for at, deal in enumerate(advice.deals) if deal.pays)
     price = reserved(state) + sum(deal.price for deal in advice.deals[: last + 1])
     needed = min(price, float(forecast.curve.index[-1]))
-    least, most = forecast.budget_range or (forecast.best_budget, forecast.best_budget)
+    least, most = best_budgets(forecast)
     return replace(forecast, budget_range=(max(least, needed), max(most, needed)))
 
 
 def shown_ceilings(forecast: Forecast, advice: Advice, stakes: Stakes, table: Table) -> pd.Series:
-    """As they are printed: none is below a saving that the page states for a part of it."""
+    """The ceilings to print, each raised to any saving that the page states for a part of it."""
     errors = forecast.ceilings_mcse.clip(lower=forecast.ceilings.map(stakes.error_of))
     ceilings = forecast.ceilings.combine(errors, stakes.shown)
     views = view_ceiling_names(table)

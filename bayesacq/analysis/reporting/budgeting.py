@@ -1,6 +1,5 @@
 """The forecast's part of the page, and when to stop."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +24,7 @@ from bayesacq.analysis.reporting.spending import reserved
 from bayesacq.analysis.reporting.stakes import Stakes
 from bayesacq.analysis.reporting.wording import MOST_LISTED, Wording, listed
 from bayesacq.data.numerals import estimate
+from bayesacq.data.plausibility import warn
 from bayesacq.study.state import ROUNDING_ALLOWANCE, State
 from bayesacq.study.study import Study
 
@@ -46,10 +46,9 @@ def vetted(forecast: Forecast | None, study: Study) -> tuple[Forecast | None, st
         return forecast, ""
     # The other digests are taken over the rows and labels, so new data may move them too.
     parts = "data" if "data" in others else listed([part for part in others if part != "model"])
-    warnings.warn(
+    warn(
         f"The forecast was made for other {parts} than the study has now, so the report leaves it "
-        "out. Call `forecast` again.",
-        stacklevel=4,
+        "out. Call `forecast` again."
     )
     when = "before the latest results came in, or " * (parts == "data" and study.state.version > 0)
     return None, f"The forecast is left out: it was made {when}for other {parts}."
@@ -104,7 +103,7 @@ def savings(
 
 
 def best_budget(forecast: Forecast, state: State, words: Wording) -> Html:
-    """A forecast's budget counts from today, and need not be the study's."""
+    """The advice on budgets. A forecast's counts from today, and need not be the study's."""
     exact, budget = words.money.exact, forecast.curve.index[-1]
     has_left = np.inf if state.budget is None else state.money + reserved(state)
     return paragraph(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesacq.analysis.forecast_result import Forecast, most_spent, round_numbers
+from bayesacq.analysis.forecast_result import Forecast, best_budgets, most_spent, round_numbers
 from bayesacq.analysis.reporting.markup import Html, element
 from bayesacq.data.numerals import Money
 
@@ -11,7 +11,7 @@ ROOM_ALONG_X = 36  # characters that fit under the chart on a phone
 
 def savings_chart(forecast: Forecast, money: Money) -> Html:
     """The saving, its interval and the money spent, against the budget."""
-    budgets = forecast.budget_range or (forecast.best_budget, forecast.best_budget)
+    budgets = best_budgets(forecast)
     right = min(1.15 * max(most_spent(forecast), *budgets), forecast.curve.index[-1])
     curve = forecast.curve.loc[:right]
     top = max(curve["high"].max(), curve["paid"].max())

@@ -125,7 +125,7 @@ def _terms(terms: Any, words: Wording) -> str:
 
 
 def _at(terms: Any, label: float) -> float:
-    """A function may be written for arrays or for one number. Other terms are a polynomial's."""
+    """An action's loss at `label`. `terms` are coefficients, or a function of arrays or floats."""
     if not callable(terms):
         return float(np.polynomial.polynomial.polyval(label, np.ravel(terms)))
     try:

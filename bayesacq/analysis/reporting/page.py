@@ -86,7 +86,7 @@ def write_report(
     words: Wording,
     top: int,
 ) -> None:
-    """`state` is the study's, perhaps with another budget."""
+    """`report` with checked arguments. `state` is the study's, perhaps with another budget."""
     is_advice = study.criterion.unit == "money"
     of_savings = forecast if is_advice and isinstance(forecast, Forecast) else None
     vetted = budgeting.vetted(of_savings, study)
@@ -101,7 +101,7 @@ def write_report(
 
 
 def _advice(
-    study: Study, state: State, forecast: Forecast | None, caveat: Any, words: Wording, top: int
+    study: Study, state: State, forecast: Forecast | None, caveat: str, words: Wording, top: int
 ) -> list[Html]:
     advice, stakes = advise(study, state, top), Stakes.of(study)
     forecast = forecast and with_budgets_that_cover(advice, forecast, state)
@@ -132,7 +132,7 @@ def _results(study: Study, state: State, words: Wording) -> list[Html]:
 
 
 def check_report_path(path: str | os.PathLike[str]) -> Path:
-    """So that a slip cannot overwrite a table or a journal, or fail only after the work."""
+    """Require a writable .html path, so that a slip cannot overwrite a table or fail late."""
     path = Path(path)
     try:
         if path.is_dir():

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ SAME_RISK = 0.1  # relative: more than two seeds differ by
 
 
 def budget_left(state: State, planned: float = 0) -> float:
-    """Beyond what is spent, on order and `planned`."""
+    """The budget less what is spent, on order and `planned`."""
     assert state.budget is not None
     return remainder(state.budget - state.spent - reserved(state) - planned, state.budget)
 
@@ -123,7 +124,7 @@ def bought(study: Study, stakes: Stakes, words: Wording) -> Iterator[Html]:
 
 
 def _risk_without_purchases(study: Study) -> float:
-    """Under today's losses and with today's rows, so that only the purchases differ."""
+    """The risk with all bought cells blanked, so that it differs from today's by them alone."""
     cells = [cell for step in study.state.steps for cell in cells_of(step.pick.purchase)]
     try:
         with warnings.catch_warnings(action="ignore"):  # the user has had them from the study
@@ -133,10 +134,8 @@ def _risk_without_purchases(study: Study) -> float:
 
 
 def _change(before: float, stakes: Stakes, words: Wording) -> str:
-    def stand(risk: float) -> str:
-        amount = words.money.about(abs(risk), stakes.error_of(risk))
-        return f"{'lose' if risk > 0 else 'gain'} about {amount}" if risk else "lose nothing"
-
+    """How the risk has changed since it was `before`, in words."""
+    stand = partial(stakes.loss_in_words, money=words.money)
     if not (stakes.open_decisions or stakes.settled_decisions or stakes.has_future_rows):
         return "All the decisions have since been made."
     if np.isnan(before):

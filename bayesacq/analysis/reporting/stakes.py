@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesacq.data.numerals import estimate
+from bayesacq.data.numerals import Money, estimate
 from bayesacq.study.study import Study
 
 BLOCKS = 8  # of draws, whose spread gives the Monte Carlo error
@@ -15,9 +15,11 @@ ROUNDING = 1e-6  # of what rows would lose without their labels: single precisio
 
 @dataclass(frozen=True)
 class Stakes:
+    """The study's risk in parts, and how sums like it are rounded on the page."""
+
     risk: float
-    error: float
-    avoidable: float
+    error: float  # Monte Carlo, of the risk
+    avoidable: float  # what knowing every label would save
     open_decisions: int
     settled_decisions: int  # by a true answer; they may still lose, as a treatment does
     own_risk: float  # of both; the rest falls on future rows
@@ -45,11 +47,16 @@ class Stakes:
         return not np.isclose(self.risk, self.own_risk, 1e-9, 0)
 
     def error_of(self, part: float) -> float:
-        """Of a like sum, in proportion."""
+        """The error of a similar sum, taken to have the risk's relative error."""
         return self.error * abs(part / self.risk) if self.risk else 0.0
 
     def rounded(self, part: float) -> float:
         return _rounded(part, self.error_of(part))
+
+    def loss_in_words(self, risk: float, money: Money) -> str:
+        """A verb phrase: "lose about 12", "gain about 3" or "lose nothing"."""
+        amount = money.about(abs(risk), self.error_of(risk))
+        return f"{'lose' if risk > 0 else 'gain'} about {amount}" if risk else "lose nothing"
 
     def shown(self, saving: float, error: float) -> float:
         """A saving as it is printed: rounded, and no more than every true answer would save."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from functools import partial
 
 from bayesacq.analysis.forecast_result import Forecast, buys_anything, in_ten
 from bayesacq.analysis.reporting.advice import Advice, Deal, Verdict
@@ -113,12 +114,7 @@ def _valued(deal: Deal, stakes: Stakes, words: Wording) -> str:
 
 
 def _at_stake(stakes: Stakes, words: Wording) -> Iterator[str]:
-    def about(amount: float) -> str:
-        return f"about {words.money.about(abs(amount), stakes.error_of(amount))}"
-
-    def lose(amount: float) -> str:
-        return f"{'lose' if amount > 0 else 'gain'} {about(amount)}" if amount else "lose nothing"
-
+    lose = partial(stakes.loss_in_words, money=words.money)
     count, settled = stakes.open_decisions, stakes.settled_decisions
     total, decision = count + settled, f"decision about {words.label}"
     if stakes.population is not None and (stakes.has_future_rows or stakes.population < total):
@@ -138,7 +134,8 @@ def _at_stake(stakes: Stakes, words: Wording) -> Iterator[str]:
     else:
         yield f"No {decision} is open, so there is nothing to save."
     if abs(stakes.risk - stakes.avoidable) > 2 * stakes.error and (count or stakes.has_future_rows):
-        better = about(stakes.avoidable) if stakes.avoidable > 1e-3 * stakes.error else "nothing"
+        amount = words.money.about(stakes.avoidable, stakes.error_of(stakes.avoidable))
+        better = f"about {amount}" if stakes.avoidable > 1e-3 * stakes.error else "nothing"
         yield f"Knowing every true answer would improve that by {better}."
     if total and stakes.has_future_rows:
         share = "Most" if (stakes.population or 0) > 2 * total else "Some"

@@ -23,6 +23,8 @@ MOST_LISTED = 12
 
 @dataclass(frozen=True, eq=False)
 class Wording:
+    """The reader's names and currency, applied to the study's things."""
+
     table: Table
     title: str
     money: Money
@@ -88,7 +90,7 @@ class Wording:
         return f"row {_isolated(as_text(purchase.rows[0]))}"
 
     def purchase(self, purchase: Purchase) -> str:
-        """Within a sentence."""
+        """A purchase as a noun phrase, such as "the true answer for row 7"."""
         what = self.quoted(purchase.item)
         if purchase.kind == "label":
             is_true = purchase.item == self.table.label
@@ -145,7 +147,7 @@ def _(thing: pd.Timestamp) -> str:
 
 
 def _isolated(text: str) -> str:
-    """Arabic or Hebrew text would otherwise reorder the numbers beside it."""
+    """Isolate right-to-left text, which would otherwise reorder the numbers beside it."""
     is_right_to_left = any(unicodedata.bidirectional(c) in ("R", "AL", "RLO") for c in text)
     return (
         f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}" if is_right_to_left else text
