@@ -225,9 +225,12 @@ def test_a_purchase_from_the_ranking_keeps_its_promise():
     assert run.promises.loc[1].tolist() == [third["gain"], risk - run.risk]
 
 
-def test_a_baseline_has_no_regret_against_itself():
+def test_a_baselines_regret_is_in_its_scores_whatever_the_prices():
     result = ba.compare_variants(study(HEALTHY), {"doubt": {"criterion": ba.Uncertainty()}})
-    np.testing.assert_allclose(np.diag(result.regret), 0)
+    score, ours = result.gains["doubt"], result.top.loc[1, "current"]
+    assert ours.price != result.top.loc[1, "doubt"].price
+    assert result.regret.loc["current", "doubt"] == pytest.approx(1 - score[ours] / score.max())
+    assert result.regret.loc["doubt", "doubt"] == 0
 
 
 def test_checks_do_not_judge_what_the_study_does_not_use():

@@ -23,7 +23,8 @@ def test_a_forecast_changes_nothing_and_stays_under_its_ceilings():
     run, f = forecasted()
     assert (run.spent, run.pending) == (0, [])
     assert (f.curve["paid"] <= f.curve.index + 1e-9).all()
-    assert f.curve["saving"].iloc[0] == 0 < f.curve["saving"].max() <= f.ceilings["everything"]
+    # Strictly, since the curve is clipped to this ceiling.
+    assert f.curve["saving"].iloc[0] == 0 < f.curve["saving"].max() < f.ceilings["everything"]
     bought = f.curve[["bought y", "bought a", "bought b"]]
     np.testing.assert_allclose(bought @ [0.2, 0.05, 0.05], f.curve["paid"])
     assert f.ceilings["all labels"] == pytest.approx(run.risk, rel=0.05)

@@ -44,6 +44,11 @@ def test_a_saving_is_a_share_of_the_risk_however_lucky_the_futures():
     np.testing.assert_allclose(savings, 75)
 
 
+def test_futures_with_the_same_total_each_keep_their_own_saving():
+    saved = np.array([10.0, 30, 80])
+    np.testing.assert_allclose(savings_by_future(saved, 100 - saved, 100), saved)
+
+
 def test_a_vast_budget_gives_the_advice_of_one_that_is_just_enough():
     run = study(table(SMALL), criterion=ba.RiskReduction(1))
     everything = run.rank()["price"].sum()

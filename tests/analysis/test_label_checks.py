@@ -106,6 +106,16 @@ def test_no_prediction_has_seen_its_label_or_anything_that_came_later():
         )
 
 
+def test_a_cell_that_came_after_its_label_is_not_used_to_predict_it():
+    truth = known(40, strength=3)
+    run = study(table(truth.assign(y=truth["y"][:20], a1=truth["a1"][:20])))
+    run.enter({(row, "y"): truth.at[row, "y"] for row in truth.index[20:]})
+    run.enter({(row, "a1"): truth.at[row, "a1"] for row in truth.index[20:]})
+    *_, last = label_blocks(run, np.random.default_rng(0))
+    without = last.predictive(last.fit, np.array([True, False, False, False]))
+    np.testing.assert_array_equal(last.predicted.parameters, without.parameters)
+
+
 def test_a_signal_is_seen_in_features_that_came_after_their_labels():
     truth = known(80, strength=3)
     run = study(table(hide(truth, 80, hidden=1).fillna(truth[:4])))

@@ -33,6 +33,13 @@ def test_savings_are_those_of_the_bayes_rule():
     assert found.attrs["panel"] == ("scan",)
 
 
+def test_a_fee_is_not_due_again_for_a_case_that_brings_one_of_its_views():
+    prices, fees = {"a": 1, "b": 2, "draw": 5}, {"draw": ["a", "b"]}
+    run = study(table(known(40), prices=prices, fees=fees))
+    assert ba.value_of_views(run, cv=2)["price"].to_dict() == {"a": 6, "b": 7}
+    assert ba.value_of_views(run, ["a"], cv=2)["price"].to_dict() == {"b": 2}
+
+
 def test_it_says_whether_the_policy_is_ahead_of_a_fixed_panel():
     assert "so the fixed panel will do" in " ".join(
         repr(ba.value_of_views(clinic(quick=0.01, noise=1)[1], cv=2)).split()

@@ -38,6 +38,13 @@ def test_a_weight_is_a_factor_on_the_loss(outcome):
     assert policy.advise({}, weights=0).loc[0, ["gain", "risk"]].tolist() == [0, 0]
 
 
+def test_a_weight_is_a_factor_in_close_calls_too():
+    cases = pd.DataFrame({"a1": np.linspace(-3, 3, 25), "a2": 0.0})
+    weighted, scaled = policy_with(4).advise(cases, weights=8), policy_with(32).advise(cases)
+    assert (weighted["gain"] / weighted["price"]).between(1, 1.5).any()
+    pd.testing.assert_frame_equal(weighted, scaled)
+
+
 def test_row_weights_apply_by_id_as_in_decide():
     weights = pd.Series({"r1": 50.0, 0: 9.0}, name="stake")
     run = history().variant(criterion=ba.RiskReduction(10, row_weights=weights))
