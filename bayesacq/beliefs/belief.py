@@ -277,7 +277,7 @@ class Belief(ABC):
         if np.isin(positions, self.targets).all() and self._has_few_targets:
             kept = self._of_targets(loss).by_draw
             assert kept is not None
-            return kept[..., draws][self.targets.searchsorted(positions)]
+            return kept[:, :, draws].take(self.targets.searchsorted(positions), 0)
         return loss.statistics(self.predictive(positions, draws))
 
     def experiment(

@@ -156,9 +156,13 @@ class AbsoluteError(QuadraticRegret):
         linked, values = self._link(quantiles), histogram.values
         distance = np.abs(values - self._estimate(linked[..., MIDDLE, None]))
         by_cell = np.stack(np.broadcast_arrays(1.0, self._link(values), distance), -2)
-        means = by_cell @ (chances := histogram.chances.astype(float, copy=False))
-        knots = linked[..., None] * means[..., :1, :]
-        return np.concatenate([means, knots, histogram.shares_below(quantiles) @ chances], -2)
+        chances = histogram.chances
+        below = histogram.shares_below(quantiles).astype(chances.dtype, copy=False) @ chances
+        statistics = np.empty((*below.shape[:-2], 3 + 2 * len(LEVELS), below.shape[-1]))
+        statistics[..., :3, :] = by_cell @ chances.astype(float, copy=False)
+        np.multiply(linked[..., None], statistics[..., :1, :], out=statistics[..., QUANTILES, :])
+        statistics[..., BELOW, :] = below
+        return statistics
 
     def _below(self, statistics: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The mean of F over labels (…, label), from statistics (…, statistic, k), as (…, k).

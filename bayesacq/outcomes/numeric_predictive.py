@@ -15,10 +15,12 @@ from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.measurement import Measurement
 from bayesacq.outcomes.outcome import Answers, Nodes, Predictive
 from bayesacq.outcomes.panels import POINTS, Panels
+from bayesacq.parallel import blocks
 
 INTERVAL = np.array([0.05, 0.95])
 FLOOR = 1e-30  # of a likelihood, so that no label is impossible
 MIN_LOG = -60  # below it, single precision turns subnormal and slow
+CACHED = 50_000  # numbers in a block that stays in the processor's cache over many passes
 
 
 class _Rule(NamedTuple):
@@ -156,13 +158,12 @@ class NumericPredictive(Predictive):
             log_weights = log_weights.repeat(evidence.shape[-1], -1)
             log_weights[noisy] += measurement.log_likelihood(measured, values[noisy, :, None])
         log_weights -= log_weights.max(1, keepdims=True)
-        logp = self.outcome.log_likelihood(values[..., None], *self._arguments)
-        with np.errstate(over="ignore"):  # to −∞, at a node that only another draw can reach
-            chances = np.add(logp, log_weights, dtype="f4")
-        chances -= np.fmax.reduce(chances, 1, keepdims=True)  # NaN is outside the support
-        np.exp(np.fmax(chances, MIN_LOG, out=chances), out=chances)
-        chances -= np.exp(np.float32(MIN_LOG))  # or a far node of a long tail would count
-        chances /= chances.sum(1, keepdims=True)
+        chances = np.empty((*values.shape, self.parameters.shape[-1]), "f4")
+        for rows in blocks(len(values), CACHED // (values.shape[1] * chances.shape[2])):
+            arguments = (part[rows] for part in self._arguments)
+            logp = self.outcome.log_likelihood(values[rows, :, None], *arguments)
+            with np.errstate(over="ignore"):  # to −∞, at a node that only another draw can reach
+                _to_chances(np.add(logp, log_weights[rows].astype("f4"), out=chances[rows]))
         if self.evidence is not None:
             values = np.where(self._is_exact[:, None], self.evidence[:, :1], values)
         return _Rule(panels, Nodes(values, chances))
@@ -208,6 +209,14 @@ class NumericPredictive(Predictive):
         return np.abs(self._as_labels(points + step) - self._as_labels(points - step)) / (
             step + 1e-300
         )
+
+
+def _to_chances(logs: np.ndarray) -> None:
+    """A softmax over the nodes of (row, node, draw), in place."""
+    logs -= np.fmax.reduce(logs, 1, keepdims=True)  # NaN is outside the support
+    chances = np.exp(np.fmax(logs, MIN_LOG, out=logs), out=logs)
+    chances -= np.exp(np.float32(MIN_LOG))  # or a far node of a long tail would count
+    chances *= 1 / chances.sum(1, keepdims=True)
 
 
 def _choose(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
