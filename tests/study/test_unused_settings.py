@@ -2,7 +2,6 @@
 
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,8 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
-from bayesacq.analysis.diagnostics.ranking import members
+from bayesacq.analysis.checks import members
+from tests import tables
 from tests.tables import PRICES, hide, known, study, table
 
 GAMMA, NORMAL = partial(pm.Gamma, alpha=3, beta=1), partial(pm.Normal, mu=0, sigma=1)
@@ -22,7 +22,7 @@ def warned(call):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         call()
-    assert all(Path(warning.filename).parent == Path(__file__).parent for warning in caught)
+    assert {warning.filename for warning in caught} <= {__file__, tables.__file__}
     return [str(warning.message) for warning in caught]
 
 
