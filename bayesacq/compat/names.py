@@ -30,6 +30,8 @@ MODULES = {
     "models.mixture_em": "features.gaussian_mixture.em",
     "models.rows": "beliefs.encoded_table",
     "models.view_terms": "models.cotraining.view_terms features.bases.linear",
+    "study.answers": "study.intake",
+    "study.promises": "study.history",
     "study.ranking": "planning.ranking",
     "study.selection": "planning.selection",
     "study.worklist": "io.worklist",

@@ -25,7 +25,7 @@ from bayesacq.data.table import Cell, Table, by_column
 from bayesacq.io.marks import settle_marks, without_signs
 from bayesacq.io.sheets import Format, as_text, read_sheet
 from bayesacq.saving import save
-from bayesacq.study import answers, codec
+from bayesacq.study import codec, intake
 from bayesacq.study.study import Study
 
 HEADER = ["row", "item", "column", "value", "expects", "key"]
@@ -141,7 +141,7 @@ def check_writable(study: Study, path: Path) -> None:
 def _may_hold_news(study: Study, sheet: pd.DataFrame, decimal: str | None) -> bool:
     with suppress(ValueError):
         values, declined = _read(study, sheet, decimal)
-        return bool(answers.unseen_cells(study.table, values) or declined & _awaited(study))
+        return bool(intake.unseen_cells(study.table, values) or declined & _awaited(study))
     return True
 
 

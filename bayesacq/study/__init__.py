@@ -1,1 +1,1 @@
-"""Ranking, stopping, batches and the journal, behind `Study`."""
+"""`Study` and what stands behind it: its state, the events that change that, and its journal."""

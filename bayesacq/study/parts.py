@@ -1,7 +1,7 @@
 """The swappable parts of a study, and whether they can work together."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -82,25 +82,6 @@ class Parts:
         share = float(audit) if audit else None
         return cls(classifier, criterion, mixture, inference, kinds, int(random_seed), share, crowd)
 
-    def classifier_under(self, priors: Any, table: Table) -> Model:
-        """With these priors, by the name of a model's argument or of a feature."""
-        model = self.as_classifier
-        columns = table.features if model.takes_column_priors else ()
-        if priors and not (model.prior_names or columns):
-            raise ValueError(f"{model.name} sets its own priors. Change them there.")
-        for name in priors:
-            if name in columns and name in model.prior_names:
-                raise ValueError(
-                    f"In `priors`, {name!r} is both a feature and a prior of the model. Give the "
-                    "variant a `classifier` instead, such as MarginalLogistic(priors=...)."
-                )
-            if name in table.features and not columns and name not in model.prior_names:
-                raise ValueError(
-                    f"Only MarginalLogistic takes a prior on a feature, as {name!r} is."
-                )
-            require(name, (*model.prior_names, *columns), "In `priors`,", "a prior or a feature")
-        return model.with_priors(priors, {c: prior for c, prior in priors.items() if c in columns})
-
     def encoded(self, table: Table) -> EncodedTable:
         own = self.as_classifier
         return EncodedTable.of(
@@ -133,9 +114,3 @@ class Parts:
                 tabulated(self.crowd, own, bool(table.classes))
         if "criterion" in names:
             self.criterion.check(table, self.as_classifier, self.inference, self.kinds)
-
-    @classmethod
-    def known(cls, parts: Mapping[str, Any]) -> dict[str, Any]:
-        for name in parts:
-            require(name, [field.name for field in fields(cls)], "Argument", "a part of a study")
-        return dict(parts)

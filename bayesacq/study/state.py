@@ -83,6 +83,10 @@ class State:
         return replace(other, budget=self.budget - (other.money - self.money))
 
     @property
+    def without_pending(self) -> "State":
+        return replace(self, pending=())
+
+    @property
     def spent(self) -> float:
         return float(sum(step.paid for step in self.steps))
 
@@ -116,12 +120,17 @@ class State:
         changed = {c for each in self.arrivals if each.version > since for _, c in each.cells}
         return Sample(quantity, self.table, self.waves, changed)
 
+    def rng(self, seed: int, purpose: str, version: int | None = None) -> np.random.Generator:
+        """A stream that depends only on the seed, its purpose and a version of the table."""
+        version = self.version if version is None else version
+        return np.random.default_rng([seed, version, *purpose.encode()])
+
     def plan(self, ranking: Ranking, fit: Belief, random_seed: int) -> Plan:
         """For the free money, after what is pending.
 
         Its luck changes only when the model does, or over many steps it would undo a plan.
         """
-        rng = np.random.default_rng([random_seed, self.taught, *b"plan"])
+        rng = self.rng(random_seed, "plan", self.taught)
         pending = as_candidates(self.table, [pick.purchase for pick in self.pending])
         return make_plan(ranking, fit, self.money, rng, pending)
 

@@ -66,7 +66,8 @@ def really_told(run, purchase):
     regret, of_regret = 0, 0
     for cells, chance in outcomes(run, purchase):
         after = run.variant()
-        after._fitter, after._taught = run._fitter, run.fit  # the seed would give the same again
+        # The seed would give the same again.
+        after._fits.fitter, after._fits.taught = run._fits.fitter, run.fit
         after.tell(purchase, cells)
         assert after.state.reference_table is run.state.reference_table
         left, of_left = risk_and_variance(after)

@@ -112,7 +112,7 @@ def answered(model, outcome, source):
 def under(run, loss, kinds=("label",)):
     """The study under this loss. Its seed would give the same fit again, so that is shared."""
     other = run.variant(criterion=ba.RiskReduction(loss), kinds=kinds)
-    other._fit, other._fitter = run.fit, run._fitter
+    other._fits.latest, other._fits.fitter = run.fit, run._fits.fitter
     return other
 
 

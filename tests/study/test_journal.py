@@ -262,8 +262,8 @@ def test_a_pickle_keeps_its_fit_unless_that_has_an_earlier_layout():
     purchase = run.ask()
     run.tell(purchase, answer(purchase, known()))
     expected = run.predict()
-    assert pickle.loads(pickle.dumps(run))._fit is not None
-    run._fitter.encoder._maps.clear()  # unusable, like an encoding of another layout
+    assert pickle.loads(pickle.dumps(run))._fits.latest is not None
+    run._fits.fitter.encoder._maps.clear()  # unusable, like an encoding of another layout
     del run._fit_layout
     reopened = pickle.loads(pickle.dumps(run))
     pd.testing.assert_frame_equal(reopened.predict(), expected)

@@ -138,7 +138,7 @@ def test_a_part_that_is_now_refused_opens_and_is_refused_on_use(
         loaded = ba.Study.load(path)
     assert_same(loaded, run)
     loaded.decline(loaded.ask())
-    del vars(run)["_unchecked"], vars(run)["_ranking"]  # as an earlier release pickled it
+    del run._fit_layout  # as an earlier release pickled it
     for each in (loaded, pickle.loads(pickle.dumps(run))):
         with pytest.raises(ValueError, match="It is unfit"):
             each.rank()

@@ -24,6 +24,12 @@ def row_cells(row: Any, values: Any) -> dict[Cell, Any]:
     return {(row, column): cell for column, cell in values.items()}
 
 
+def named_rows(table: Table, rows: Any) -> list[Any]:
+    """One id or several as a list, without repeats, spelt as the table's are."""
+    is_one = not pd.api.types.is_list_like(rows) or (isinstance(rows, tuple) and rows in table.ids)
+    return table.ids[table.locate([rows] if is_one else rows)].unique().tolist()
+
+
 def purchased_cells(
     table: Table, purchase: Purchase, values: Any, pending: bool
 ) -> dict[Cell, Any]:
