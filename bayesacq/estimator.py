@@ -52,7 +52,11 @@ class _StudyEstimator(BaseEstimator):
         _ = self.study_.fit
 
     def _predicted(self, X: Any) -> np.ndarray:
-        """In one order of the rows, since single precision rounds by their place."""
+        """`Study.predict` as an array.
+
+        Rows are sorted by their hash first, since single precision rounds by a row's place, and
+        scikit-learn requires that order has no effect.
+        """
         check_is_fitted(self)
         df = self._frame(X, reset=False)
         order = pd.util.hash_pandas_object(df, index=False).argsort()
@@ -69,7 +73,10 @@ class _StudyEstimator(BaseEstimator):
 
 
 def _as_given(y: Any) -> Any:
-    """NumPy would turn -1 beside text into text, and a gap in a pandas type into NaN."""
+    """`y` in a form from which NumPy keeps each label as it is.
+
+    It would turn -1 beside text into text, and a gap in a pandas type into NaN.
+    """
     if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         is_text = all(isinstance(label, str) for label in y)
         return np.array(y, None if is_text else object)
@@ -164,10 +171,13 @@ class BayesianClassifier(ClassifierMixin, _StudyEstimator):
             is_marked = labels.isna() | labels.isin(_spellings(self.unlabelled, labels))
         read = respell(Column("y", np.empty(0)), labels.mask(is_marked), keep_case=True)
         read = read.where(read.notna(), labels).mask(is_marked, None)  # a blank is not assumed
-        self._question(distinct_cells("y", read), is_settled=not is_auto and is_marked.any())
+        self._warn_of_doubtful(
+            distinct_cells("y", read), is_settled=not is_auto and is_marked.any()
+        )
         return y if read.equals(labels) and not is_marked.any() else read.to_numpy()
 
-    def _question(self, classes: list[Any], is_settled: bool) -> None:
+    def _warn_of_doubtful(self, classes: list[Any], is_settled: bool) -> None:
+        """Warn of classes that look alike, and unless `is_settled` of one that may be a mark."""
         if not is_settled and (marks := possible_marks(classes)):
             mark = plain(marks[0])
             warn(

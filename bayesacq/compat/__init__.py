@@ -1,1 +1,1 @@
-"""All that keeps programs and pickles of release 0.1 working, where names have changed since."""
+"""All that keeps programs and pickles of earlier releases working, where names have changed since."""

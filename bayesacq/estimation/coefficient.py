@@ -24,14 +24,15 @@ from bayesacq.estimation.equation import (
 )
 from bayesacq.estimation.formula import Design, variables_of
 
-MAX_STEPS, TOLERANCE = 60, 1e-7
+MAX_STEPS = 60  # of Newton's method
+TOLERANCE = 1e-7  # on the square of a step's largest change to any record's linear predictor
 LONGEST_STEP = 3  # in any record's log odds or log rate, so that Newton's method cannot overshoot
 
 
 class _Family(NamedTuple):
-    mean: Callable[[np.ndarray], np.ndarray]  # of the linear predictor
-    slope: Callable[[np.ndarray], np.ndarray]  # of that, from the mean
-    responses: tuple[float, float]
+    mean: Callable[[np.ndarray], np.ndarray]  # the inverse link
+    slope: Callable[[np.ndarray], np.ndarray]  # its derivative, as a function of the mean
+    responses: tuple[float, float]  # the least and the most that are allowed
 
 
 FAMILIES = {
@@ -107,10 +108,10 @@ def _family_of(column: Column, table: Table) -> str:
 
 
 def _as_response(column: Column) -> Callable[[Records], np.ndarray]:
-    if len(column.levels or ()) > 2:
+    if column.levels and len(column.levels) > 2:
         raise ValueError(
             f"{column.name!r} has more than two classes, so it is no regression's response. Name "
-            f"one, as in I({column.name} == {column.levels[-1]!r}), with family='logistic'."  # type: ignore[index]
+            f"one, as in I({column.name} == {column.levels[-1]!r}), with family='logistic'."
         )
     return lambda records: as_numbers(column, records.of(column))
 
@@ -122,6 +123,8 @@ def _computed(side: str, design: Design) -> Callable[[Records], np.ndarray]:
 
 
 class _Regression(Equation):
+    """The score equation Σ w x (y − mean(x·β)) = 0, of whose β the `wanted` are the parts."""
+
     def __init__(
         self,
         design: Design,
@@ -172,7 +175,7 @@ class _Regression(Equation):
         return (x.T * (weights * self.family.slope(mean))) @ x
 
     def _coefficients(self, terms: Terms, weights: np.ndarray) -> np.ndarray:
-        """By Newton's method, since libraries refuse negative weights. NaN if they diverge."""
+        """All of β, by Newton's method, as libraries refuse negative weights. NaN if it fails."""
         x, found, is_linear = terms.x, self._latest, self.family is FAMILIES["linear"]
         predictor = x @ found
         for _ in range(MAX_STEPS):
@@ -190,7 +193,7 @@ class _Regression(Equation):
 
 
 def _is_definite(matrix: np.ndarray) -> bool:
-    """Beyond rounding, whatever the units of its rows."""
+    """Whether the matrix is positive definite beyond rounding, once its diagonal is one."""
     if not (np.isfinite(matrix).all() and ((diagonal := matrix.diagonal()) > 0).all()):
         return False
     return bool(np.linalg.eigvalsh(matrix / np.sqrt(np.outer(diagonal, diagonal)))[0] > 1e-12)

@@ -28,7 +28,7 @@ class Records(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """What records put into an equation."""
+    """What each record puts into an equation: its regressors or group `x`, and its response."""
 
     x: np.ndarray
     y: np.ndarray
@@ -46,7 +46,8 @@ class Equation(ABC):
     bounds: tuple[float, float] = (-np.inf, np.inf)
 
     @abstractmethod
-    def terms(self, records: Records) -> Terms: ...
+    def terms(self, records: Records) -> Terms:
+        """What `solve` and `influence` need of the records, whatever their weights."""
 
     @abstractmethod
     def solve(self, terms: Terms, weights: np.ndarray) -> np.ndarray:
@@ -78,6 +79,7 @@ class Quantity(ABC):
         return tuple(sorted(names, key=lambda name: name == table.label))
 
     def read(self, table: Table) -> dict[Hashable, Column]:
+        """Its `columns` in the table, by name. They may be in no view, if they have no gaps."""
         return {name: _column(table, name) for name in self.columns}
 
 
@@ -116,13 +118,13 @@ def is_share(column: Column) -> bool:
 
 
 def ranks(column: Column, values: np.ndarray) -> np.ndarray:
-    """Positions in `Column.in_order`, for those in its `levels`."""
+    """Turn positions in the column's `levels` into positions in its `in_order`."""
     places = np.array([column.in_order.index(level) for level in column.levels or ()])
     return places[values.astype(int).clip(max=len(places) - 1)]
 
 
 def counted_class(column: Column) -> Any:
-    """Of at most two, the one that a share is of."""
+    """The class that a share counts, in a column of at most two: the last in order."""
     return True if column.in_order == (False,) else column.in_order[-1]
 
 

@@ -15,7 +15,7 @@ from bayesacq.estimation.equation import Records, ranks, seen_values
 
 
 def variables_of(side: str) -> list[str]:
-    """The names that it reads. Whatever cannot be evaluated on a table is refused."""
+    """The column names in one side of a formula. Group terms are refused."""
     if (described := parse(side)).group_terms:
         raise ValueError(
             "A quantity's formula takes no group terms, such as (1|site). Use C(site)."
@@ -32,7 +32,7 @@ class Design:
         self.columns = [columns[name] for name in variables_of(side)]
         lacking = {c.name for c in self.columns if np.isnan(c.values).any()}
         rows = len(next(iter(columns.values())).values)
-        frame = _frame([_filled(column) for column in self.columns], rows)
+        frame = _frame([_with_placeholders(column) for column in self.columns], rows)
         try:
             with np.errstate(all="ignore"):
                 self.common = design_matrices(side, frame, env=environment()).common
@@ -41,11 +41,11 @@ class Design:
             raise ValueError(
                 f"The formula's {side.strip()!r} cannot be evaluated: {error}"
             ) from None
+        # The whole matrix, if no gap can change it.
         self.fixed = None if lacking else np.asarray(self.common.design_matrix, float)
         for name, term in self.common.terms.items():
-            if (gaps := term.var_names & lacking) and set(re.findall(r"(\w+)\(", name)) & set(
-                LEARNED
-            ):
+            calls = set(re.findall(r"(\w+)\(", name))
+            if (gaps := term.var_names & lacking) and not calls.isdisjoint(LEARNED):
                 raise ValueError(
                     f"The term {name} depends on all values of {min(gaps)!r}, which has gaps. "
                     "Write it with fixed numbers, as in I((x - 50) / 10)."
@@ -69,8 +69,12 @@ class Design:
         return known[name]
 
 
-def _filled(column: Column) -> Column:
-    """With some of its own values in its gaps, from which only its levels are learned."""
+def _with_placeholders(column: Column) -> Column:
+    """The column with its levels, or distinct values, in turn in its gaps.
+
+    Formulae then knows every level, and sees at least two. Nothing else is learned from them,
+    since terms that would do so are refused.
+    """
     gaps, seen = np.isnan(column.values), seen_values(column)
     values = column.values.copy()
     values[gaps] = np.resize(seen if len(seen) > 1 else np.union1d(seen, (0, 1)), gaps.sum())

@@ -24,7 +24,7 @@ LEAST_NUMBERS = 5  # fewer say too little of a column's scale
 
 
 class Imputer(NamedTuple):
-    """The study's own fit for its label. For a feature, a linear model on all other columns."""
+    """Predicts one column: the label by the study's fit, a feature by a linear model of it."""
 
     table: Table
     name: Hashable
@@ -66,7 +66,7 @@ class Imputer(NamedTuple):
         """The column (draw, row), with its gaps drawn given the columns that are `filled`."""
         fit, column = self.fit, self.table.columns[self.name]
         assert fit is not None
-        rows, index = np.flatnonzero(np.isnan(column.values)), _spread(fit)[draws]
+        rows, index = np.flatnonzero(np.isnan(column.values)), _thinned(fit)[draws]
         cases = fit.cases(rows)
         if given := [name for name in filled if name in fit.table.features]:
             drawn = []
@@ -95,7 +95,8 @@ def filled_tables(imputers: Sequence[Imputer], rng: np.random.Generator) -> Iter
         yield Records(np.tile(rows, len(range(DRAWS)[draws])), values)
 
 
-def _spread(fit: Belief) -> np.ndarray:
+def _thinned(fit: Belief) -> np.ndarray:
+    """`DRAWS` evenly spaced positions among the fit's draws."""
     return np.arange(DRAWS) * fit.n_draws // DRAWS
 
 

@@ -30,7 +30,10 @@ class Interval(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Of the sum's error. Those of independent draws add."""
+    """Moments of the error of a weighted sum over drawn rows, each (part,).
+
+    Those of independent waves add.
+    """
 
     second: np.ndarray
     third: np.ndarray
@@ -43,7 +46,7 @@ class Moments(NamedTuple):
     def of(
         cls, errors: np.ndarray, chances: np.ndarray, possible: np.ndarray, odds: np.ndarray
     ) -> "Moments":
-        """For one draw of fixed size, by Deville's estimate of the variance.
+        """The moments for one draw of fixed size, by Deville's estimate of the variance.
 
         `errors` (row, part) are the drawn rows' terms in the sum, and `chances` those of their
         being drawn. The terms might have been `possible` (row, node, part), at `odds` (row, node).
@@ -62,7 +65,7 @@ class Moments(NamedTuple):
         )
 
     def with_more(self, factor: float) -> "Moments":
-        """For a sample that is so many times as precise."""
+        """The moments of a sample that is `factor` times as precise."""
         powers = 1, 2, 3, 1, 2
         return Moments(*(own / factor**power for own, power in zip(self, powers)))
 
@@ -76,7 +79,7 @@ class Moments(NamedTuple):
         `more` is a further variance, which is known well.
         """
         variance = self.second + more
-        # As many normal terms would leave the variance as uncertain.
+        # The effective sample size: so many normal terms would leave the variance as uncertain.
         count = 3 * variance**2 / np.maximum(self.fourth, TINY)
         t = stdtrit(np.clip(count - 1, 2, 1e6), (1 + level) / 2)
         slopes = np.array(

@@ -63,7 +63,7 @@ class Mean(Quantity):
 
 
 class _Means(Equation):
-    """`x` is a record's group, and `y` (record, class) what is averaged."""
+    """Weighted means by group. `Terms.x` is the group, and `y` (record, class) is averaged."""
 
     def __init__(self, column: Column, by: Column | None) -> None:
         self.column, self.by = column, by
@@ -108,6 +108,7 @@ class _Means(Equation):
         return influence.reshape(len(own), means.size)
 
     def _means(self, terms: Terms, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means (group, class), and each group's total weight; NaN unless that is positive."""
         weights, count = weights * terms.is_defined, len(self.groups)
         sizes = np.bincount(terms.x, weights, count)
         sizes = np.where(sizes > 0, sizes, np.nan)

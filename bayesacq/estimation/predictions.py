@@ -1,4 +1,4 @@
-"""What a column's gaps were thought to hold, and the rows as those thoughts complete them."""
+"""A wave's predictions for the gaps of a column, and quadrature over them."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +35,10 @@ class Prediction:
 
     @classmethod
     def blank(cls, column: Column, gaps: np.ndarray) -> "Prediction":
-        """The same for every row. A column without values is taken for 0 or 1."""
+        """The same for every row: even chances, or the column's mean and sd.
+
+        A column without values is taken for 0 or 1.
+        """
         known = column.values[~np.isnan(column.values)]
         levels = discrete_levels(column) or (None if known.size else (0.0, 1.0))
         each = np.full(len(levels), 1 / len(levels)) if levels else [known.mean(), known.std()]
@@ -49,11 +52,11 @@ class Prediction:
         return self.blank(column, self.gaps)
 
     def also_for(self, rows: np.ndarray) -> "Prediction":
-        """As if these rows too lacked the column."""
+        """The prediction as if the rows of this mask had lacked the column too."""
         return replace(self, gaps=self.gaps | rows)
 
     def doubted(self, share: float) -> "Prediction":
-        """With this share of the average row's chances, or of its variance."""
+        """Move each row's chances, or its variance, this `share` of the way to their mean."""
         own = self.parameters
         if self.levels is not None:
             return replace(self, parameters=(1 - share) * own + share * own.mean(0))
@@ -99,7 +102,7 @@ class Completions(NamedTuple):
         return cls(Records(rows.repeat(prod(sizes)), values), chances)
 
     def mean(self, by_record: np.ndarray) -> np.ndarray:
-        """From (record, part) to (row, part)."""
+        """The expectation over each row's completions, from (record, part) to (row, part)."""
         return np.einsum("rc,rcp->rp", self.chances, self.by_row(by_record))
 
     def by_row(self, by_record: np.ndarray) -> np.ndarray:
@@ -117,7 +120,7 @@ def discrete_levels(column: Column) -> tuple[Any, ...] | None:
 
 
 def codes_of(column: Column, levels: Sequence[Any]) -> np.ndarray:
-    """As the column holds them; NaN for one that it cannot."""
+    """The `levels` as the numbers that the column stores; NaN for one that it cannot hold."""
     if column.levels:
         return np.array([column.find(level) for level in levels], float)
     return pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").to_numpy(float)

@@ -12,13 +12,13 @@ from bayesacq.data.columns import Column
 from bayesacq.estimation.predictions import Prediction, codes_of
 
 PENALTIES = np.logspace(-1, 5, 13)  # on standardised columns; the last leaves all as it is
-LEAST_ROWS = 10
+LEAST_ROWS = 10  # with fewer errors to learn from, the prediction stays as it is
 MAX_LEVELS = 50  # a column with more categories is too sparse to help
-LEAST_CHANCE = 1e-3
+LEAST_CHANCE = 1e-3  # as a share of the stated one, since a linear correction may pass zero
 
 
 def standardised(columns: Iterable[Column], rows: int) -> np.ndarray:
-    """(row, term), with a term for each category. A gap is at the mean."""
+    """The columns as z-scores (row, term), with a term for each category. A gap is 0."""
     terms = [np.empty((rows, 0))]
     for column in columns:
         if column.width == 1:
@@ -28,8 +28,12 @@ def standardised(columns: Iterable[Column], rows: int) -> np.ndarray:
     return _standardised(np.hstack(terms))
 
 
-def recalibrated(prediction: Prediction, column: Column, helpers: np.ndarray) -> Prediction:
-    """With a ridge regression of its errors, on itself and on the `helpers` (row, term)."""
+def recalibrated(prediction: Prediction, column: Column, regressors: np.ndarray) -> Prediction:
+    """The prediction plus a ridge regression of its errors on itself and the `regressors`.
+
+    The errors are those of the rows whose values came after it was made. `regressors` is (row,
+    term), as from `standardised`.
+    """
     count, stated = len(prediction.gaps), prediction.parameters
     rows = np.flatnonzero(prediction.gaps & ~np.isnan(column.values[:count]))
     if len(rows) < LEAST_ROWS:
@@ -39,7 +43,7 @@ def recalibrated(prediction: Prediction, column: Column, helpers: np.ndarray) ->
         stated = stated[:, :1]
     else:
         told = 1.0 * (told == codes_of(column, prediction.levels))
-    x = np.hstack([np.ones((count, 1)), _standardised(stated[:, -MAX_LEVELS:]), helpers[:count]])
+    x = np.hstack([np.ones((count, 1)), _standardised(stated[:, -MAX_LEVELS:]), regressors[:count]])
     mended = stated + _ridge(x, rows, told - stated[rows])
     if prediction.levels is not None:
         mended = mended.clip(LEAST_CHANCE * stated + 1e-9)
@@ -54,7 +58,10 @@ def recalibrated(prediction: Prediction, column: Column, helpers: np.ndarray) ->
 
 
 def _ridge(x: np.ndarray, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Fitted values for all of `x`; for the `rows` that have a `y`, with that one left out."""
+    """Fitted values for all of `x`; for the `rows` that have a `y`, with that one left out.
+
+    The penalty is the one of `PENALTIES` with the least squared leave-one-out error.
+    """
     u, singular, vt = np.linalg.svd(x[rows], full_matrices=False)
     projected = u.T @ y
 

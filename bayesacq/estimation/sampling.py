@@ -40,13 +40,13 @@ class Leverage(NamedTuple):
 
     @property
     def deviations(self) -> np.ndarray:
-        """Over all parts, with `EVEN_SHARE` spread evenly."""
+        """Each row's sd over all parts, moved `EVEN_SHARE` of the way to the rows' mean."""
         own = np.sqrt(self.variances.sum(1))
         return (1 - EVEN_SHARE) * own + EVEN_SHARE * own.mean()
 
 
 def chances_for(priority: np.ndarray, size: int) -> np.ndarray:
-    """In proportion to `priority` as far as none is above one, and summing to `size`."""
+    """Chances min(c × priority, 1), with c such that they sum to `size`."""
     if size >= len(priority):
         return np.ones(len(priority))
     ranked = np.sort(priority)[::-1]
@@ -73,5 +73,6 @@ def highest_price(chances: np.ndarray, price: np.ndarray) -> float:
 
 
 def _edges(chances: np.ndarray) -> np.ndarray:
+    """Cumulative chances, scaled to end on a whole number despite rounding."""
     edges = chances.cumsum()
     return edges * (round(edges[-1]) / edges[-1])

@@ -27,25 +27,32 @@ def first_targets(state: State) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Audit:
+    """Mixes random labels of the first targets into what the criterion orders."""
+
     state: State
     parts: Parts
     candidates: Candidates
-    price: np.ndarray
+    price: np.ndarray  # of each candidate
 
     def share_of(self, picks: list[Pick], count: int) -> tuple[int, list[Pick]]:
-        """How many of the picks to keep, and the audit's own: `count` in all, within the money."""
+        """How many of the criterion's `picks` to keep, and the audit's picks to go with them.
+
+        They are at most `count` together, and within the free money. The next label is the audit's
+        whenever that brings its share of all labels nearer to `Parts.audit`.
+        """
         state, share = self.state, self.parts.audit or 0
         asked = [*(step.pick for step in state.steps), *state.pending]
         labels = {pick.purchase.rows[0] for pick in asked if self._is_label(pick)}
-        own = labels.intersection(row for row, _ in state.audited)
+        audited = labels.intersection(row for row, _ in state.audited)
         kept, drawn, money, waiting = 0, list[Pick](), state.money, self._in_turn(labels)
         while kept + len(drawn) < count:
-            is_due = len(own) + 0.5 <= share * (len(labels) + 1)
+            is_due = len(audited) + 0.5 <= share * (len(labels) + 1)
             if is_due and (due := next(waiting, None)) and due.purchase.price <= money:
-                own.add(due.purchase.rows[0])
+                audited.add(due.purchase.rows[0])
                 drawn.append(pick := due)
             elif kept < len(picks) and picks[kept].purchase.price <= money:
-                waiting = iter(()) if is_due else waiting  # to pass over a dear row is a choice
+                if is_due:  # to skip a row that is too dear would bias the sample
+                    waiting = iter(())
                 pick, kept = picks[kept], kept + 1
             else:
                 break
@@ -54,7 +61,10 @@ class Audit:
         return kept, drawn
 
     def events(self, order: dict[str, Any], drawn: list[Pick]) -> list[dict[str, Any]]:
-        """The criterion's `order`, the audit's labels that it wants, and those newly `drawn`."""
+        """The events for the criterion's `order` and for the audit's newly `drawn` picks.
+
+        A label that the criterion wants and the audit holds is released, and not bought again.
+        """
         state = self.state
         wanted = {pick.purchase.rows[0] for pick in order["picks"] if self._is_label(pick)}
         paid = {*state.sealed, *(c for pick in state.pending for c in cells_of(pick.purchase))}
@@ -68,7 +78,10 @@ class Audit:
         ]
 
     def _in_turn(self, taken: set[Any]) -> Iterator[Pick]:
-        """In an order that the seed fixed at the start, passing over the rows `taken` by then."""
+        """Yield the first targets' labels that are for sale, in an order that the seed fixes.
+
+        The caller adds to `taken` as it goes, and those rows are skipped.
+        """
         table, candidates, targets = self.state.table, self.candidates, first_targets(self.state)
         offered = np.flatnonzero(candidates.labels_by(table.label))
         candidate_of = np.full(len(table.ids), -1)

@@ -125,7 +125,8 @@ class Buyer:
     def _shortage(self) -> str | None:
         """Why nothing can be bought, whatever it would gain; None if something can."""
         candidates, price = self._for_sale
-        least = price - candidates.fee if self._state.pending else price  # those may hold the fees
+        # A pending purchase may have paid the fee already.
+        least = price - candidates.fee if self._state.pending else price
         return shortage(least, self._state.money)
 
     def _select(self, count: int) -> dict[str, Any]:
@@ -133,8 +134,8 @@ class Buyer:
         state, ranking, fit = self._state.unaudited, self._ranking, self._fits.fit()
         pending = [pick.purchase for pick in state.pending]
         paid = [(s.pick.purchase, s.paid) for s in state.steps] + [(p, p.price) for p in pending]
-        lead = sum(price if p.kind == "label" else -price for p, price in paid)
-        selection = Selection(ranking, fit, state.money, lead, self._fits.rng("select"))
+        label_lead = sum(price if p.kind == "label" else -price for p, price in paid)
+        selection = Selection(ranking, fit, state.money, label_lead, self._fits.rng("select"))
         plan = state.plan(ranking, fit, self._parts.random_seed) if state.pending else self._plan
         picks = selection.run(count, pending, plan)
         return _ask([replace(pick, risk=self._fits.risk()) for pick in picks])

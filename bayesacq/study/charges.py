@@ -13,7 +13,11 @@ from bayesacq.study.state import State
 
 
 def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | None:
-    """None if the purchase was paid for before."""
+    """What telling the purchase adds to the spend; None if it was paid for before.
+
+    Without `paid`, one that was not asked for is refused if it overlaps another, or is over the
+    budget.
+    """
     if paid is not None:  # the money is gone, whatever the plan was
         return paid
     cells = set(state.open_cells(purchase))
@@ -46,7 +50,7 @@ def amount_due(state: State, purchase: Purchase, paid: float | None) -> float | 
 
 
 def requoted(state: State, events: list[dict[str, Any]]) -> list[Event]:
-    """With each fee in the quote of the first of their picks that needs it."""
+    """The events with their picks priced in turn, so that a shared fee is in one quote only."""
     picks = [*state.pending, *(pick for event in events for pick in event.get("picks", ()))]
     prices = iter(state.prices([pick.purchase for pick in picks])[len(state.pending) :])
 
@@ -59,7 +63,7 @@ def requoted(state: State, events: list[dict[str, Any]]) -> list[Event]:
 
 
 def overpriced_deployments(state: State, closing: Iterable[Any]) -> list[Purchase]:
-    """Those pending and unpaid whose price covers a row that is being closed without a label."""
+    """The pending, unpaid deployments that charge for a row that is closed without a label."""
     table, rows = state.table, list(closing)
     unlabelled = table.gaps([table.label, *table.annotators])[table.locate(rows)].all(1)
     needless = set(compress(rows, unlabelled))
@@ -73,7 +77,10 @@ def overpriced_deployments(state: State, closing: Iterable[Any]) -> list[Purchas
 
 
 def entries(state: State, cells: Mapping[Cell, Any], declined: Iterable[Cell]) -> list[Event]:
-    """The events that charge new `cells` to the purchases that asked for them."""
+    """The events that charge new `cells` to the purchases that asked for them.
+
+    Other cells are recorded free. Of `declined`, the cells that are pending are declined.
+    """
     unclaimed = dict(cells)
     events: list[Event] = []
     unpaid: list[Any] = []

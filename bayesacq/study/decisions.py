@@ -5,6 +5,8 @@ import pandas as pd
 
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
+from bayesacq.data.table import Table
+from bayesacq.losses.loss import Loss
 from bayesacq.study.state import State
 from bayesacq.study.unused import announce, unused_answers
 
@@ -18,12 +20,7 @@ def decision_frame(
         ids, mean = table.ids, risk.row_statistics(np.arange(len(table.ids)))
         # The fit is blind to the audit's labels, but a decision is not.
         if len(audited := table.locate(row for row, _ in state.sealed)):
-            told = fit.rows.outcome.evidence(table)[audited]
-            mean[audited] = (
-                fit.mean_statistics(risk.loss, fit.cases(audited), told)
-                if table.censoring
-                else risk.loss.certain(table.columns[table.label].values[audited], table)
-            )
+            mean[audited] = _given_labels(fit, risk.loss, table, audited)
     else:
         cases = fit.read(df)
         announce(unused_answers(table, df))
@@ -31,3 +28,10 @@ def decision_frame(
     decisions = risk.loss.describe(risk.loss.decide(mean), table)
     losses = criterion.weights_of(ids) * risk.loss.risk(mean)
     return pd.DataFrame({"decision": decisions, "risk": losses}, ids)
+
+
+def _given_labels(fit: Belief, loss: Loss, table: Table, rows: np.ndarray) -> np.ndarray:
+    """The loss's statistics (row, statistic), given labels that `table` has and the fit lacks."""
+    if table.censoring:  # a label may be a bound, beyond which the model has a say
+        return fit.mean_statistics(loss, fit.cases(rows), fit.rows.outcome.evidence(table)[rows])
+    return loss.certain(table.columns[table.label].values[rows], table)

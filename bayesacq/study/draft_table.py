@@ -11,6 +11,8 @@ from bayesacq.data.columns import Column
 from bayesacq.data.table import Cell, Table
 from bayesacq.models.declared import lacks_label_scale
 
+# The share by which a column may grow before the reference table is renewed. Growth is then
+# geometric, so n values cause O(log n) renewals.
 REFERENCE_GROWTH = 0.25
 MIN_NEW_LABELS = 3  # so that the first few labels do not each start everything anew
 _ANY_LABEL = object()
@@ -25,6 +27,7 @@ class _Coverage:
 
     @classmethod
     def of(cls, now: Column, then: Column) -> "_Coverage":
+        """For a feature, as it is `now` and as it was `then`, in the reference table."""
         seen = np.flatnonzero(~np.isnan(then.values))
         room = (1 + REFERENCE_GROWTH) * len(seen) - np.count_nonzero(~np.isnan(now.values))
         first = seen[np.unique(then.values[seen], return_index=True)[1]]
@@ -33,15 +36,15 @@ class _Coverage:
 
     @classmethod
     def of_labels(cls, now: Table, then: Table) -> "_Coverage":
-        """Annotators' answers count as labels. Any may be the one that gives numbers a scale."""
+        """For labels and annotators' answers together. No room while numbers lack a scale."""
         if lacks_label_scale(then):
             return cls(0, None)
         said, before = ((~t.gaps([t.label, *t.annotators])).sum() for t in (now, then))
         return cls(before + max(REFERENCE_GROWTH * before, MIN_NEW_LABELS) - said, None)
 
     @classmethod
-    def of_tests(cls, now: Table, then: Table) -> "_Coverage":
-        """True labels beside learned annotators. A few can overturn what many answers implied."""
+    def of_true_labels(cls, now: Table, then: Table) -> "_Coverage":
+        """For true labels beside learned annotators, since a few can overturn many answers."""
         known, before = ((~t.gaps([t.label])).sum() for t in (now, then))
         return cls(before + max(REFERENCE_GROWTH * before, 1) - known, None)
 
@@ -56,8 +59,8 @@ class DraftTable:
 
     The reference table moves up to the table when rows are added, a value is corrected, a column
     or the labels have grown by a quarter, or a discrete column shows a new value. Beside learned
-    annotators, the true labels also count on their own. No other change
-    can alter how a column is read, so writing the others late changes nothing.
+    annotators, the true labels also count on their own. No other change can alter how a column is
+    read, so writing the others late changes nothing.
     """
 
     def __init__(self, table: Table, reference: Table) -> None:
@@ -114,6 +117,7 @@ class DraftTable:
         self._table, self.reference, self._coverage = table, table, {}
 
     def _covering(self, name: Hashable) -> list[_Coverage]:
+        """The limits that a new value in this column counts against."""
         now, then = self._table, self.reference
         if (key := name if name in self._features else _ANY_LABEL) not in self._coverage:
             self._coverage[key] = (
@@ -124,7 +128,7 @@ class DraftTable:
         if name != now.label or not now.learned:
             return [self._coverage[key]]
         if name not in self._coverage:
-            self._coverage[name] = _Coverage.of_tests(now, then)
+            self._coverage[name] = _Coverage.of_true_labels(now, then)
         return [self._coverage[key], self._coverage[name]]
 
     def _position(self, row: Hashable) -> int:

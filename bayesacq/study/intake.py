@@ -33,7 +33,10 @@ def named_rows(table: Table, rows: Any) -> list[Any]:
 def purchased_cells(
     table: Table, purchase: Purchase, values: Any, pending: bool
 ) -> dict[Cell, Any]:
-    """The gaps of the purchase that `values` fill; none if all were told before."""
+    """The gaps of the purchase that `values` fill; none if all were told before.
+
+    A value outside the purchase is refused, as is a pending purchase that gets none.
+    """
     told, own = _as_cells(table, purchase, values), set(cells_of(purchase))
     if pending and told.keys() == own and (classes := _plain_classes(table, told)):
         return classes
@@ -44,17 +47,20 @@ def purchased_cells(
                 f"Column {column!r} of row {row!r} is not part of {purchase}. Use `record` for "
                 "values that arrived unasked."
             )
-    if not cells and (pending or own.isdisjoint(_given(table, told))):
+    if not cells and (pending or own.isdisjoint(_without_gaps(table, told))):
         raise ValueError(
             f"No value was given for the gaps in {list(purchase.columns)} of {purchase}. If it "
             "cannot be had, use `decline`."
         )
-    _question(table, cells)
+    _warn_of_slips(table, cells)
     return cells
 
 
 def _plain_classes(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any] | None:
-    """Labels that are spelt as the table's classes need no reading, which is most of a `tell`."""
+    """The cells, if all are labels spelt exactly as the table's classes, or else None.
+
+    Such cells can skip the table's reader, which takes most of the time of a `tell`.
+    """
     classes = {(type(own), own) for own in table.classes}
     told = {cell: plain(value) for cell, value in cells.items()}
     is_plain = all(
@@ -64,14 +70,14 @@ def _plain_classes(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any] |
     return told if is_plain and table.label not in table.notations else None
 
 
-def _given(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
+def _without_gaps(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that are not gaps, as the table reads them."""
     read = table.read_told(cells)
     return {cell: v for cell, v in read.items() if not table.columns[cell[1]].reads_as_gap(v)}
 
 
-def _question(table: Table, cells: Mapping[Cell, Any]) -> None:
-    """Warn of values that look like slips. `cells` are read already."""
+def _warn_of_slips(table: Table, cells: Mapping[Cell, Any]) -> None:
+    """Warn of far numbers and new categories among `cells`, which the table has read already."""
     for name, told in by_column(cells).items():
         column = table.columns[name]
         told = told[~says_unsure(told, table.classes)] if name in table.annotators else told
@@ -129,11 +135,12 @@ def _as_cells(table: Table, purchase: Purchase, values: Any) -> dict[Cell, Any]:
 def sort_cells(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
     """The cells that fill a gap and those that differ from the table, as the table reads them."""
     new, differing = _compare(table, table.read_told(cells))
-    _question(table, new | differing)
+    _warn_of_slips(table, new | differing)
     return new, differing
 
 
 def _compare(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], dict[Cell, Any]]:
+    """Split cells that are read already into those that fill a gap and those that differ."""
     after = table.with_cells(cells)
     new, differing = {}, {}
     for (_, column), at in zip(cells, table.locate(row for row, _ in cells)):
@@ -152,7 +159,7 @@ def _compare(table: Table, cells: Mapping[Cell, Any]) -> tuple[dict[Cell, Any], 
 def new_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The `unseen_cells`, with a warning for any that looks like a slip."""
     new = unseen_cells(table, cells)
-    _question(table, new)
+    _warn_of_slips(table, new)
     return new
 
 
@@ -169,13 +176,13 @@ def check_rows(table: Table, given: Any) -> tuple[pd.DataFrame, Table]:
     after = table.with_rows(df := table.read_rows(df))
     added = list(enumerate(df.index, len(table.ids)))
     modelled = [after.columns[name] for name in df.columns if name in table.columns]
-    _question(table, {(row, c.name): c.value(at) for c in modelled for at, row in added})
+    _warn_of_slips(table, {(row, c.name): c.value(at) for c in modelled for at, row in added})
     return df, after
 
 
 def unseen_cells(table: Table, cells: Mapping[Cell, Any]) -> dict[Cell, Any]:
     """The cells that fill a gap. Empty ones are passed over; a conflict is refused."""
-    new, differing = _compare(table, _given(table, cells))
+    new, differing = _compare(table, _without_gaps(table, cells))
     for (row, column), value in differing.items():
         was = table.value(table.locate([row])[0], column)
         raise ValueError(

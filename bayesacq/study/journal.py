@@ -81,7 +81,11 @@ class Journal:
             raise
 
     def append(self, record: dict[str, Any]) -> None:
-        """If this raises, go on with a copy made before, unless the line `is_on_disk`."""
+        """Write one more line, over any that a crash tore.
+
+        If this raises, the caller goes on with a copy of the journal made before the call, unless
+        the line `is_on_disk`.
+        """
         line = _line(self._end.lines + 1, record)
         with self._writing(), self.path.open("r+b", buffering=0) as file:
             is_unchanged = self._seek_end(file)
@@ -152,6 +156,7 @@ class Journal:
         vars(self).update(stored)
 
     def _seek_end(self, file: FileIO) -> bool:
+        """Move to the end of the last known line, and say whether the file still has it there."""
         file.seek(self._end.size - len(self._end.checksum))
         return file.read(len(self._end.checksum)) == self._end.checksum
 

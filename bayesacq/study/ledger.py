@@ -125,7 +125,10 @@ class _Ledger:
         left_out: list[Hashable],
         predictions: dict[Hashable, pd.DataFrame] | None,
     ) -> None:
-        """Every row that lacked one of the `columns` had a chance, but for those `left_out`."""
+        """Record a wave. Each row that lacked one of the `columns` had a chance, unless `left_out`.
+
+        Without `predictions`, those of the last wave stay in force.
+        """
         self.pending.extend(picks)
         table = self.table.whole()
         had_chance = table.gaps(columns).any(1)
@@ -144,7 +147,7 @@ class _Ledger:
         self.audited |= {pick.purchase.rows[0]: None for pick in picks}
 
     def _on_release(self, rows: list[Hashable]) -> None:
-        """These leave the audit, and their labels go to the model."""
+        """These rows leave the audit, and their labels go to the model."""
         labels = {(row, self.label): self.audited.pop(row) for row in rows}
         if told := {cell: label for cell, label in labels.items() if label is not None}:
             self._note_news()
@@ -154,7 +157,7 @@ class _Ledger:
         """`paid` is None for the rest of a purchase that was paid for with its first part."""
         if paid is not None:
             self._pay(pick, paid)
-        if seen := self._unsealed(cells):
+        if seen := self._seal_audited(cells):
             self.version += 1
             self._fill(seen)
         self._tidy([*cells_of(pick.purchase), *cells])
@@ -167,13 +170,13 @@ class _Ledger:
         self._tidy(cells)
 
     def _on_record(self, cells: dict[Cell, Any]) -> None:
-        if seen := self._unsealed(cells):
+        if seen := self._seal_audited(cells):
             self._note_news()
             self._fill(seen)
         self._tidy(list(cells))
 
     def _on_correct(self, cells: dict[Cell, Any]) -> None:
-        if seen := self._unsealed(cells):
+        if seen := self._seal_audited(cells):
             self._note_news()
             self.table.correct(seen)
         self.corrected.update(cells)
@@ -210,8 +213,8 @@ class _Ledger:
         self.budget = budget
         self._keep_budget()
 
-    def _unsealed(self, cells: dict[Cell, Any]) -> dict[Cell, Any]:
-        """Keeps the audit's labels apart, and gives the other cells."""
+    def _seal_audited(self, cells: dict[Cell, Any]) -> dict[Cell, Any]:
+        """Move the audit's labels among `cells` to `audited`, and return the other cells."""
         own = {
             c: value for c, value in cells.items() if c[1] == self.label and c[0] in self.audited
         }
@@ -225,6 +228,7 @@ class _Ledger:
             self.taught = self.version
 
     def _pay(self, pick: Pick, paid: float) -> None:
+        """Record a step, whose open cells are now owed; or amend the price of an earlier one."""
         key = _key(pick.purchase)
         self.spent += paid
         if earlier := self.steps.get(key):
@@ -246,7 +250,10 @@ class _Ledger:
         return cell not in self.declined and not is_sealed and self.table.is_gap(cell)
 
     def _note_news(self) -> None:
-        """The risk stated for pending purchases predates the news, so the next step is hit too."""
+        """Start a version for a change that was not bought, and mark the steps that it blurs.
+
+        Those are the last one and, if anything is pending, the next: its risk was stated before.
+        """
         self.version += 1
         self.mixed_with_news |= {len(self.steps), len(self.steps) + bool(self.pending.picks)}
 
@@ -286,11 +293,12 @@ class _Ledger:
 
 
 def _key(purchase: Purchase) -> Hashable:
-    """A purchase that was written by hand may hold lists."""
+    """A hashable stand-in for the purchase, which may hold lists if a user wrote it."""
     return purchase.kind, purchase.item, (*purchase.rows,), (*purchase.columns,), purchase.price
 
 
 def _remainder(purchase: Purchase, cells: list[Cell]) -> Purchase:
+    """The free purchase of the `cells` that a paid one has yet to deliver."""
     rows, columns = (tuple(dict.fromkeys(part)) for part in zip(*cells))
     if purchase.kind == "label":  # an annotator's cell is under the annotator's name
         columns = purchase.columns

@@ -26,11 +26,13 @@ RENEWAL = 0.1
 
 @dataclass(frozen=True, eq=False)
 class NextWave:
+    """Predicts the quantity's gaps, and draws rows to buy at the chances of a `WavePlan`."""
+
     criterion: Precision
     state: State
     candidates: Candidates
     price: np.ndarray
-    own_fit: Callable[[], Belief]
+    own_fit: Callable[[], Belief]  # the study's, called only if its label is to be predicted
     rng: np.random.Generator
 
     @cached_property
@@ -39,11 +41,11 @@ class NextWave:
 
     @cached_property
     def plan(self) -> WavePlan | None:
-        """None if no row's gaps can be bought."""
+        """The sizes and chances that a wave may have; None if no row's gaps can be bought."""
         if not self.columns:
             return None
         table, quantity = self.state.table, self.criterion.quantity
-        awaited, is_allowed = self._free
+        awaited, is_allowed = self._awaited_and_allowed
         pool = Pool.of(table, self.columns, self.candidates, self.price, is_allowed)
         if not len(pool.rows):
             return None
@@ -94,8 +96,8 @@ class NextWave:
         )
 
     @property
-    def _free(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that are pending, and the candidates that a wave may hold."""
+    def _awaited_and_allowed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the rows that are pending, and of the candidates that a wave may hold."""
         state, awaited = self.state.unaudited, np.zeros(len(self.state.table.ids), bool)
         pending = as_candidates(state.table, [pick.purchase for pick in state.pending])
         for at in range(len(pending)):
@@ -105,6 +107,7 @@ class NextWave:
 
     @cached_property
     def _renewed(self) -> dict[Hashable, pd.DataFrame] | None:
+        """New predictions by column; None if those of the last wave stay in force."""
         if self.state.waves and all(map(self._is_current, self.columns)):
             return None
         table = self.state.table

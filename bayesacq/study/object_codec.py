@@ -48,19 +48,18 @@ def with_recorded_defaults(given: Any, stored: Any) -> Any:
     if kind == "tuple" and type(given) is tuple and len(given) == len(stored["items"]):
         items = tuple(map(with_recorded_defaults, given, stored["items"]))
         return given if all(new is old for new, old in zip(items, given)) else items
-    if kind is None or _our_class(kind) is not type(given):
+    if kind is None or _package_class(kind) is not type(given):
         return given
     recorded = encode(UNSTATED.get(kind, {})) | stored
     were_default = {*stored.get("$defaults", ()), *(recorded.keys() - stored.keys())}
     arguments, changes = _arguments(given), {}
     for name in arguments.keys() & recorded.keys():
+        passed = arguments[name]
         if name in were_default and name in _defaults(given):
-            if encode(arguments[name]) != recorded[name]:
+            if encode(passed) != recorded[name]:
                 changes[name] = decode(recorded[name])
-        elif (new := with_recorded_defaults(arguments[name], recorded[name])) is not arguments[
-            name
-        ]:
-            changes[name] = new
+        elif (restored := with_recorded_defaults(passed, recorded[name])) is not passed:
+            changes[name] = restored
     return _build(type(given), arguments | changes) if changes else given
 
 
@@ -70,11 +69,11 @@ def _encode_object(value: Any) -> Stored:
         for name, family in PYMC_FAMILIES.items():
             if value.func is family:
                 return {"$": "partial", "family": name, "parameters": encode(value.keywords)}
-    if _our_class(cls.__name__) is cls:
+    if _package_class(cls.__name__) is cls:
         stored = {"$": cls.__name__, **_stored_arguments(value)}
         defaults = cls is not Pick and _defaults(value)
         return stored | {"$defaults": defaults} if defaults else stored
-    if _own_class(cls.__module__, cls.__qualname__) is cls and _can_be_rebuilt(value):
+    if _users_class(cls.__module__, cls.__qualname__) is cls and _can_be_rebuilt(value):
         where = {"module": cls.__module__, "name": cls.__qualname__}
         return {"$": "subclass", **where, "arguments": _stored_arguments(value)}
     return {"$": "code", "name": getattr(value, "__name__", cls.__name__)}
@@ -88,7 +87,7 @@ def _decode_object(stored: Stored) -> Any:
             prior = Distribution(stored["family"], **decode(stored["parameters"]))
             return partial(PYMC_FAMILIES[prior.family], **prior.parameters)
         case "subclass":
-            cls = _own_class(stored["module"], stored["name"])
+            cls = _users_class(stored["module"], stored["name"])
             name = f"{stored['module']}.{stored['name']}"
             if cls is None:
                 raise NotStoredError(f"{name}, which is not defined or imported yet")
@@ -99,7 +98,7 @@ def _decode_object(stored: Stored) -> Any:
                 raise NotStoredError(f"{name}, whose arguments have changed")
             return _build(cls, own)
     arguments = {name: decode(item) for name, item in stored.items() if not name.startswith("$")}
-    cls = _our_class(kind)
+    cls = _package_class(kind)
     if cls is None or arguments.keys() - _signature(cls).parameters.keys():
         raise ValueError(
             f"The journal holds a {kind} with {list(arguments)}, which this bayesacq does not "
@@ -108,18 +107,19 @@ def _decode_object(stored: Stored) -> Any:
     return _build(cls, UNSTATED.get(kind, {}) | arguments)
 
 
-def _our_class(name: str) -> Any:
+def _package_class(name: str) -> Any:
     found = getattr(bayesacq, name) if name in vars(bayesacq)["__all__"] else _UNEXPORTED.get(name)
     return found if isinstance(found, type) and (is_dataclass(found) or _is_part(found)) else None
 
 
-def _own_class(module: str, name: str) -> Any:
+def _users_class(module: str, name: str) -> Any:
     # Through `vars`, because a module's `__getattr__` may import.
     found = vars(sys.modules[module]).get(name) if sys.modules.get(module) else None
     return found if isinstance(found, type) and _is_part(found) else None
 
 
 def _is_part(cls: type) -> bool:
+    """Whether it derives from one of the package's abstract classes."""
     return any(
         base.__module__.startswith("bayesacq.") and inspect.isabstract(base) for base in cls.__mro__
     )
@@ -142,7 +142,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _fingerprint(value: Any) -> Any:
-    """With the types, since a named tuple or an enum would come back as a plain one."""
+    """The value as stored, with its types, since a named tuple or an enum comes back plain."""
     if isinstance(value, Mapping):
         return type(value), {key: _fingerprint(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -163,6 +163,7 @@ def _stored_arguments(value: Any) -> Stored:
 
 
 def _defaults(value: Any) -> list[str]:
+    """The names of the arguments that were left at their default."""
     parameters = _signature(type(value)).parameters
     return [name for name, given in _arguments(value).items() if given is parameters[name].default]
 

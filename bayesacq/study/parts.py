@@ -23,11 +23,13 @@ from bayesacq.models.declared import lacks_label_scale
 from bayesacq.models.default import default_model
 from bayesacq.models.model import Fitter, Model
 
-CHECKED = frozenset({"classifier", "criterion"})
+CHECKED = frozenset({"classifier", "criterion"})  # the parts that may not suit a table
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
+    """The arguments of `Study` other than its table, its budget and its path."""
+
     classifier: Any
     criterion: Criterion
     mixture: Mixture
@@ -54,21 +56,13 @@ class Parts:
         audit: float | None = None,
         crowd: Crowd | None = None,
     ) -> "Parts":
+        """Check each argument on its own, and fill in the default model and the seed."""
         crowd = Crowd() if crowd is None else crowd
-        for name, part, fits, example in (
-            ("table", table, isinstance(table, Table), "Table(df, label=...)"),
-            ("criterion", criterion, isinstance(criterion, Criterion), "RiskReduction()"),
-            ("mixture", mixture, isinstance(mixture, Mixture), "Mixture()"),
-            ("crowd", crowd, isinstance(crowd, Crowd), "Crowd()"),
-            ("inference", inference, isinstance(inference, Inference), "Laplace()"),
-        ):
-            if isinstance(part, type) or not fits:
-                given = (
-                    f"the class {part.__name__}"
-                    if isinstance(part, type)
-                    else f"a {type(part).__name__}"
-                )
-                raise ValueError(f"`{name}` must be something like {example}, not {given}.")
+        _check_instance("table", table, Table, "Table(df, label=...)")
+        _check_instance("criterion", criterion, Criterion, "RiskReduction()")
+        _check_instance("mixture", mixture, Mixture, "Mixture()")
+        _check_instance("crowd", crowd, Crowd, "Crowd()")
+        _check_instance("inference", inference, Inference, "Laplace()")
         classifier = default_model(table) if classifier is None else classifier
         kinds = (kinds,) if isinstance(kinds, str) else tuple(kinds)
         for kind in kinds:
@@ -76,7 +70,7 @@ class Parts:
         if random_seed is None or isinstance(random_seed, np.random.Generator):
             random_seed = int(np.random.default_rng(random_seed).integers(2**32))
         check_count("random_seed", random_seed, 0)
-        as_model(classifier)
+        as_model(classifier)  # refuses what is no model
         if audit is not None and not (isinstance(audit, Real) and 0 <= audit < 1):
             raise ValueError(f"`audit` must be a share below 1, such as 0.2, not {audit!r}.")
         share = float(audit) if audit else None
@@ -114,3 +108,12 @@ class Parts:
                 tabulated(self.crowd, own, bool(table.classes))
         if "criterion" in names:
             self.criterion.check(table, self.as_classifier, self.inference, self.kinds)
+
+
+def _check_instance(name: str, part: Any, kind: type, example: str) -> None:
+    if isinstance(part, type):
+        raise ValueError(
+            f"`{name}` must be something like {example}, not the class {part.__name__}."
+        )
+    if not isinstance(part, kind):
+        raise ValueError(f"`{name}` must be something like {example}, not a {type(part).__name__}.")

@@ -15,6 +15,7 @@ from bayesacq.study.parts import Parts
 
 
 def start_record(table: Table, budget: float | None, parts: Parts) -> Stored:
+    """The first line. An outcome that was given by name is stored with its priors too."""
     stored_table = {"$": "Table", **encode(table.to_dict())}
     decode(stored_table["frame"])  # what could not be read back is refused now
     record = {"event": "start", "table": stored_table, **encode({"budget": budget, **vars(parts)})}

@@ -72,7 +72,7 @@ class State:
 
     @property
     def unaudited(self) -> "State":
-        """Without the audit's pending purchases, or the money for them."""
+        """The state without the audit's pending purchases, and without the money for them."""
         if not self.audited:
             return self
         cells = {(row, self.table.label) for row, _ in self.audited}
@@ -108,14 +108,15 @@ class State:
     def for_sale(
         self, kinds: Collection[str], blind: bool = False
     ) -> tuple[Candidates, np.ndarray]:
-        """With their prices. What is pending is among them, unless it is paid for.
+        """The candidates and their prices. What is pending is among them, unless it is paid for.
 
-        To a criterion, which is `blind` to the audit, so are the audit's labels.
+        With `blind`, as for a criterion, the audit's labels are among them too.
         """
         closed = self.declined.union(self.owed, () if blind else self.sealed)
         return list_candidates(self.table, kinds, closed, self.fees, self.closed)
 
     def sample(self, quantity: Quantity) -> Sample:
+        """What the waves so far have shown of the quantity."""
         since = self.waves[0].version if self.waves else self.version
         changed = {c for each in self.arrivals if each.version > since for _, c in each.cells}
         return Sample(quantity, self.table, self.waves, changed)
@@ -126,9 +127,10 @@ class State:
         return np.random.default_rng([seed, version, *purpose.encode()])
 
     def plan(self, ranking: Ranking, fit: Belief, random_seed: int) -> Plan:
-        """For the free money, after what is pending.
+        """How to spend the free money, given what is pending.
 
-        Its luck changes only when the model does, or over many steps it would undo a plan.
+        Its random numbers change only when the model does. Drawn anew at each step, they would
+        sooner or later overturn a sound plan by chance.
         """
         rng = self.rng(random_seed, "plan", self.taught)
         pending = as_candidates(self.table, [pick.purchase for pick in self.pending])

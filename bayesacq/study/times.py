@@ -18,7 +18,7 @@ _DURATION = re.compile(r"P(-?\d+)DT(\d+)H(\d+)M(\d+)\.?(\d*)S")
 
 
 def read_timestamp(text: str, zone: str | None, unit: str | None = None) -> pd.Timestamp:
-    """`zone` is how the time zone printed."""
+    """A timestamp from its ISO `text`. `zone` is `str` of its time zone."""
     stamp = pd.Timestamp(_OFFSET.sub("", text))
     stamp = stamp.as_unit(unit or ("ns" if stamp.nanosecond else "us"))
     if offset := _OFFSET.search(text):

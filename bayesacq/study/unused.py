@@ -66,7 +66,7 @@ def unused_answers(table: Table, df: Any) -> Iterator[str]:
 
 
 def unused_prices(table: Table, kinds: Collection[str]) -> Iterator[str]:
-    """Of features, where some are to be bought, but not in the way that these prices are for."""
+    """Notes on prices of features that no purchase of these `kinds` would be charged."""
     if {"label"}.issuperset(kinds):
         return
     priced = _priced(table)
@@ -94,7 +94,7 @@ def unused_prices(table: Table, kinds: Collection[str]) -> Iterator[str]:
 def unused_case_prices(
     table: Table, kinds: Collection[str], prices: Mapping[Any, Any]
 ) -> Iterator[str]:
-    """Of those given to a policy, which sells views unless `kinds` has only cells of them."""
+    """A note on the `prices` given to a policy that are for something that it does not sell."""
     sold = {*table.fees, *(table.features if "cell" in kinds else ())}
     if "view" in kinds or "cell" not in kinds:
         sold.update(table.views, table.panels)
@@ -107,25 +107,20 @@ def unused_case_prices(
 
 def _unmatched_kinds(table: Table, kinds: Collection[str]) -> Iterator[str]:
     priced = _priced(table)
-    items = {
-        "label": [table.label, *table.annotators],
-        "view": [*table.views, *table.panels],
-        "cell": table.features,
-        "row": [*table.views, *table.panels, *table.features],
-        "deployment": table.views,
+    # By kind: the items of which one must have a price, and how a note names them.
+    needs: dict[str, tuple[Iterable[Any], str]] = {
+        "label": ([table.label, *table.annotators], "the label"),
+        "view": ([*table.views, *table.panels], "a view"),
+        "cell": (table.features, "a single column"),
+        "row": ([*table.views, *table.panels, *table.features], "a view or a column"),
+        "deployment": (table.views, "a view"),
     }
-    needs = {
-        "label": "the label",
-        "view": "a view",
-        "cell": "a single column",
-        "row": "a view or a column",
-        "deployment": "a view",
-    }
-    unmatched = [kind for kind in kinds if priced.isdisjoint(items[kind])]
-    for kind in unmatched:
+    for kind in kinds:
+        items, named = needs[kind]
         # The default kinds suit any table, so one of them may well go unused.
-        if kind not in ("label", "view") or (priced and len(set(kinds)) == 1):
-            yield f'In `kinds`, "{kind}" matches nothing: it needs a price for {needs[kind]}.'
+        is_meant = kind not in ("label", "view") or (priced and len(set(kinds)) == 1)
+        if is_meant and priced.isdisjoint(items):
+            yield f'In `kinds`, "{kind}" matches nothing: it needs a price for {named}.'
     unasked = [name for name in table.annotators if name in priced and table.gaps([name]).all()]
     if unasked and "label" not in kinds:
         yield f'The `annotators` {_some(unasked)} are never asked, since `kinds` lacks "label".'
