@@ -1,1 +1,1 @@
-"""All that keeps programs and pickles of earlier releases working, where names have changed since."""
+"""Keeps programs and pickles of earlier releases working, where names have changed since."""

@@ -36,6 +36,7 @@ MODULES = {
     "study.selection": "planning.selection",
     "study.worklist": "io.worklist",
 }
+# Former names of classes.
 NAMES = {
     "Classifier": "DeclaredModel",
     "Decisions": "LossMatrix",
@@ -44,6 +45,7 @@ NAMES = {
     "Loss": "RiskCriterion",
     "Rows": "EncodedTable",
 }
+# By class, its former members. The class must be decorated with `former_members`.
 MEMBERS = {
     "AverageFit": {
         name: f"first_member.{name}"
@@ -65,6 +67,7 @@ MEMBERS = {
         "_columns": "columns",
         "_default_targets": "default_targets",
         "_is_target": "is_target",
+        "as_meant": "_as_meant",
     },
     "TargetRisk": {"objective": "loss"},
 }

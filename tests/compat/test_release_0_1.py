@@ -20,7 +20,7 @@ from bayesacq.criteria.by_reweighting import ByReweighting
 from bayesacq.criteria.criterion import Criterion, Gains
 from tests.tables import gains, hide, known, study, table
 
-PICKLES = Path(__file__).parent / "pickles"
+PICKLES = Path(__file__).parent / "release_0.1"
 
 
 @pytest.mark.parametrize(

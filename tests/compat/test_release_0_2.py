@@ -1,0 +1,69 @@
+"""Pickles, a journal and a worklist that release 0.2 wrote, by `write_fixtures.py`."""
+
+import lzma
+import pickle
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayesacq as ba
+from bayesacq.data.notation import Notation
+from tests.tables import answer, known, measured, table
+
+FOLDER = Path(__file__).parent / "release_0.2"
+STUDIES = ["default", "numeric"]
+
+
+def unpickled(name):
+    return pickle.loads(lzma.decompress((FOLDER / f"{name}.pickle.xz").read_bytes()))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_pickled_study_goes_on(name):
+    then = unpickled(name)
+    run = then["study"]
+    pd.testing.assert_frame_equal(run.history, then["history"])
+    for purchase in run.pending:
+        run.tell(purchase, answer(purchase, then["truth"]))
+    assert len(run.history) == 3 and run.ask() is not None
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_pickled_policy_advises_as_it_did(name):
+    """Unlike a study, a policy is not fitted again: today's code runs on the release's own fit."""
+    then = unpickled(name)
+    policy, cases = then["policy"], then["cases"]
+    pd.testing.assert_frame_equal(policy.advise(cases), then["advice"], rtol=0.02)
+    assert policy.predict(cases).notna().all(axis=None)
+    assert policy.replay(then["truth"].head(3), progressbar=False)["loss"].notna().all()
+    assert str(policy.tree(n_cases=8))
+    with pytest.raises(ValueError, match="too old for `cv`"):
+        policy.replay(then["truth"], cv=2)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("classifier", known), ("regressor", measured)])
+def test_a_pickled_estimator_predicts(name, rows):
+    truth = rows(rows=30)
+    assert unpickled("results")[name].score(truth.drop(columns="y"), truth["y"]) > 0.7
+
+
+def test_a_pickled_forecast_prints_and_plots():
+    forecast = unpickled("results")["forecast"]
+    assert "saving" in repr(forecast)
+    assert ba.plot_forecast(forecast).axes[0].lines
+
+
+def test_a_worklist_is_read_into_its_journal(path):
+    run, truth = ba.Study.load(shutil.copy(FOLDER / "study.jsonl", path)), known(rows=30)
+    asked, sheet = run.pending, pd.read_csv(FOLDER / "worklist.csv")
+    sheet["value"] = [truth.at[cell] for cell in zip(sheet["row"], sheet["column"])]
+    sheet.to_csv(filled := path.with_name("filled.csv"), index=False)
+    ba.read_worklist(run, filled)
+    assert len(asked) == 2 and ba.Study.load(path).history["purchase"].tolist()[1:] == asked
+
+
+def test_a_table_reads_cells_as_meant():
+    on = table().with_notations({"a1": Notation(missing=[-999])})
+    assert on.as_meant("a1", pd.Series([1.0, -999])).isna().tolist() == [False, True]
