@@ -10,7 +10,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy.optimize import minimize
-from scipy.stats import binomtest
+from scipy.stats import binomtest, kstat
 
 import bayesacq as ba
 from bayesacq.data.columns import Column
@@ -56,6 +56,13 @@ def test_the_variance_of_a_plain_sample_is_the_textbooks():
     assert moments.second[0] == pytest.approx(0.7 * values.var(ddof=1) / 30)
 
 
+def test_the_third_moment_of_a_plain_sample_is_the_textbooks():
+    values, nothing = np.random.default_rng(0).exponential(size=(300, 1)), np.zeros((300, 1))
+    moments = Moments.of(values / 300, np.full(300, 0.3), nothing[..., None], nothing)
+    expected = (1 - 0.3) * (1 - 2 * 0.3) * kstat(values[:, 0], 3) / 300**2
+    assert moments.third[0] == pytest.approx(expected, rel=0.01)
+
+
 @pytest.mark.parametrize("events", [8, 20, 100])
 def test_the_interval_of_a_share_is_near_wilsons(events):
     values, nothing = 1.0 * (np.arange(400) < events)[:, None], np.zeros((400, 1))
@@ -90,6 +97,17 @@ def test_one_wave_without_aid_is_the_inverse_chance_mean_of_the_rest():
     expected = (is_yes[:30].sum() + weights @ is_yes[weights.index]) / (30 + weights.sum())
     assert ba.estimate(run).loc["unaided", "estimate"] == pytest.approx(expected)
     assert history["chance"].max() > 2 * history["chance"].min()
+
+
+def test_a_waves_chances_shrink_by_the_share_that_did_not_come():
+    run = survey(on=for_sale(known=30))
+    for purchase in run.ask_batch(60)[:45]:
+        run.tell(purchase, answer(purchase, PEOPLE))
+    chances = run.history.set_index("row")["chance"] * 45 / 60
+    is_yes, weights = PEOPLE["y"] == "yes", 1 / chances
+    expected = (is_yes[:30].sum() + weights @ is_yes[weights.index]) / (30 + weights.sum())
+    found = run.state.sample(ba.Mean("y")).interval(0.9, aided=False)
+    assert found.estimate[0] == pytest.approx(expected)
 
 
 def after_biased_labels(seed):
