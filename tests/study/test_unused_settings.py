@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
-from bayesacq.analysis.checks import members
+from bayesacq.analysis.diagnostics.ranking import members
 from tests import tables
 from tests.tables import PRICES, hide, known, study, table
 
