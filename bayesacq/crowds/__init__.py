@@ -1,1 +1,1 @@
-"""How annotators err: their priors, the likelihood of their answers, and its draws."""
+"""How annotators err: their priors, and the likelihood of their answers."""

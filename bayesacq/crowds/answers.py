@@ -1,4 +1,8 @@
-"""The seam between the annotators' hierarchy and a kind of label."""
+"""Annotators' answers, and the seam for a model of their errors: one for each kind of label.
+
+*Evidence* is the likelihood of a row's label, in the form of `EncodedTable.label_likelihood`. Draws
+or chains are the last axis of every array.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -11,10 +15,10 @@ from bayesacq.outcomes.outcome import Outcome, Predictive
 
 
 class Said(NamedTuple):
-    """Of the labels of some rows."""
+    """All that was said of the labels of some rows."""
 
     answers: np.ndarray  # (row, learned annotator), as the table stores them
-    stated: np.ndarray  # the outcome's evidence, from all the other sources
+    stated: np.ndarray  # the evidence from true labels and from annotators of a stated error
 
     def of(self, rows: Any) -> "Said":
         return Said(self.answers[rows], self.stated[rows])
@@ -25,58 +29,69 @@ class Said(NamedTuple):
 
 
 class Asked(NamedTuple):
+    """A next answer for each of some rows: what was said of the row so far, and who is asked."""
+
     said: Said
     annotators: np.ndarray  # one for each row
 
 
 class Effects(NamedTuple):
-    """What the answers depend on, or the slopes in that. The last axis is the chain or draw."""
+    """The parameters of the answers' likelihood, or a gradient in them."""
 
-    # Each annotator's own, and last the shared one: log odds, or the log of a deviation.
+    # (annotator + 1, draw): the log odds of a mistake, or the log of the noise. The last is shared.
     error: np.ndarray
-    bias: np.ndarray  # (annotator and last the shared one, entry)
-    common: np.ndarray  # (entry,): standard scores of whatever else they have in common
-    tilt: np.ndarray  # (entry,): how the features' forecast of the labels is off
+    bias: np.ndarray  # (annotator + 1, entry, draw); again the last is shared
+    common: np.ndarray  # (entry, draw): further shared parameters, each standard normal a priori
+    tilt: np.ndarray  # (entry, draw): a correction to the features' forecast of the labels
 
     def at(self, draws: Any) -> "Effects":
         return Effects(*(part[..., draws] for part in self))
 
 
 class Likelihood(Protocol):
+    """The likelihood of what was said of some rows, with their true labels integrated out."""
+
     def __call__(self, effects: Effects) -> tuple[np.ndarray, Effects]:
-        """log p(all that was said | the forecast), up to a constant, and its slopes."""
+        """log p(all that was said | forecast, effects) up to a constant, and its gradient."""
         ...
 
     def evidence(self, effects: Effects) -> np.ndarray:
-        """The outcome's evidence for each row, with the effects integrated out.
+        """Each row's evidence, averaged over these posterior draws of the effects.
 
-        They are those that the other rows imply, so that no answer vouches for itself.
+        The effects should be those that the other rows imply, so that no answer vouches for itself.
         """
         ...
 
-    def pull(self, effects: Effects) -> np.ndarray:
-        """The slope in the tilt, where that is at its mean: (entry, draw)."""
+    def tilt_gradient(self, effects: Effects) -> np.ndarray:
+        """∂ log p / ∂ tilt (entry, draw), with each draw's errors and the draws' mean tilt."""
         ...
 
 
 class Reply(Protocol):
-    """What an annotator may say of each of some rows."""
+    """The distribution of an annotator's next answer, in each of some rows."""
 
     @property
     def values(self) -> np.ndarray:
-        """(row, answer)."""
+        """The possible answers (row, answer)."""
 
     @property
     def chances(self) -> np.ndarray:
-        """(row, answer, draw)."""
+        """P(answer | draw), shaped (row, answer, draw)."""
 
     def joint(self, predictive: Predictive, grouped: Any) -> Histogram:
-        """As `Predictive.by_answer`. `grouped` sums (row, any, draw) over each group of draws."""
+        """P(answer, label), as `Predictive.by_answer` gives it.
+
+        `grouped` sums an array (row, any, draw) over each group of draws.
+        """
         ...
 
 
-class Answers(ABC):
-    """How annotators err about one kind of label. Draws come last in every array."""
+class ErrorModel(ABC):
+    """How annotators err about one kind of label.
+
+    An error is on one of three scales. Users state a chance of a mistake or a deviation. `Effects`
+    hold its *linked* value, a log odds or a log. Two errors add as *amounts*, chances or variances.
+    """
 
     is_share: ClassVar[bool]  # whether an error is a chance, and not a deviation
 
@@ -86,12 +101,12 @@ class Answers(ABC):
     @property
     @abstractmethod
     def sizes(self) -> tuple[int, int, int]:
-        """The entries of an annotator's bias, of what is common, and of the tilt."""
+        """The number of entries in one annotator's `Effects.bias`, in `common` and in `tilt`."""
 
     @property
     @abstractmethod
     def guessing(self) -> float:
-        """The error of one who knows nothing of the row."""
+        """The error of an annotator who knows nothing of the row."""
 
     @property
     @abstractmethod
@@ -100,44 +115,49 @@ class Answers(ABC):
 
     @abstractmethod
     def linked(self, error: np.ndarray) -> np.ndarray:
-        """From a chance or a deviation to the scale of `Effects.error`."""
+        """The linked value of a chance or a deviation."""
 
     @abstractmethod
-    def unlinked(self, linked: np.ndarray) -> np.ndarray: ...
+    def unlinked(self, linked: np.ndarray) -> np.ndarray:
+        """The inverse of `linked`."""
 
     @abstractmethod
     def amount(self, linked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From that scale to a chance or a variance, which nearly add; with the slope."""
+        """The amount of a linked error, and its derivative."""
 
     @abstractmethod
-    def from_amount(self, amount: np.ndarray) -> np.ndarray: ...
+    def from_amount(self, amount: np.ndarray) -> np.ndarray:
+        """The linked value of an amount."""
 
     @property
     @abstractmethod
     def overlap(self) -> float:
-        """Two amounts make a + b − overlap · a b, since a second mistake may undo a first."""
+        """c in the sum of two amounts, a + b − c · a b. A second mistake may undo a first."""
 
     @abstractmethod
     def forecast(self, predictive: Predictive, weights: np.ndarray) -> np.ndarray:
-        """What `likelihood` needs of a predictive whose draws have these weights (row, draw)."""
+        """The predictive, averaged with these weights (row, draw), as `likelihood` takes it."""
 
     @abstractmethod
     def likelihood(self, said: Said, forecast: np.ndarray | None) -> Likelihood:
-        """With no forecast, all rows are alike."""
+        """The likelihood of `said`. Without a forecast, all rows have one prior on the label."""
 
     @abstractmethod
     def predicted(self, of_model: Predictive, effects: Effects) -> Predictive:
-        """The label's distribution from the features, given that of the model of the label."""
+        """p(true label | features, draw): the label model's predictive, under the draws' tilt."""
 
     @abstractmethod
     def evidence(self, said: Said, predicted: Predictive, effects: Effects) -> np.ndarray:
-        """The outcome's, under each draw."""
+        """Each row's evidence under each draw. `predicted` is what that method gave."""
 
     @abstractmethod
     def reply(
         self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
     ) -> Reply:
-        """`predictive` is given what was said, and any features that are imagined."""
+        """The distribution of each next answer.
+
+        `predictive` is the label's distribution given what was said and any imagined features.
+        """
 
     @abstractmethod
     def savings(
@@ -154,16 +174,16 @@ class Answers(ABC):
         effects: Effects,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """An answer for each row, if these labels and this one draw are the truth."""
+        """A random answer for each row, given these true labels and a single draw of `effects`."""
 
     @abstractmethod
     def information(self, effects: Effects) -> np.ndarray:
-        """The squared correlation of each annotator's answer with a typical apparent label."""
+        """The squared correlation of an answer with the apparent label: (annotator, draw)."""
 
     @abstractmethod
     def as_declared(self, bias: np.ndarray, common: np.ndarray) -> dict[str, np.ndarray]:
-        """Their standard scores, as the PyMC model has them."""
+        """The standard scores of `bias` and `common`, named and shaped as in the PyMC model."""
 
     @abstractmethod
     def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
-        """Each annotator's errors about the true label in such rows, the shared ones included."""
+        """`Belief.annotator_errors`: each one's own and shared errors together, in these rows."""

@@ -2,6 +2,9 @@
 
 In a confusion, the odds of a mistake from class z to a are the annotator's overall odds, spread
 over all mistakes in proportion to exp(pattern[a, z] + bias[a] − bias[z]).
+
+`Effects.common` is that pattern, flattened, and then the two scores of `SharedErrors`. The tilt is
+the log of a sharpness, and then a shift for each class. `in_x` is the gradient of log p in x.
 """
 
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ from scipy import sparse
 from scipy.linalg import helmert
 from scipy.special import expit, logit
 
-from bayesacq.crowds.answers import Answers, Asked, Effects, Said
+from bayesacq.crowds.answers import Asked, Effects, ErrorModel, Said
 from bayesacq.crowds.shared_errors import Appearance, SharedErrors
 from bayesacq.losses.loss import Loss
 from bayesacq.outcomes.class_likelihood import FLOOR
@@ -21,17 +24,17 @@ from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import blocks
 
-# Of the log of the factor on a forecast's log chances. That forecast was fitted under other errors,
-# and a wrong error is made up for by a scale that is wrong by up to a few times.
+# The prior deviation of the log of the tilt's sharpness. The forecast was fitted under other
+# errors, and a fit makes up for a wrong error by a scale that is wrong by up to a few times.
 SHARPNESS = 0.7
-# In log odds, how much commoner some mistakes are for everyone. A wider one lets a crowd's common
-# leaning pass for the classes' shares, where no true label tells them apart.
+# The prior deviation of the pattern, in log odds. A wider prior lets a crowd's common leaning pass
+# for the classes' shares, where no true label tells them apart.
 PATTERN = 0.4
 LEAST_EVIDENCE = 1e-6  # so that no number of answers passes for a true label
-BLOCK = 2_000_000  # numbers
+BLOCK = 2_000_000  # numbers in the largest array of one block of draws
 
 
-class Confusions(Answers):
+class Confusions(ErrorModel):
     is_share: ClassVar[bool] = True
 
     @property
@@ -56,7 +59,7 @@ class Confusions(Answers):
 
     @cached_property
     def contrasts(self) -> np.ndarray:
-        """(class, entry of a bias): only the differences between classes matter."""
+        """An orthonormal basis (class, entry) of the biases that sum to zero over the classes."""
         return helmert(self.n_classes).T.astype("f4")
 
     def linked(self, error: np.ndarray) -> np.ndarray:
@@ -72,7 +75,11 @@ class Confusions(Answers):
         return logit(amount)
 
     def matrices(self, effects: Effects, among: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """The confusions (annotator, answer, class, draw), and each mistake's share of the odds."""
+        """P(answer | apparent class), and each mistake's share of its annotator's overall odds.
+
+        Both are (annotator, answer, class, draw), for the annotators `among`. After the last
+        annotator comes the shared confusion.
+        """
         size, right = self.n_classes, np.eye(self.n_classes, dtype="f4")[..., None]
         overall = np.exp(effects.error, dtype="f4")
         overall[-1] = (confused := SharedErrors.of(effects).confused) / (1 - confused)
@@ -94,10 +101,8 @@ class Confusions(Answers):
         return _Likelihood(self, _votes(said.answers, self.n_classes), *parts)
 
     def predicted(self, of_model: Predictive, effects: Effects) -> Appearance:
-        shared, logits = (
-            SharedErrors.of(effects),
-            _tilted(np.log(of_model.parameters), effects.tilt),
-        )
+        shared = SharedErrors.of(effects)
+        logits = _tilted(np.log(of_model.parameters), effects.tilt)
         p, looks = _softmax(shared.power * logits), _softmax(logits)
         p *= shared.ambiguous
         p += (plain := (1 - shared.ambiguous) * looks)
@@ -115,7 +120,7 @@ class Confusions(Answers):
     def reply(
         self, asked: Asked, predicted: Any, predictive: Predictive, effects: Effects
     ) -> "_Reply":
-        return _Reply(self._next(*asked, predicted, effects), predictive.parameters)
+        return _Reply(self._next_answer(*asked, predicted, effects), predictive.parameters)
 
     def drawn(
         self,
@@ -126,11 +131,11 @@ class Confusions(Answers):
         rng: np.random.Generator,
     ) -> np.ndarray:
         each = np.arange(len(labels))
-        chances = self._next(*asked, predicted, effects)[each, :, labels.astype(int), 0]
+        chances = self._next_answer(*asked, predicted, effects)[each, :, labels.astype(int), 0]
         return (rng.random((len(each), 1)) > chances.cumsum(1)[:, :-1]).sum(1)
 
     def against_truth(self, predicted: Any, effects: Effects) -> dict[str, np.ndarray]:
-        """`confusion` is (annotator, class, answer, draw)."""
+        """P(answer | true class) as "confusion", shaped (annotator, class, answer, draw)."""
         matrices, total = self.matrices(effects)[0], predicted.parameters.sum(0)
         looks = np.einsum("nws,nys->wys", predicted.looks, predicted.anew)
         looks += np.eye(self.n_classes, dtype="f4")[..., None] * predicted.plain.sum(0)
@@ -159,7 +164,7 @@ class Confusions(Answers):
         regret = loss.regret(both.sum(1).mean(-1), joint.mT[..., None])
         return regret.reshape(-1, count, size).sum(-1)
 
-    def _next(
+    def _next_answer(
         self, said: Said, annotators: np.ndarray, predicted: Any, effects: Effects
     ) -> np.ndarray:
         """P(answer | class, the earlier answers), shaped (row, answer, class, draw)."""
@@ -169,7 +174,10 @@ class Confusions(Answers):
         return joint / joint.sum(1, keepdims=True)
 
     def _with_apparent(self, said: Said, predicted: Any, effects: Effects) -> np.ndarray:
-        """Relative P(apparent class, the answers | class): (row, apparent class, class, draw)."""
+        """P(apparent class, the answers | class), up to a factor for each row and draw.
+
+        The shape is (row, apparent class, class, draw).
+        """
         shared, apparent = self._apparent(said, effects)
         anew = np.einsum("zws,nws->nzs", shared, predicted.looks)[:, :, None]
         joint = shared * predicted.plain[:, None] + anew * predicted.anew[:, None]
@@ -180,7 +188,7 @@ class Confusions(Answers):
         asked = np.flatnonzero(~np.isnan(said.answers).all(0))
         matrices = self.matrices(effects, np.append(asked, -1))[0]
         votes = _votes(said.answers[:, asked], self.n_classes)
-        return matrices[-1], _of_apparent(votes, matrices[:-1])[0]
+        return matrices[-1], _apparent_likelihood(votes, matrices[:-1])[0]
 
 
 class _Reply(NamedTuple):
@@ -201,22 +209,33 @@ class _Reply(NamedTuple):
         return Histogram(values, values, values, joint.reshape(rows, size, size, -1))
 
 
+class _LabelSum(NamedTuple):
+    """Each row's likelihood, and the gradient of the sum of its logs."""
+
+    likelihood: np.ndarray  # (row, draw)
+    in_heard: np.ndarray  # (row, class, draw)
+    in_ambiguous: np.ndarray  # (draw,)
+    in_power: np.ndarray
+    in_tilt: np.ndarray  # (entry, draw)
+
+
 @dataclass(frozen=True, eq=False)
 class _Likelihood:
     kind: Confusions
     votes: sparse.csr_array
     stated: np.ndarray  # (row, class, 1)
-    forecast: np.ndarray  # (row, class, 1), in logs
+    forecast: np.ndarray  # (row, class, 1): log chances
 
     def __call__(self, effects: Effects) -> tuple[np.ndarray, Effects]:
         matrices, shares = self.kind.matrices(effects)
-        apparent, log_scale = _of_apparent(self.votes, matrices[:-1])
-        shared, heard = matrices[-1], _sum_over_apparent(matrices[-1], apparent)
-        total, weights, in_ambiguity, in_tilt = self._of_labels(heard, effects, effects.tilt)
-        # By Fisher's identity, the slopes are those of the expected counts of each mistake.
+        apparent, log_scale = _apparent_likelihood(self.votes, matrices[:-1])
+        shared, shared_errors = matrices[-1], SharedErrors.of(effects)
+        heard = _sum_over_apparent(shared, apparent)
+        labels = self._sum_over_labels(heard, shared_errors, effects.tilt)
+        # By Fisher's identity, the gradient follows from the expected counts of each mistake.
         counts = np.empty_like(matrices)
-        counts[-1] = shared * np.einsum("nzs,nys->zys", apparent, weights)
-        apparent *= np.einsum("zys,nys->nzs", shared, weights)
+        counts[-1] = shared * np.einsum("nzs,nys->zys", apparent, labels.in_heard)
+        apparent *= np.einsum("zys,nys->nzs", shared, labels.in_heard)
         by_answer = self._by_answer @ apparent.reshape(len(heard), shared[0].size)
         counts[:-1] = by_answer.reshape(counts[:-1].shape)
         counts -= matrices * counts.sum(1, keepdims=True)
@@ -224,30 +243,39 @@ class _Likelihood:
         in_error = counts.sum((1, 2))
         counts -= shares * in_error[:, None, None]
         in_bias = self.kind.contrasts.T @ (counts.sum(2) - counts.sum(1))
-        in_error[-1], *in_scores = SharedErrors.of(effects).slopes(in_error[-1], *in_ambiguity)
+        in_error[-1], *in_scores = shared_errors.gradient(
+            in_error[-1], labels.in_ambiguous, labels.in_power
+        )
         in_common = np.vstack([PATTERN * np.concatenate(counts.sum(0)), *in_scores])
-        logp = (np.log(total) + log_scale).sum(0, dtype=float)
-        return logp, Effects(in_error, in_bias, in_common, in_tilt)
+        logp = (np.log(labels.likelihood) + log_scale).sum(0, dtype=float)
+        return logp, Effects(in_error, in_bias, in_common, labels.in_tilt)
 
     def evidence(self, effects: Effects) -> np.ndarray:
-        """An ambiguous row teaches the label's model as much as any, so no room is left for it."""
+        """The evidence is about the class that a row looks like, which the label's model predicts.
+
+        So an ambiguous row teaches that model as much as any other.
+        """
         total = np.zeros(self.stated.shape[:2])
         for some in self._in_blocks(effects):
             heard = self._heard(some)
-            total += (heard / self._of_labels(heard, some, some.tilt)[0][:, None]).sum(-1)
+            labels = self._sum_over_labels(heard, SharedErrors.of(some), some.tilt)
+            # Dividing by the row's own likelihood takes its answers out of the draws.
+            total += (heard / labels.likelihood[:, None]).sum(-1)
         return self.stated[..., 0] * (total / total.max(1, keepdims=True)).clip(LEAST_EVIDENCE)
 
-    def pull(self, effects: Effects) -> np.ndarray:
-        tilt, parts = effects.tilt.mean(1, keepdims=True), self._in_blocks(effects)
-        return np.hstack([self._of_labels(self._heard(some), some, tilt)[-1] for some in parts])
-
-    def _of_labels(self, heard: np.ndarray, effects: Effects, tilt: np.ndarray) -> tuple[Any, ...]:
-        """Each row's likelihood; and the slopes of its log in `heard`, ambiguity and the tilt."""
-        shared, logits, at = (
-            SharedErrors.of(effects),
-            _tilted(self.forecast, tilt),
-            self._has_stated,
+    def tilt_gradient(self, effects: Effects) -> np.ndarray:
+        tilt = effects.tilt.mean(1, keepdims=True)
+        sums = (
+            self._sum_over_labels(self._heard(some), SharedErrors.of(some), tilt)
+            for some in self._in_blocks(effects)
         )
+        return np.hstack([labels.in_tilt for labels in sums])
+
+    def _sum_over_labels(
+        self, heard: np.ndarray, shared: SharedErrors, tilt: np.ndarray
+    ) -> _LabelSum:
+        """Sum `heard` times the stated evidence over the classes, under the tilted forecast."""
+        logits, at = _tilted(self.forecast, tilt), self._has_stated
         # Only in the rows of which another source has spoken does ambiguity change anything.
         stated, own_logits = self.stated[at], logits[at]
         p, anew = _softmax(logits), _softmax(shared.power * own_logits)
@@ -263,12 +291,13 @@ class _Likelihood:
         surprise[at] += shared.power * in_anew
         along = self.forecast.ravel() @ surprise.reshape(-1, surprise.shape[-1])
         in_tilt = np.vstack([SHARPNESS * np.exp(SHARPNESS * tilt[0]) * along, surprise.sum(0)])
-        in_ambiguity = (change * relative).sum((0, 1)), (in_anew * own_logits).sum((0, 1))
-        return total, weights, in_ambiguity, in_tilt
+        in_ambiguous, in_power = (change * relative).sum((0, 1)), (in_anew * own_logits).sum((0, 1))
+        return _LabelSum(total, weights, in_ambiguous, in_power, in_tilt)
 
     def _heard(self, effects: Effects) -> np.ndarray:
+        """P(answers | the class that the row looks like), up to a factor: (row, class, draw)."""
         matrices = self.kind.matrices(effects)[0]
-        return _sum_over_apparent(matrices[-1], _of_apparent(self.votes, matrices[:-1])[0])
+        return _sum_over_apparent(matrices[-1], _apparent_likelihood(self.votes, matrices[:-1])[0])
 
     @cached_property
     def _has_stated(self) -> np.ndarray:
@@ -284,15 +313,15 @@ class _Likelihood:
 
 
 def _votes(answers: np.ndarray, classes: int) -> sparse.csr_array:
-    """Indicators (row, annotator by answer)."""
+    """Who answered what, as indicators (row, annotator · classes + answer)."""
     rows, annotators = np.nonzero(~np.isnan(answers))
     columns = annotators * classes + answers[rows, annotators].astype(int)
     shape = len(answers), answers.shape[1] * classes
     return sparse.csr_array((np.ones(len(rows), "f4"), (rows, columns)), shape)
 
 
-def _of_apparent(votes: sparse.csr_array, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The answers' likelihood (row, apparent class, draw), and the log of what it is divided by."""
+def _apparent_likelihood(votes: sparse.csr_array, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """P(answers | apparent class) (row, class, draw) over its maximum, and that maximum's log."""
     size, draws = own.shape[2:]
     logs = votes @ np.log(own + np.float32(1e-30)).reshape(-1, size * draws)
     logs = logs.reshape(-1, size, draws)
@@ -306,7 +335,7 @@ def _sum_over_apparent(shared: np.ndarray, apparent: np.ndarray) -> np.ndarray:
 
 
 def _tilted(logs: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-    """Logits near zero or below, from log chances."""
+    """The logits sharpness · log chances + shift, clipped so that `_softmax` cannot overflow."""
     tilt = tilt.astype("f4")
     logits = np.exp(SHARPNESS * tilt[0]) * logs
     logits += tilt[1:]
@@ -314,7 +343,7 @@ def _tilted(logs: np.ndarray, tilt: np.ndarray) -> np.ndarray:
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the classes, in place."""
+    """The softmax over axis 1, computed in place."""
     np.exp(logits, out=logits)
     logits /= logits.sum(1, keepdims=True)
     return logits

@@ -16,8 +16,8 @@ spread_prior = Distribution("LogNormal", mu=0, sigma=0.5)
 bias_prior = ByOutcome(
     Distribution("LogNormal", mu=-0.5, sigma=0.7), Distribution("LogNormal", mu=-1, sigma=0.8)
 )
-# Mostly true labels teach it. Real crowds miss about one row in ten between two classes, and more
-# among many.
+# Real crowds miss about one row in ten between two classes, and more among many. The data that
+# move this prior are mostly true labels.
 shared_prior = ByOutcome(
     Distribution("Beta", alpha=0.8, beta=2.4), Distribution("LogNormal", mu=-1.6, sigma=0.8)
 )
@@ -63,6 +63,6 @@ class Crowd:
         keep_priors(self, *(field.name for field in fields(self)))
 
     def priors(self, numeric: bool) -> dict[str, Prior]:
-        """By name, with the defaults that suit numbers or classes."""
+        """The priors by name, with the defaults that suit numbers or else classes."""
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         return {n: p.numbers if numeric and type(p) is ByOutcome else p for n, p in own.items()}

@@ -3,6 +3,9 @@
     apparent = label + the shared error,   answer = offset + slope · apparent + noise,
 
 with normal errors. Offsets and slopes are each the sum of the annotator's own and a shared one.
+
+The tilt has a shift of the forecast, and the logs of a factor on its deviation and on its mean.
+`in_x` is the gradient of log p in x.
 """
 
 from dataclasses import dataclass
@@ -13,21 +16,20 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from bayesacq.crowds.answers import Answers, Asked, Effects, Said
+from bayesacq.crowds.answers import Asked, Effects, ErrorModel, Said
 from bayesacq.losses.loss import Loss
 from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.measurement import ANSWER_SCORES
 from bayesacq.outcomes.outcome import Predictive
 
-# Of the log of the factor on a forecast's deviation, which took up any noise that was misjudged.
-WIDENING = 0.5
-STRETCH = 0.5  # of the log of the factor on its mean, which took up any slope that was misjudged
-# The slopes' deviation from one over that of the offsets. Most annotators keep to the scale.
-SLOPE = 0.5
+# The prior deviations of the logs of the tilt's two factors. The forecast was fitted under other
+# errors: its deviation took up any misjudged noise, and its mean any misjudged slope.
+WIDENING, STRETCH = 0.5, 0.5
+SLOPE = 0.5  # the slopes' prior deviation over the offsets': most annotators keep to the scale
 # The least noise. Without one, answers that are all alike would have an unbounded likelihood.
 LEAST_NOISE = 0.01
-FAINT = 1e3  # an answer's greatest variance as evidence, so that its mean stays a finite label
-UNEXPLAINED = 0.25  # of the labels' variance, in a typical row that is asked about
+MAX_VARIANCE = 1e3  # of an answer as evidence, so that its mean stays a finite label
+UNEXPLAINED = 0.25  # the share of the labels' variance that is open in a row that is asked about
 VAGUE = 1e12  # the variance of what nobody has said
 
 
@@ -38,7 +40,7 @@ class Heard(NamedTuple):
     variance: np.ndarray
 
 
-class Measurements(Answers):
+class Measurements(ErrorModel):
     is_share: ClassVar[bool] = False
 
     @property
@@ -59,7 +61,7 @@ class Measurements(Answers):
 
     @property
     def least_variance(self) -> float:
-        """Of an annotator's own noise. A count has that of rounding a typical one."""
+        """The floor on an annotator's noise variance. For counts it adds that of rounding."""
         rounding = np.exp(-2 * self.outcome.units[0]) / 12 if self.outcome.is_whole else 0
         return LEAST_NOISE**2 + min(rounding, 1 / 12) / self.guessing**2
 
@@ -85,14 +87,17 @@ class Measurements(Answers):
         return self.outcome.inverse_link(self.outcome.units[0] + self.guessing * standardised)
 
     def stated(self, said: Said) -> tuple[np.ndarray, np.ndarray]:
-        """What the other sources measured, and its variance, each (row, 1)."""
+        """The other sources' measurement of the standardised label, and its variance: (row, 1)."""
         measured, noise = said.stated.T[..., None]
         return np.nan_to_num(self.standardised(measured)), (noise / self.guessing**2).clip(0, VAGUE)
 
     def as_evidence(self, said: Said, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        """With this measurement (row, draw) of the label pooled in, where anyone has answered."""
+        """The evidence (row, 2, draw): the stated one, pooled with this measurement (row, draw)."""
         measured, noise = self.stated(said)
-        mean, variance = mean / np.maximum(variance / FAINT, 1), variance.clip(0, FAINT)
+        mean, variance = (
+            mean / np.maximum(variance / MAX_VARIANCE, 1),
+            variance.clip(0, MAX_VARIANCE),
+        )
         gain = noise / (noise + variance)
         pooled = self.as_labels(measured + gain * (mean - measured)), gain * variance
         evidence = np.stack([pooled[0], pooled[1] * self.guessing**2], 1)
@@ -120,21 +125,21 @@ class Measurements(Answers):
         heard = self.listed(said).heard(effects)
         return self.as_evidence(said, heard.mean, heard.variance + _shared_variance(effects))
 
-    def listed(self, said: Said) -> "_Listed":
+    def listed(self, said: Said) -> "_AnswerList":
         at = np.nonzero(~np.isnan(said.answers))
         each = np.arange(len(at[0]))
         sums = (
             sparse.csr_array((np.ones(len(each)), (index, each)), (size, len(each)))
             for index, size in zip(at, said.answers.shape)
         )
-        return _Listed(self, self.standardised(said.answers[at]), at[0], at[1], *sums)
+        return _AnswerList(self, self.standardised(said.answers[at]), at[0], at[1], *sums)
 
     def reply(
         self, asked: Asked, predicted: Predictive, predictive: Predictive, effects: Effects
     ) -> "_Reply":
         """The answer is taken to be normal under each draw."""
         label, doubt = self._moments(predictive)
-        slope, offset, noise = self._next(*asked, effects)
+        slope, offset, noise = self._next_answer(*asked, effects)
         mean, variance = offset + slope * label, noise + slope**2 * doubt
         spread = variance.mean(1) + mean.var(1)
         scores = mean.mean(1)[:, None] + np.sqrt(spread)[:, None] * ANSWER_SCORES
@@ -150,7 +155,7 @@ class Measurements(Answers):
     def savings(
         self, loss: Loss, said: Said, predicted: Predictive, effects: Effects
     ) -> np.ndarray:
-        """The share of the label's variance that an answer explains, of the avoidable risk."""
+        """The row's avoidable risk, times the share of its variance that an answer explains."""
         predictive = predicted.given(self.evidence(said, predicted, effects))
         label, doubt = self._moments(predictive)
         heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
@@ -178,7 +183,7 @@ class Measurements(Answers):
         effects: Effects,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        slope, offset, noise = (part[:, 0] for part in self._next(*asked, effects))
+        slope, offset, noise = (part[:, 0] for part in self._next_answer(*asked, effects))
         return self._as_answers(rng.normal(offset + slope * self.standardised(labels), noise**0.5))
 
     def against_truth(self, predicted: Predictive, effects: Effects) -> dict[str, np.ndarray]:
@@ -189,7 +194,9 @@ class Measurements(Answers):
         in_units = {"offset": offsets, "noise": noise, "mean_error": bias, "rms_error": error}
         return {"slope": slopes} | {name: self.guessing * part for name, part in in_units.items()}
 
-    def _next(self, said: Said, annotators: np.ndarray, effects: Effects) -> tuple[np.ndarray, ...]:
+    def _next_answer(
+        self, said: Said, annotators: np.ndarray, effects: Effects
+    ) -> tuple[np.ndarray, ...]:
         """A next answer's slope in the label, its offset and its variance, each (row, draw)."""
         heard, shared = self.listed(said).heard(effects), _shared_variance(effects)
         left = heard.variance / (heard.variance + shared)  # the label's share in the apparent one
@@ -202,7 +209,7 @@ class Measurements(Answers):
         return answers.clip(0).round() if self.outcome.is_whole else answers
 
     def _moments(self, predictive: Predictive) -> tuple[np.ndarray, np.ndarray]:
-        """Of the standardised label, each (row, draw)."""
+        """The mean and variance of the standardised label, each (row, draw)."""
         values, chances = predictive.nodes()
         values = self.standardised(values)[:, None]
         mean, square = ((values**power @ chances)[:, 0] for power in (1, 2))
@@ -228,13 +235,11 @@ class _Likelihood:
     def __call__(self, effects: Effects) -> tuple[np.ndarray, Effects]:
         answers, precision = self._answers, 1 / self.kind.own_variance(effects)
         heard, shared = answers.heard(effects), _shared_variance(effects)
-        logp, surprise, total, in_tilt = self._of_labels(heard, shared, effects.tilt)
+        logp, surprise, total, in_tilt = self._integrate_labels(heard, shared, effects.tilt)
         centred, slopes = answers.lines(effects)
         scatter = centred - slopes * heard.mean[answers.rows]
-        counts = answers.by_annotator.sum(1)[:, None]
-        logp += (counts * np.log(precision) - precision * (answers.by_annotator @ scatter**2)).sum(
-            0
-        ) / 2
+        counts, squares = answers.by_annotator.sum(1)[:, None], answers.by_annotator @ scatter**2
+        logp += (counts * np.log(precision) - precision * squares).sum(0) / 2
         logp += np.log(heard.variance).sum(0) / 2
         # The apparent label's posterior gives the gradient, by Fisher's identity.
         apparent = (heard.mean - heard.variance * surprise)[answers.rows]
@@ -249,23 +254,26 @@ class _Likelihood:
         return logp, Effects(in_error, in_bias, effects.common, in_tilt)
 
     def evidence(self, effects: Effects) -> np.ndarray:
-        """One row says little of the effects, so its share in them is not taken out.
+        """One row says little of the effects, so its answers are not taken out of the draws.
 
-        The doubt about a bias is the same for all rows, and so no part of any one's variance.
+        The doubt about a bias is common to all rows, so it is not added to any row's variance.
         """
         heard = self._answers.heard(effects)
         precision = 1 / (heard.variance + _shared_variance(effects))
         mean = np.average(heard.mean, 1, precision, keepdims=True)
         return self.kind.as_evidence(self.said, mean, 1 / precision.mean(1, keepdims=True))[..., 0]
 
-    def pull(self, effects: Effects) -> np.ndarray:
+    def tilt_gradient(self, effects: Effects) -> np.ndarray:
         heard, tilt = self._answers.heard(effects), effects.tilt.mean(1, keepdims=True)
-        return self._of_labels(heard, _shared_variance(effects), tilt)[-1]
+        return self._integrate_labels(heard, _shared_variance(effects), tilt)[-1]
 
-    def _of_labels(self, heard: Heard, shared: np.ndarray, tilt: np.ndarray) -> tuple[Any, ...]:
-        """The log likelihood of the stated and the heard measurement, given the forecast.
+    def _integrate_labels(
+        self, heard: Heard, shared: np.ndarray, tilt: np.ndarray
+    ) -> tuple[Any, ...]:
+        """log p(stated measurement, heard one | tilted forecast), with the label integrated out.
 
-        With it: the latter's error over its variance, that variance, and the slope in the tilt.
+        Also returns r / v and v (row, draw), where r is the heard measurement less its prediction
+        and v is the variance of that, and the gradient in the tilt.
         """
         measured, noise = self.kind.stated(self.said)
         stretched = self.mean * np.exp(STRETCH * tilt[2])
@@ -282,12 +290,12 @@ class _Likelihood:
         return -logs.sum(0) / 2, surprise, total, np.sum(in_tilt, 1)
 
     @cached_property
-    def _answers(self) -> "_Listed":
+    def _answers(self) -> "_AnswerList":
         return self.kind.listed(self.said)
 
 
-class _Listed(NamedTuple):
-    """The answers, one after another, and the matrices that sum over them."""
+class _AnswerList(NamedTuple):
+    """The standardised answers in one array, and matrices that sum them by row or annotator."""
 
     kind: Measurements
     values: np.ndarray
@@ -297,7 +305,7 @@ class _Listed(NamedTuple):
     by_annotator: sparse.csr_array
 
     def lines(self, effects: Effects) -> tuple[np.ndarray, np.ndarray]:
-        """Each answer without its annotator's offset, and their slope."""
+        """Each answer less its annotator's offset, and that annotator's slope: (answer, draw)."""
         offsets, slopes = (part[self.annotators] for part in _lines(effects))
         return self.values[:, None] - offsets, slopes
 

@@ -15,11 +15,11 @@ from scipy.special import expit
 from bayesacq.crowds.answers import Effects
 from bayesacq.outcomes.classes import ClassProbabilities
 
-# The mean and deviation of two log odds. First, that a shared error is of the first kind. It
-# is wide, so that features which reveal no error say little about the other kind.
+# The prior mean and deviation of the log odds that a shared error is of the first kind. It is wide,
+# so that features which reveal no error say little about the other kind.
 REVEALED = -0.5, 4
-# Second, of the power that flattens: mostly near one, but a model's labels can follow the
-# features far more closely than the true ones do.
+# The same for the logit of the power that flattens the prediction. That is mostly near one, but a
+# model's labels can follow the features far more closely than the true ones do.
 POWER = 1.5, 2
 
 
@@ -32,13 +32,13 @@ def split(shared: Any, revealed: Any) -> tuple[Any, Any]:
 
 
 class SharedErrors(NamedTuple):
-    """By draw. They rest on the last of `Effects.error`, and the last two of `Effects.common`."""
+    """Each is (draw,), and follows from `Effects.error[-1]` and `Effects.common[-2:]`."""
 
-    total: np.ndarray
-    revealed: np.ndarray
-    power: np.ndarray
-    confused: np.ndarray
-    ambiguous: np.ndarray
+    total: np.ndarray  # the chance of a shared error
+    revealed: np.ndarray  # the share of those that is of the first kind
+    power: np.ndarray  # to which an ambiguous row's prediction is raised
+    confused: np.ndarray  # the chance of a mistake in the shared confusion
+    ambiguous: np.ndarray  # the chance that a row is ambiguous
 
     @classmethod
     def of(cls, effects: Effects) -> Self:
@@ -47,15 +47,13 @@ class SharedErrors(NamedTuple):
         total, revealed, power = expit(logits.clip(-12, 12), dtype="f4")
         return cls(total, revealed, power, *split(total, revealed))
 
-    def slopes(
+    def gradient(
         self, in_log_odds: np.ndarray, in_ambiguous: np.ndarray, in_power: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """In those three effects. `in_log_odds` is for the odds of `confused`."""
+        """The gradient in those three effects. `in_log_odds` is that in logit(`confused`)."""
         rest = self.total * (1 - self.revealed)
-        in_confused, in_rest = (
-            in_log_odds / (1 - self.confused),
-            2 * (1 - rest) * rest * in_ambiguous,
-        )
+        in_confused = in_log_odds / (1 - self.confused)
+        in_rest = 2 * (1 - rest) * rest * in_ambiguous
         return (
             (1 - self.total) * (in_confused + in_rest),
             REVEALED[1] * (in_confused * (1 - self.revealed) - in_rest * self.revealed),
@@ -67,11 +65,12 @@ class SharedErrors(NamedTuple):
 class Appearance(ClassProbabilities):
     """The true class's probabilities, which are `plain` + `anew`."""
 
-    looks: np.ndarray  # the chance of the class that the row looks like
-    plain: np.ndarray  # and of that being its class, since it is not ambiguous
+    looks: np.ndarray  # P(the row looks like the class)
+    plain: np.ndarray  # P(the row looks like the class, and is not ambiguous)
 
     @property
     def anew(self) -> np.ndarray:
+        """P(the row is ambiguous, and the class is drawn for it)."""
         return (self.parameters - self.plain).clip(0)
 
     def __getitem__(self, rows: Any) -> Self:

@@ -9,45 +9,48 @@ import numpy as np
 from bayesacq.beliefs.belief import BLOCK, Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.crowds.answers import Effects, Likelihood
-from bayesacq.crowds.hierarchy import Hierarchy
+from bayesacq.crowds.hierarchy import CrowdHierarchy
 from bayesacq.inference.stiff_hmc import StiffChains
 from bayesacq.parallel import blocks, serial_blas
 from bayesacq.progress import progress
 
-LENGTH = 16  # of each chain
+CHAIN_LENGTH = 16
 FORECAST_DRAWS = 256
-SPLIT = 10  # the variance between chains over that within them; slow mixing gives up to about 3
+# Chains lie in different modes above this ratio of the variance between them to that within them.
+# Slow mixing alone gives up to about 3.
+SPLIT = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """Draws, chain by chain, and the evidence that a model of the label is to be fitted to."""
+    """Draws of the annotators' effects, chain by chain, and the evidence that they leave."""
 
-    hierarchy: Hierarchy
+    hierarchy: CrowdHierarchy
     chains: StiffChains
-    effects: Effects  # their tilt is the one that follows from each draw's errors
-    evidence: np.ndarray
+    effects: Effects  # with the `_implied_tilt` in place of the drawn one
+    evidence: np.ndarray  # on each row's label, averaged over the draws
 
     @classmethod
     def of(
         cls,
-        hierarchy: Hierarchy,
+        hierarchy: CrowdHierarchy,
         rows: EncodedTable,
         forecaster: Belief | None,
         start: StiffChains | None,
         rng: np.random.Generator,
     ) -> Self:
+        """Sample the effects given the `forecaster`'s predictions, going on from any `start`."""
         assert rows.said is not None
         at = np.flatnonzero(rows.labelled & ~rows.outcome.slips(rows.label_likelihood))
         with serial_blas(), progress("Fitting"):
-            forecast = _left_out(hierarchy, forecaster, rows, at) if forecaster else None
+            forecast = _left_out_forecast(hierarchy, forecaster, rows, at) if forecaster else None
             likelihood = hierarchy.kind.likelihood(rows.said.of(at), forecast)
             density = partial(hierarchy.log_posterior, likelihood)
             chains = (
                 start.moved_to(density, rng)
                 if start
                 else StiffChains.warmed_up(density, hierarchy.size, rng)
-            ).sampled(density, LENGTH, rng)
+            ).sampled(density, CHAIN_LENGTH, rng)
             effects = hierarchy.effects(np.concatenate(chains.points))
             evidence, answered = rows.label_likelihood.copy(), rows.said.is_answered[at]
             evidence[at[answered]] = likelihood.evidence(effects)[answered]
@@ -63,21 +66,18 @@ class Errors:
         own = self.effects.error[:-1].reshape(-1, *self.chains.points.shape[:2])
         return bool((own.mean(2).var(1) > SPLIT * own.var(2).mean(1)).any())
 
-    def paired_with(self, draws: int) -> np.ndarray:
-        """One of these for each of a model's draws, in order, so that blocks stay independent."""
-        return np.arange(draws) * len(self) // draws
-
-    def heard_in(self, rows: EncodedTable) -> EncodedTable:
+    def with_evidence(self, rows: EncodedTable) -> EncodedTable:
+        """The rows to which the label's model is fitted."""
         return replace(rows, label_likelihood=self.evidence)
 
 
-def _left_out(
-    hierarchy: Hierarchy, fit: Belief, rows: EncodedTable, positions: np.ndarray
+def _left_out_forecast(
+    hierarchy: CrowdHierarchy, fit: Belief, rows: EncodedTable, positions: np.ndarray
 ) -> np.ndarray | None:
-    """Each row's forecast from the features, without what the fit was told of that row.
+    """Each row's leave-one-out forecast, by importance weights 1 / p(row's evidence | draw).
 
-    Otherwise a flexible model would repeat an annotator's mistakes, and so vouch for them. The
-    importance weights are truncated (Ionides, 2008).
+    Without them a flexible model would repeat an annotator's mistakes, and so vouch for them. The
+    weights are truncated (Ionides, 2008).
     """
     draws, parts = slice(None, None, -(-fit.n_draws // FORECAST_DRAWS)), []
     for block in blocks(len(positions), BLOCK // (fit.width * FORECAST_DRAWS)):
@@ -90,14 +90,12 @@ def _left_out(
 
 
 def _implied_tilt(likelihood: Likelihood, effects: Effects) -> np.ndarray:
-    """The part of the tilt that each draw's errors explain, by regression on their pull.
+    """The part of the tilt that each draw's errors explain: its regression on `tilt_gradient`.
 
-    The rest is doubt that the label's model has in its own draws.
+    The rest is doubt that the label's model already has in its own draws.
     """
-    pull, tilt = (
-        part - part.mean(1, keepdims=True)
-        for part in (likelihood.pull(effects).astype(float), effects.tilt)
-    )
-    if np.abs(pull).max() < 1e-3:  # rounding: nobody has answered
+    gradient = likelihood.tilt_gradient(effects).astype(float)
+    gradient, tilt = (part - part.mean(1, keepdims=True) for part in (gradient, effects.tilt))
+    if np.abs(gradient).max() < 1e-3:  # rounding: nobody has answered
         return np.zeros_like(tilt)
-    return (pull.T @ np.linalg.lstsq(pull.T, tilt.T, rcond=1e-4)[0]).T
+    return (gradient.T @ np.linalg.lstsq(gradient.T, tilt.T, rcond=1e-4)[0]).T

@@ -13,7 +13,7 @@ import pymc as pm
 from bayesacq.beliefs.belief import BLOCK, EVERY_DRAW, Belief, Cases
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.experiment import Consultation, Experiment
-from bayesacq.crowds.answers import Answers, Asked, Effects, Said
+from bayesacq.crowds.answers import Asked, Effects, ErrorModel, Said
 from bayesacq.data.candidates import Candidates, Offer
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
@@ -24,8 +24,8 @@ from bayesacq.models.annotated.errors import Errors
 from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import blocks
 
-SCREENING_DRAWS = 128
-TYPICAL_ROWS = 500
+SCREENING_DRAWS = 128  # for `own_gains`, which only picks the pairs to score in full
+TYPICAL_ROWS = 500  # over which `annotator_errors` averages
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +39,8 @@ class AnnotatedFit(Belief):
     rows: EncodedTable
     inner: Belief  # fitted to the errors' mean; each draw's tilt makes up the difference
     errors: Errors
-    error_of: np.ndarray  # (draw,)
-    learn: Callable[[EncodedTable, np.random.Generator], Errors]
+    error_of: np.ndarray  # (draw,): its position among the draws of `errors`
+    learn: Callable[[EncodedTable, np.random.Generator], Errors]  # draws them for other rows
 
     precision = property(attrgetter("inner.precision"))
     mixture = property(attrgetter("inner.mixture"))
@@ -48,7 +48,7 @@ class AnnotatedFit(Belief):
 
     @classmethod
     def of(cls, table: Table, rows: EncodedTable, fit: Belief, errors: Errors, learn: Any) -> Self:
-        return cls(table, rows, fit, errors, errors.paired_with(fit.n_draws), learn)
+        return cls(table, rows, fit, errors, _stretched(len(errors), fit.n_draws), learn)
 
     @cached_property
     def model(self) -> pm.Model:
@@ -74,15 +74,15 @@ class AnnotatedFit(Belief):
 
     @property
     def members(self) -> dict[str, Belief]:
-        return {name: self._around(fit) for name, fit in self.inner.members.items()}
+        return {name: self._with_inner(fit) for name, fit in self.inner.members.items()}
 
     @property
     def weighted_members(self) -> dict[str, Belief]:
-        return {name: self._around(fit) for name, fit in self.inner.weighted_members.items()}
+        return {name: self._with_inner(fit) for name, fit in self.inner.weighted_members.items()}
 
     @property
     def first_member(self) -> Self:
-        return self._around(self.inner.first_member)
+        return self._with_inner(self.inner.first_member)
 
     @property
     def model_weights(self) -> pd.Series:
@@ -145,10 +145,8 @@ class AnnotatedFit(Belief):
         if (annotators := asked.annotator)[0] < 0:
             return super().imagined(rows, asked, labels, draw, rng)
         assert rows.said is not None
-        question, predicted = (
-            Asked(rows.said.of(asked.row), annotators),
-            self._predicted(asked.row, [draw]),
-        )
+        question = Asked(rows.said.of(asked.row), annotators)
+        predicted = self._predicted(asked.row, [draw])
         answers = self._kind.drawn(question, predicted, labels, self._effects([draw]), rng)
         return rows.with_opinions(asked.row, answers, annotators)
 
@@ -190,15 +188,15 @@ class AnnotatedFit(Belief):
         return self._learned_again(self.inner.moved, rows, rng)
 
     def carried_to(self, table: Table, rows: EncodedTable) -> Self | None:
-        inner = self.inner.carried_to(table, rows := self.errors.heard_in(rows))
+        inner = self.inner.carried_to(table, rows := self.errors.with_evidence(rows))
         return replace(self, table=table, rows=rows, inner=inner) if inner else None
 
     def for_cases(self) -> Belief:
-        return self._around(self.inner.for_cases())
+        return self._with_inner(self.inner.for_cases())
 
     def for_learning(self) -> Belief | None:
         learner = self.inner.for_learning()
-        return learner and self._around(learner)
+        return learner and self._with_inner(learner)
 
     def prior(self) -> Belief:
         return self.inner.prior()
@@ -228,7 +226,7 @@ class AnnotatedFit(Belief):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
-    def _kind(self) -> Answers:
+    def _kind(self) -> ErrorModel:
         return self.errors.hierarchy.kind
 
     @property
@@ -247,20 +245,25 @@ class AnnotatedFit(Belief):
     def _paired(self) -> Effects:
         return self.errors.effects.at(self.error_of)
 
-    def _around(self, fit: Belief) -> Self:
-        """Another model's draws, with these errors."""
+    def _with_inner(self, fit: Belief) -> Self:
+        """This fit, with another model's draws paired with the same errors."""
         if fit is self.inner:
             return self
-        index = np.arange(fit.n_draws) * self.n_draws // fit.n_draws
-        return replace(self, inner=fit, error_of=self.error_of[index])
+        error_of = self.error_of[_stretched(self.n_draws, fit.n_draws)]
+        return replace(self, inner=fit, error_of=error_of)
 
     def _learned_again(
         self, fit_to: Callable[..., Belief], rows: EncodedTable, rng: np.random.Generator
     ) -> Self:
         errors = self.learn(rows, rng)
-        fit = fit_to(rows := errors.heard_in(rows), rng)
+        fit = fit_to(rows := errors.with_evidence(rows), rng)
         return self.of(self.table, rows, fit, errors, self.learn)
 
     def _with_annotators(self, model_of: Callable[[Belief], pm.Model]) -> pm.Model:
         first = self.inner.first_member
         return graph.declare(model_of(first), self.errors.hierarchy, self.rows, first.fitted_rows)
+
+
+def _stretched(size: int, count: int) -> np.ndarray:
+    """`count` positions spread over `size` draws in order, so that blocks stay independent."""
+    return np.arange(count) * size // count

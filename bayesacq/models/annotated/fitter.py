@@ -10,7 +10,7 @@ from bayesacq.beliefs.belief import Belief
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.crowds.confusions import Confusions
 from bayesacq.crowds.crowd import Crowd
-from bayesacq.crowds.hierarchy import Hierarchy
+from bayesacq.crowds.hierarchy import CrowdHierarchy
 from bayesacq.crowds.measurements import Measurements
 from bayesacq.data.table import Table
 from bayesacq.inference.laplace import BRIEF
@@ -28,10 +28,10 @@ class _Reference(NamedTuple):
 
 
 class AnnotatedFitter(Fitter):
-    """The errors are drawn given a forecast of the labels, and the model is fitted to their mean.
+    """Draws the annotators' errors given a forecast of the labels, then fits the label's model.
 
-    That forecast is the model's on the reference table, where the errors were first drawn from
-    the answers alone.
+    That model is fitted to the evidence that the errors leave on average. The forecast is its own
+    fit to the reference table, for which the errors were first drawn from the answers alone.
     """
 
     def __init__(
@@ -41,11 +41,11 @@ class AnnotatedFitter(Fitter):
         self.inference, self.classifier = inference, model
         kind = (Measurements if rows.outcome.numeric else Confusions)(rows.outcome)
         own = {name: table.annotators[name].error for name in table.learned}
-        self.hierarchy = Hierarchy(kind, crowd, own, (~table.gaps(table.learned)).sum(0))
+        self.hierarchy = CrowdHierarchy(kind, crowd, own, (~table.gaps(table.learned)).sum(0))
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> AnnotatedFit:
         errors = self.errors(rows, rng)
-        fit = self._reference.fitter.fit_rows(table, rows := errors.heard_in(rows), rng)
+        fit = self._reference.fitter.fit_rows(table, rows := errors.with_evidence(rows), rng)
         return AnnotatedFit.of(table, rows, fit, errors, self.errors)
 
     def errors(self, rows: EncodedTable, rng: np.random.Generator) -> Errors:
@@ -56,7 +56,7 @@ class AnnotatedFitter(Fitter):
     def _reference(self) -> _Reference:
         table, rng = self.reference_table, np.random.default_rng([self.random_seed, *b"crowd"])
         errors = Errors.of(self.hierarchy, self.reference_rows, None, None, rng)
-        rows = errors.heard_in(self.reference_rows)
+        rows = errors.with_evidence(self.reference_rows)
         fitter = self.classifier.fitter(table, rows, self.inference)
         fitter.set_seed(self.random_seed)
         if not (self.classifier.reads_features and (table.views or table.groups)):

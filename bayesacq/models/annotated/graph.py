@@ -11,7 +11,7 @@ from pytensor.graph.traversal import get_var_by_name
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.crowds.answers import Said
 from bayesacq.crowds.confusions import PATTERN
-from bayesacq.crowds.hierarchy import MOST, Hierarchy
+from bayesacq.crowds.hierarchy import MAX_CHANCE, CrowdHierarchy
 from bayesacq.crowds.measurements import SLOPE, VAGUE
 from bayesacq.crowds.shared_errors import POWER, REVEALED, split
 from bayesacq.inference.isolation import outside_open_models
@@ -23,7 +23,7 @@ NAME = "annotators"
 
 
 def declare(
-    model: pm.Model, hierarchy: Hierarchy, rows: EncodedTable, positions: np.ndarray
+    model: pm.Model, hierarchy: CrowdHierarchy, rows: EncodedTable, positions: np.ndarray
 ) -> pm.Model:
     """A copy of the label's model, whose evidence for these rows depends on the annotators."""
     assert rows.said is not None
@@ -49,20 +49,21 @@ def declare(
 def variables(
     errors: Errors, draws: np.ndarray, derived: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """These draws under the model's names, with the draws first."""
+    """These `draws` of the errors and the `derived` arrays, by PyMC name, with the draws first."""
     hierarchy = errors.hierarchy
     found = hierarchy.variables(np.concatenate(errors.chains.points)[draws])
     found |= derived
     return {f"{NAME}::{name}": np.moveaxis(values, -1, 0) for name, values in found.items()}
 
 
-def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, Any]:
+def _confusions(model: pm.Model, hierarchy: CrowdHierarchy, said: Said) -> dict[str, Any]:
+    """Declare `Confusions`, and return the expressions that replace the label model's data."""
     kind, priors, size = hierarchy.kind, hierarchy.priors, said.stated.shape[1]
     pm.modelcontext(None).add_coord("answer", model.coords["class"])
     typical = pm.math.logit(kind.guessing * priors["error"]("error"))
     shared = kind.guessing * priors["shared"]("shared")
-    error = _errors(hierarchy, typical, shared, pm.math.invlogit, lambda chance: chance)
-    error = error.clip(0, MOST)
+    pooled = pm.math.invlogit(_pooled_errors(hierarchy, typical))
+    error = _amounts(hierarchy, pooled, _whole_errors(hierarchy), shared).clip(0, MAX_CHANCE)
     revealed = pm.math.invlogit(REVEALED[0] + REVEALED[1] * pm.Normal("revealed_score"))
     confused, ambiguous = split(error[-1], revealed)
     error = error[-1].set(confused)
@@ -83,9 +84,8 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     p, anew = p[:-1], anew[:-1]
     pm.Deterministic("confusion", (own @ shared @ looks).mT, dims=("annotator", "class", "answer"))
 
-    votes = (said.answers[..., None] == np.arange(size)).reshape(
-        len(said.answers), len(hierarchy.own) * size
-    )
+    votes = said.answers[..., None] == np.arange(size)
+    votes = votes.reshape(len(votes), len(hierarchy.own) * size)
     logs = pt.dot(votes.astype(float), pt.log(own).reshape((-1, size)))
     highest = logs.max(1, keepdims=True)
     heard = pt.exp(logs - highest) @ shared
@@ -98,22 +98,19 @@ def _confusions(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, 
     return {"evidence": pt.where(is_known[:, None], given, said.stated * heard)}
 
 
-def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str, Any]:
+def _measurements(model: pm.Model, hierarchy: CrowdHierarchy, said: Said) -> dict[str, Any]:
+    """Declare `Measurements`, and return the expressions that replace the label model's data."""
     kind: Any = hierarchy.kind
     priors, unit = hierarchy.priors, kind.guessing
     typical = pt.log(priors["error"]("error"))
     shared = priors["shared"]("shared") ** 2
-    variances = _errors(
-        hierarchy, typical, shared, lambda log: pt.exp(2 * log), lambda sd: (sd / unit) ** 2
-    )
+    of_pooled = pt.exp(2 * _pooled_errors(hierarchy, typical))
+    variances = _amounts(hierarchy, of_pooled, (_whole_errors(hierarchy) / unit) ** 2, shared)
     bias = priors["bias"]("bias")
     offset = bias * pm.Normal("bias_scores", dims="annotator_or_all")
     slope = SLOPE * bias * pm.Normal("slope_scores", dims="annotator_or_all")
-    offset, own, shared = (
-        offset[:-1] + offset[-1],
-        variances[:-1] + kind.least_variance,
-        variances[-1],
-    )
+    offset = offset[:-1] + offset[-1]
+    own, shared = variances[:-1] + kind.least_variance, variances[-1]
     slope = pm.Deterministic("slope", 1 + slope[:-1] + slope[-1], dims="annotator")
     pm.Deterministic("offset", unit * offset, dims="annotator")
     pm.Deterministic("noise", unit * pt.sqrt(own + slope**2 * shared), dims="annotator")
@@ -140,18 +137,23 @@ def _measurements(model: pm.Model, hierarchy: Hierarchy, said: Said) -> dict[str
     }
 
 
-def _errors(hierarchy: Hierarchy, typical: Any, shared: Any, of_pooled: Any, of_given: Any) -> Any:
-    """Each annotator's own chance of a mistake, or variance; and last the shared one.
-
-    `of_pooled` gives such an amount from the pooled scale, and `of_given` from an `error`.
-    """
-    priors, has_prior = hierarchy.priors, hierarchy.has_prior
-    amounts = pt.zeros(len(has_prior))
+def _pooled_errors(hierarchy: CrowdHierarchy, typical: Any) -> Any:
+    """The linked errors of the annotators without a prior of their own."""
     scores = pm.Normal("error_scores", dims="pooled_annotator")
-    amounts = amounts[~has_prior].set(of_pooled(typical + priors["spread"]("spread") * scores))
+    return typical + hierarchy.priors["spread"]("spread") * scores
+
+
+def _whole_errors(hierarchy: CrowdHierarchy) -> Any:
+    """The chances of a mistake, or the deviations, of those who have a prior of their own."""
+    priors = ((name, prior) for name, prior in hierarchy.own.items() if prior is not None)
+    return pt.as_tensor([prior(f"error of {name}") for name, prior in priors])
+
+
+def _amounts(hierarchy: CrowdHierarchy, pooled: Any, whole: Any, shared: Any) -> Any:
+    """Each annotator's own amount of error, and last the shared one. All arguments are amounts."""
+    has_prior = hierarchy.has_prior
+    amounts = pt.zeros(len(has_prior))[~has_prior].set(pooled)
     if has_prior.any():
-        own = [prior(f"error of {name}") for name, prior in hierarchy.own.items() if prior]
-        whole = of_given(pt.stack(own))
-        apart, shared = hierarchy.apart(whole, shared, whole.min())
-        amounts = amounts[has_prior].set(apart)
+        own, shared = hierarchy.split_shared(whole, shared, whole.min())
+        amounts = amounts[has_prior].set(own)
     return pt.concatenate([amounts, shared[None]])
