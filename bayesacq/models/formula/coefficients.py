@@ -11,7 +11,7 @@ from bayesacq.arguments import Prior
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.inference.distribution import Distribution
 from bayesacq.models.formula.design import Design
-from bayesacq.models.formula.terms import INTERCEPT, Common, Term
+from bayesacq.models.formula.terms import INTERCEPT, Common, Term, Varying
 from bayesacq.models.hyperparameters import Priors
 
 # The scale of the default priors, in logits or in 0.45 of the labels' deviation. It is that of the
@@ -20,7 +20,7 @@ STRENGTH = 1.5
 STANDARD, CENTRED = "standard_effects", "Intercept_centered"
 standard_prior = Distribution("StudentT", nu=3, mu=0, sigma=1)  # one effect may dwarf the others
 offset_prior = Distribution("Normal", mu=0, sigma=1)
-COLLINEAR = 1e-6  # of a column's deviation, if no more is its own
+COLLINEAR = 1e-6  # a column is collinear if earlier ones leave less than this of its deviation
 # Names that the outcomes, PyMC and ArviZ use. A term called so becomes "effect_<name>".
 TAKEN = {
     "label", "noise", "tails", "dispersion", "steps", "sigma", "alpha", "measured", "evidence",
@@ -41,10 +41,13 @@ class Block(NamedTuple):
 
 
 class Coefficients:
-    """The `weights` are sampled. Of the common columns, β = `location` + `basis` · weights.
+    """The map from the sampled variables, `weights` and `scales`, to the design's coefficients.
 
-    A varying coefficient is its weight times its scale. With more than two classes, each but the
-    first has its own coefficients.
+        common coefficients = location + basis · their weights
+        a varying coefficient = its weight · its scale
+
+    The weights are in this order: the common columns with the default prior, those with a stated
+    one, and the varying ones. With more than two classes, each but the first has its own.
     """
 
     def __init__(self, design: Design, priors: Mapping[str, Prior], rows: EncodedTable) -> None:
@@ -58,37 +61,30 @@ class Coefficients:
         self.terms = [self._block(term, priors.get(term.name)) for term in common]
         self.varying = [self._block(term, None) for term in varying]
 
-        is_stated = np.repeat([b.prior is not None for b in self.terms], [t.width for t in common])
+        is_stated = np.array(
+            [b.prior is not None for b in self.terms for _ in range(b.width)], bool
+        )
         offset = sum(term.at_filled.mean() for term in design.terms.offsets)
         self.location, basis, spreads = _standardised(
-            common, is_stated.astype(bool), self.centre - offset, self.unit
+            common, is_stated, self.centre - offset, self.unit
         )
         order = np.argsort(is_stated, kind="stable")
-        self.basis, self.weights = basis[:, order], []
-        if count := int((is_stated == 0).sum()):
-            labels = [f"{t.name}[{own}]" if own else t.name for t in common for own in t.labels]
-            self.coords["standard_effect"] = [labels[at] for at in order[:count]]
-            dims = ("standard_effect", *self.by_class)
-            self.weights.append(Block(STANDARD, standard_prior, dims, count))
-        for block in (block for block in self.terms if block.prior):
-            self.weights.append(block._replace(name=CENTRED) if block.name == INTERCEPT else block)
-        self.weights += [
-            b._replace(name=f"{b.name}_offset", prior=offset_prior) for b in self.varying
-        ]
+        self.basis = basis[:, order]
+        labels = [f"{t.name}[{own}]" if own else t.name for t in common for own in t.labels]
+        self.weights = self._weight_blocks([labels[at] for at in np.flatnonzero(~is_stated)])
 
-        scales, first = {}, 0
-        scale_of = [np.full(len(order), -1)]
-        for term, block in zip(varying, self.varying):
-            # Rounded, so that a graph which has to be compiled serves the tables that follow.
-            sigma = 2 ** np.log2(STRENGTH * self.unit / term.spreads).round()
-            default = Distribution("HalfNormal", sigma=sigma if term.scale_dim else sigma.item())
-            prior = priors.get(f"{term.name}_sigma", default)
-            scales[f"{block.name}_sigma"] = prior, term.scale_dim and _usable(term.scale_dim)
-            scale_of.append(first + term.scale_of_column)
-            first += term.n_scales
-        self.scales: Priors = scales
-        self.scale_of = np.concatenate(scale_of)  # by weight: its place among the scales, or −1
-        self.units = np.ones(len(self.scale_of))  # about what each weight's size may be
+        self.scales: Priors = {
+            f"{block.name}_sigma": (
+                priors.get(f"{term.name}_sigma", self._default_scale(term)),
+                term.scale_dim and _usable(term.scale_dim),
+            )
+            for term, block in zip(varying, self.varying)
+        }
+        firsts = np.cumsum([0, *(term.n_scales for term in varying)])
+        of_varying = (first + term.scale_of_column for first, term in zip(firsts, varying))
+        # By weight: its position among the scales or else −1, and its rough size.
+        self.scale_of = np.concatenate([np.full(len(order), -1), *of_varying])
+        self.units = np.ones(len(self.scale_of))
         self.units[: len(order)] = np.where(is_stated, self.unit / spreads, 1)[order]
 
     @property
@@ -99,7 +95,7 @@ class Coefficients:
         return tuple(len(self.coords[dim]) for dim in block.dims)
 
     def declare(self, data: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
-        """In the current model: the weights times their scales (weight, output), and the scales."""
+        """Declare all variables. Returns weights times scales (weight, output), and the scales."""
         parts = [
             _declared(name, prior, (dim,) if dim else ())
             for name, (prior, dim) in self.scales.items()
@@ -129,13 +125,9 @@ class Coefficients:
             [*(draws[n].reshape(count, -1) for n in self.scales), np.ones((count, 1))]
         ).T
         weights = np.hstack([draws[b.name].reshape(count, b.width, -1) for b in self.weights])
-        scaled, common = (
-            np.moveaxis(weights, 0, -1) * scales[self.scale_of, None],
-            len(self.location),
-        )
-        scaled[:common] = self.location[:, None, None] + np.tensordot(
-            self.basis, scaled[:common], 1
-        )
+        scaled = np.moveaxis(weights, 0, -1) * scales[self.scale_of, None]
+        common = scaled[: len(self.location)]
+        common[:] = self.location[:, None, None] + np.tensordot(self.basis, common, 1)
         return scaled, scales[:-1]
 
     def named(self, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -154,14 +146,33 @@ class Coefficients:
         self.coords |= (coords := {_usable(dim): labels for dim, labels in term.coords.items()})
         return Block(_usable(term.name), prior, (*coords, *self.by_class), term.width)
 
+    def _weight_blocks(self, standard_labels: list[str]) -> list[Block]:
+        """The sampled variables. All columns with the default prior are one, with these labels."""
+        blocks = []
+        if standard_labels:
+            self.coords["standard_effect"] = standard_labels
+            dims = ("standard_effect", *self.by_class)
+            blocks.append(Block(STANDARD, standard_prior, dims, len(standard_labels)))
+        for block in self.terms:
+            if block.prior is not None:
+                blocks.append(block._replace(name=CENTRED) if block.name == INTERCEPT else block)
+        return blocks + [
+            b._replace(name=f"{b.name}_offset", prior=offset_prior) for b in self.varying
+        ]
+
+    def _default_scale(self, term: Varying) -> Prior:
+        # A power of two, so that a graph which has to be compiled serves the tables that follow.
+        sigma = 2 ** np.log2(STRENGTH * self.unit / term.spreads).round()
+        return Distribution("HalfNormal", sigma=sigma if term.scale_dim else sigma.item())
+
 
 def _usable(name: str) -> str:
-    """PyMC and netCDF read a slash as a path."""
+    """A name that is not taken, and has no slash, which PyMC and netCDF read as a path."""
     return f"effect_{name}" if name in TAKEN else name.replace("/", "÷")
 
 
 def _declared(name: str, prior: Any, dims: tuple[str, ...]) -> Any:
-    """One that is fixed, or derived from others, is named all the same."""
+    """The prior's variable. If it is fixed or derived, a Deterministic gives it the name."""
     model, value = pm.modelcontext(None), prior(name, **{"dims": dims} if dims else {})
     if name in model.named_vars:
         return value
@@ -187,18 +198,17 @@ def _standardised(
     spreads = np.where(spreads > 1e-12 * np.abs(centring).max(0), spreads, 1)
     gram, basis = (x / spreads).T @ (x / spreads) / len(x), np.diag(spreads)
     free = np.flatnonzero(~is_stated)
-    each = (
-        STRENGTH
-        * unit
-        / np.sqrt(np.where(is_intercept, 1, (~is_stated & ~is_intercept).sum() or 1))
-    )
+    n_default = (~is_stated & ~is_intercept).sum() or 1
+    prior_scale = STRENGTH * unit / np.sqrt(np.where(is_intercept, 1, n_default))
     for at in free:
         own = set(of_column[at].variables)
         before = [j for j in free[free < at] if own.intersection(of_column[j].variables)]
         axis = np.eye(len(gram))[at]
         axis[before] = -np.linalg.lstsq(gram[np.ix_(before, before)], gram[before, at])[0]
         left = np.sqrt(max(axis @ gram @ axis, 0))
-        basis[:, at] = each[at] * (axis / left if left > COLLINEAR else np.eye(len(gram))[at])
+        basis[:, at] = prior_scale[at] * (
+            axis / left if left > COLLINEAR else np.eye(len(gram))[at]
+        )
     location = np.zeros(len(gram))
     if not (is_stated & is_intercept).any():
         means = (x / spreads).mean(0)

@@ -17,7 +17,7 @@ from bayesacq.inference.scalar_priors import ScalarPrior, recognise
 from bayesacq.models.declared import DeclaredModel, label_data
 from bayesacq.models.fit import Fit
 from bayesacq.models.formula.coefficients import Coefficients
-from bayesacq.models.formula.density import FormulaDensity, as_outputs
+from bayesacq.models.formula.density import FormulaDensity, centred_logits
 from bayesacq.models.formula.design import Design, Expansion
 from bayesacq.models.formula.predictor import FormulaPredictor
 from bayesacq.models.hyperparameters import LogParameters
@@ -25,7 +25,7 @@ from bayesacq.models.joint.declaration import Choices
 from bayesacq.models.linear import linear_output
 from bayesacq.models.linear_likelihood import LinearLikelihood
 
-NEGLIGIBLE = 1e-4  # a deviation in a row's output, for each unit of a weight
+NEGLIGIBLE = 1e-4  # an axis of a row's gaps is dropped if a unit weight moves the output less
 
 
 class DeclaredFormula(DeclaredModel):
@@ -38,7 +38,7 @@ class DeclaredFormula(DeclaredModel):
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         own = label_data(rows, rows.training)
-        return {**self._linear(rows).data, **self.coefficients.data, **own}
+        return {**self._linear_features(rows).data, **self.coefficients.data, **own}
 
     @property
     def tunes_to_labels(self) -> bool:
@@ -48,7 +48,7 @@ class DeclaredFormula(DeclaredModel):
         data, outcome = self.data(rows), rows.outcome
         with pm.Model(coords={"class": rows.coords["class"], **self.coefficients.coords}) as model:
             weights, scales = self.coefficients.declare(data)
-            outputs, spread = as_outputs(self.coefficients.n_outputs)
+            outputs, spread = centred_logits(self.coefficients.n_outputs)
             fixed = (
                 spread * pt.concatenate([scales, pt.ones(1)])[:, None] * np.ones(outputs.shape[1])
             )
@@ -74,16 +74,16 @@ class DeclaredFormula(DeclaredModel):
 
     def groups(self, fit: Fit) -> dict[Any, list[Any]]:
         by = (each for term in self.design.terms.grouped for each in term.by)
-        return {each.name: each.group_names for each in by if not len(each.features)}
+        return {each.name: each.group_names for each in by if not each.is_in_view}
 
     def derived_draws(self, fit: Fit) -> dict[str, np.ndarray]:
         draws = fit.posterior.draws
-        held = {name: np.full(fit.n_draws, value) for name, value in self._held.items()}
+        held = {name: np.full(fit.n_draws, value) for name, value in self._kernel_values.items()}
         return self.coefficients.named(draws) | held | fit.rows.outcome.usual_parameters(draws)
 
     def declare_derived(self, fit: Fit) -> None:
         own = fit.rows.outcome.usual_parameters(pm.modelcontext(None).named_vars)
-        for name, value in (self._held | own).items():
+        for name, value in (self._kernel_values | own).items():
             pm.Deterministic(name, pt.as_tensor(value, dtype="float64"))
 
     def data_at(self, rows: EncodedTable, model: pm.Model, choices: Choices) -> dict[str, Any]:
@@ -93,20 +93,21 @@ class DeclaredFormula(DeclaredModel):
         )
 
     @property
-    def _held(self) -> dict[str, float]:
+    def _kernel_values(self) -> dict[str, float]:
+        """Each spatial term's `nu` and `range`, which are the same in all draws."""
         kernels = self.design.kernels.items()
         return {f"{name}_{n}": float(v) for name, own in kernels for n, v in zip(own._fields, own)}
 
     def _density(
         self, hyper: LogParameters, priors: Sequence[ScalarPrior], rows: EncodedTable
     ) -> Density:
-        linear, likelihood = self._linear(rows), rows.outcome.closed_form()
+        linear, likelihood = self._linear_features(rows), rows.outcome.closed_form()
         assert likelihood is not None
         labels = likelihood(rows.label_likelihood[rows.training], linear.responsibilities, "logit")
         given = self.coefficients, hyper, priors, LinearLikelihood(linear.data, labels)
         return FormulaDensity(partial(self.declare, rows), *given)
 
-    def _linear(self, rows: EncodedTable) -> Conditional:
+    def _linear_features(self, rows: EncodedTable) -> Conditional:
         """The training rows as a linear model's features, laid out as `FormulaDensity` says."""
         x, covariates = rows.x[rows.training], rows.covariates.iloc[rows.training]
         has_gaps = np.isnan(x[:, self.design.integrated]).any(1)
@@ -127,7 +128,10 @@ class DeclaredFormula(DeclaredModel):
         return Conditional(shares, means, roots, is_spread.cumsum() * is_spread, np.zeros(len(x)))
 
     def _moments(self, expansion: Expansion) -> tuple[np.ndarray, np.ndarray]:
-        """The means and the roots of the output's features."""
+        """The mean (row, component, column) and a root (…, axis, column) of the covariance.
+
+        The columns are those of `FormulaDensity`'s likelihood, in the units of the model's output.
+        """
         own, (means, deviations, varied, unexplained) = self.coefficients, expansion
         common, weights, scales = len(own.location), len(own.units), unexplained.shape[-1]
         features = np.eye(means.shape[-1], weights + scales + 1)

@@ -18,21 +18,26 @@ BLOCK = 4_000_000  # numbers in the largest array of one block of points
 
 
 class _Named(NamedTuple):
+    """Stands for a PyMC variable in a `Hierarchy`, so that no graph has to be built."""
+
     name: str
 
 
-def as_outputs(count: int) -> tuple[np.ndarray, float]:
-    """From so many logits against a first class to centred ones, and likewise for a deviation."""
+def centred_logits(count: int) -> tuple[np.ndarray, float]:
+    """The matrix (count, output) that turns logits against the first class into centred ones.
+
+    With it comes the factor on their deviation. A single output is left as it is.
+    """
     if count == 1:
         return np.ones((1, 1)), 1.0
     return np.eye(count + 1)[1:] - 1 / (count + 1), count / (count + 1)
 
 
 class FormulaDensity(ClosedFormDensity):
-    """A point is the logs of the scales and of the outcome's own, then weights (weight, output).
+    """A point holds the logs of the scales and of the outcome's own parameters, then the weights.
 
-    The weights are in their `weight_units`. The likelihood's columns are those of the weights, then
-    one for each scale, and last one whose coefficient is fixed at one.
+    The weights are (weight, output), in their `weight_units`. The likelihood is linear in a column
+    for each weight, then one for each scale, and last one whose coefficient is fixed at one.
     """
 
     held = False
@@ -48,7 +53,7 @@ class FormulaDensity(ClosedFormDensity):
         super().__init__(declare)
         self._of, self._hyper, self._likelihood = coefficients, hyper, likelihood
         self.hyper_count, self._n_scales = len(hyper), len(hyper) - hyper.n_own
-        self._outputs, self._spread = as_outputs(outputs := coefficients.n_outputs)
+        self._outputs, self._spread = centred_logits(outputs := coefficients.n_outputs)
         self.weight_units = coefficients.units.repeat(outputs)
         edges = outputs * np.cumsum([0, *(block.width for block in coefficients.weights)])
         self._blocks = [
@@ -93,9 +98,8 @@ class FormulaDensity(ClosedFormDensity):
         )
         factors = factors[:, 0].repeat(len(self._outputs))
         precision = -hessian.reshape(len(factors), -1) * factors * factors[:, None]
-        above, below = self._prior(point[self.hyper_count :] + DIFFERENCE * np.array([[1], [-1]]))[
-            1
-        ]
+        nudged = point[self.hyper_count :] + DIFFERENCE * np.array([[1], [-1]])
+        above, below = self._prior(nudged)[1]
         precision += np.diag((below - above) / (2 * DIFFERENCE))
         return self(point[None])[1][0, self.hyper_count :], precision
 
@@ -112,7 +116,7 @@ class FormulaDensity(ClosedFormDensity):
         return points
 
     def _coefficients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What multiplies each weight (weight, point); and as `LinearLikelihood` takes them."""
+        """Each weight's factor (weight, point), and the coefficients (column, output, point)."""
         scales = np.vstack([np.exp(points[:, : self._n_scales].T), np.ones(len(points))])
         factors = scales[self._of.scale_of] * self._of.units[:, None]
         weights = points[:, self.hyper_count :].T.reshape(len(factors), -1, len(points))
@@ -135,11 +139,9 @@ class FormulaDensity(ClosedFormDensity):
         return logp + of_hyper + of_weights, gradient + np.hstack([in_hyper, in_prior])
 
     def _prior(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, logp, slopes = (
-            weights * self.weight_units,
-            np.empty(weights.shape),
-            np.empty(weights.shape),
-        )
+        """The weights' log prior (point,), and its gradient."""
+        values = weights * self.weight_units
+        logp, slopes = np.empty(weights.shape), np.empty(weights.shape)
         for _, shape, prior, at in self._blocks:
             own = prior(values[:, at].reshape(-1, *shape))
             logp[:, at], slopes[:, at] = (part.reshape(len(weights), -1) for part in own)

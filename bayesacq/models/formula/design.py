@@ -18,7 +18,8 @@ from bayesacq.models.formula.spatial import Kernel
 from bayesacq.models.formula.terms import Term, Varying
 from bayesacq.models.formula.variables import Points
 
-# Pairs of opposite points. They match the covariance of as many gaps.
+# Gaps are integrated over pairs of opposite points. So many pairs match the covariance of so many
+# gaps exactly.
 FEWEST_PAIRS, MOST_PAIRS = 12, 32
 JITTER = 1e-10  # a category's features have a singular covariance
 
@@ -61,13 +62,13 @@ class Design:
 
     @property
     def n_points(self) -> int:
-        """In each component of a row with gaps."""
+        """The number of points in each component of a row with gaps."""
         return len(self._normal)
 
     def expand(
         self, x: np.ndarray, covariates: pd.DataFrame, gaps: Conditional | None = None
     ) -> Expansion:
-        """Of rows (row, feature). `gaps` is needed if some of the `integrated` are NaN."""
+        """The columns of rows `x` (row, feature). `gaps` is needed if any `integrated` is NaN."""
         as_given, is_gap = Points(x[:, None], covariates), np.isnan(x).any(0)
         spread = as_given if gaps is None else Points(self._points(x, gaps), covariates)
         shape = len(x), 1 if gaps is None else gaps.means.shape[1]
@@ -104,7 +105,7 @@ class Design:
         return _normal_points(len(self.integrated))
 
     def _points(self, x: np.ndarray, gaps: Conditional) -> np.ndarray:
-        """Shaped (row, component by point, feature). Other gaps than the `integrated` stay."""
+        """Rows with their `integrated` gaps filled: (row, component · point, feature)."""
         roots = gaps.roots[..., self.integrated]
         covariance = roots.mT @ roots
         is_open = covariance.diagonal(0, -2, -1) > 0
@@ -119,7 +120,10 @@ class Design:
 
 
 def _evaluated(term: Term, points: Points) -> np.ndarray:
-    """Where it is undefined, as the log of a gap's value may be, the nearest seen value counts."""
+    """The term at the points.
+
+    Where it is undefined, as the log of a value for a gap may be, the nearest seen value counts.
+    """
     if not points.size:
         return np.empty((0, term.width + term.n_scales))
     with np.errstate(all="ignore"):
@@ -132,7 +136,10 @@ def _evaluated(term: Term, points: Points) -> np.ndarray:
 
 @cache
 def _normal_points(axes: int) -> np.ndarray:
-    """With unit covariance. The first axis has a normal's quantiles, for a gap in a curve."""
+    """Points (point, axis) with zero mean and unit covariance.
+
+    The first axis has a normal's quantiles, which integrate a curve in a single gap well.
+    """
     pairs = int(np.clip(axes, FEWEST_PAIRS, MOST_PAIRS))
     half = normal_points(max(axes, 1), 2 * pairs)[:pairs].copy()
     half[:, 0] = ndtri(0.5 + (np.arange(pairs) + 0.5) / (2 * pairs))

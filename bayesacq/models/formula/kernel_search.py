@@ -19,7 +19,7 @@ FARTHEST_SCORE, SCORE_TOLERANCE = 3.5, 0.15  # of the search, in deviations of t
 
 
 def range_quantiles(term: Matern, priors: Mapping[str, Prior]) -> np.ndarray:
-    """Of its prior, at the `KNOTS`."""
+    """The quantiles at the `KNOTS` of the prior on the term's range, or else the stated range."""
     if term.range:
         return np.full(len(KNOTS), float(term.range))
     typical, name = np.log(TYPICAL_RANGE * term.extent or 1), f"{term.name}_range"
@@ -30,7 +30,7 @@ def range_quantiles(term: Matern, priors: Mapping[str, Prior]) -> np.ndarray:
 def with_best_kernels(
     design: Design, priors: Mapping[str, Prior], fitter_for: Callable[[Design], DeclaredFitter]
 ) -> Design:
-    """Term by term, each given the others."""
+    """The design with each spatial term's most probable kernel, found one term at a time."""
     searches = [
         _Search(term, range_quantiles(term, priors), fitter_for) for term in design.terms.spatial
     ]
@@ -41,6 +41,8 @@ def with_best_kernels(
 
 
 class _Search:
+    """One term's search. It moves over the range's normal score under its prior."""
+
     def __init__(
         self, term: Matern, ranges: np.ndarray, fitter_for: Callable[[Design], DeclaredFitter]
     ) -> None:
@@ -52,25 +54,25 @@ class _Search:
         return Kernel(nu, float(np.interp(score, KNOTS, self._ranges)))
 
     def best(self, design: Design) -> Kernel:
-        """From the roughest on, for as long as a smoother one is more probable."""
+        """Try each smoothness from the roughest, and stop at the first that is no more probable."""
         if self.term.nu and self.term.range:
             return self.kernel(self.term.nu, 0)
         least, best = np.inf, self.kernel(self.nus[0], 0)
         for nu in self.nus:
             if self.term.range:
-                score, surprise = 0.0, self._surprise(0, nu, design)
+                score, value = 0.0, self._negative_log_posterior(0, nu, design)
             else:
                 within = {"bounds": (-FARTHEST_SCORE, FARTHEST_SCORE), "args": (nu, design)}
                 found = minimize_scalar(
-                    self._surprise, **within, options={"xatol": SCORE_TOLERANCE}
+                    self._negative_log_posterior, **within, options={"xatol": SCORE_TOLERANCE}
                 )
-                score, surprise = found.x, found.fun
-            if surprise >= least:
+                score, value = found.x, found.fun
+            if value >= least:
                 break
-            least, best = surprise, self.kernel(nu, score)
+            least, best = value, self.kernel(nu, score)
         return best
 
-    def _surprise(self, score: float, nu: float, design: Design) -> float:
+    def _negative_log_posterior(self, score: float, nu: float, design: Design) -> float:
         fitter = self._fitter_for(design.with_kernels({self.term.name: self.kernel(nu, score)}))
         with fitter.density(fitter.reference_rows) as density:
             self._latest = find_gaussian(density, self._latest)

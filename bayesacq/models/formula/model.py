@@ -1,6 +1,5 @@
 """A model written as Bambi writes one."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -17,7 +16,7 @@ from bayesacq.models.fit import DeclaredFitter
 from bayesacq.models.formula.declared import DeclaredFormula
 from bayesacq.models.formula.design import Design
 from bayesacq.models.formula.kernel_search import range_quantiles, with_best_kernels
-from bayesacq.models.formula.reading import described, prior_names, read_terms
+from bayesacq.models.formula.reading import Terms, outline, read_terms
 from bayesacq.models.model import Model
 
 OUTCOMES_OWN = {"sigma": "Continuous(noise=)", "alpha": "Count(dispersion=)"}
@@ -54,32 +53,21 @@ class Formula(Model):
         if not isinstance(self.formula, str):
             raise ValueError(f'A formula is text, such as "y ~ age", not {self.formula!r}.')
         check_type("priors", self.priors, Mapping, "a mapping from a variable to its prior")
-        names, priors = {spelling(name): name for name in self.prior_names}, {}
+        outline(self.formula)  # refuses a text that cannot be read
+        priors = {}
         for written, prior in (self.priors or {}).items():
-            name = (
-                written
-                if written in self.prior_names
-                else names.get(spelling(str(written)), written)
-            )
-            if name not in self.prior_names:
-                if name in OUTCOMES_OWN:
-                    raise ValueError(
-                        f"{name!r} is the outcome's. Set it by ba.{OUTCOMES_OWN[name]}."
-                    )
-                require(name, self.prior_names, "In `priors`,", "a variable of the formula")
-            check_named_prior(name, prior)
+            check_named_prior(name := self._variable_named(written), prior)
             priors[name] = own_copy(prior)
         vars(self)["priors"] = priors or None
 
     @property
     def columns(self) -> list[str]:
-        """The names that it reads."""
-        return sorted(map(str, described(self.formula).var_names - {""}))
+        """The columns that the formula names, the label included."""
+        return list(outline(self.formula).columns)
 
     @property
     def exact_columns(self) -> dict[str, bool]:
-        logs = re.findall(r"\blog(?:2|10)?\(\s*(?:`([^`]+)`|([\w.]+))\s*\)", self.formula)
-        return {name: any(name in spelt for spelt in logs) for name in self.columns}
+        return {name: name in outline(self.formula).logged for name in self.columns}
 
     @property
     def relies_on_link(self) -> bool:
@@ -87,7 +75,7 @@ class Formula(Model):
 
     @property
     def prior_names(self) -> tuple[str, ...]:
-        return tuple(prior_names(self.formula))
+        return outline(self.formula).prior_names
 
     def with_priors(self, named: Mapping[str, Prior], by_column: Mapping[object, Prior]) -> Model:
         own = {name: prior for name, prior in named.items() if name in self.prior_names}
@@ -97,7 +85,7 @@ class Formula(Model):
         )
 
     def check(self, table: Table) -> None:
-        terms = read_terms(self.formula, table, Encoder(table, exact=self.exact_columns))
+        terms = self._terms_on(table)
         if terms.offsets and len(table.classes) > 2 and support_of(table.outcome) == "classes":
             raise ValueError(
                 "An offset needs one linear predictor, and these classes have several."
@@ -109,7 +97,7 @@ class Formula(Model):
         check_label_scale(table)
 
     def check_added(self, table: Table) -> None:
-        read_terms(self.formula, table, Encoder(table, exact=self.exact_columns))
+        self._terms_on(table)
 
     def fitter(self, table: Table, rows: EncodedTable, inference: Inference) -> DeclaredFitter:
         """A kernel that is not stated is held at the most probable one on this table."""
@@ -119,3 +107,16 @@ class Formula(Model):
 
         design = Design(self.formula, table, rows.encoder)
         return fitter_for(with_best_kernels(design, self.priors or {}, fitter_for))
+
+    def _terms_on(self, table: Table) -> Terms:
+        return read_terms(self.formula, table, Encoder(table, exact=self.exact_columns))
+
+    def _variable_named(self, written: str) -> str:
+        """The one of `prior_names` that a key of `priors` means, however it is spaced."""
+        if written in self.prior_names:
+            return written
+        name = {spelling(n): n for n in self.prior_names}.get(spelling(str(written)), written)
+        if name not in self.prior_names and name in OUTCOMES_OWN:
+            raise ValueError(f"{name!r} is the outcome's. Set it by ba.{OUTCOMES_OWN[name]}.")
+        require(name, self.prior_names, "In `priors`,", "a variable of the formula")
+        return name

@@ -9,7 +9,7 @@ import numpy as np
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.features.gaussian_mixture.components import BLOCK, Conditional
 from bayesacq.models.formula.coefficients import Coefficients
-from bayesacq.models.formula.density import as_outputs
+from bayesacq.models.formula.density import centred_logits
 from bayesacq.models.formula.design import Design
 from bayesacq.outcomes.outcome import LinearOutput
 from bayesacq.parallel import blocks
@@ -17,7 +17,7 @@ from bayesacq.parallel import blocks
 
 @dataclass(frozen=True, eq=False)
 class FormulaPredictor:
-    """All in the units of a model's output."""
+    """Gives the outcome's parameters for any rows. Its arrays are in the model's output units."""
 
     design: Design
     coefficients: np.ndarray  # (column, output, draw)
@@ -29,7 +29,7 @@ class FormulaPredictor:
 
     @classmethod
     def of(cls, design: Design, own: Coefficients, draws: Mapping[str, np.ndarray]) -> Self:
-        (values, scales), (outputs, spread) = own.of(draws), as_outputs(own.n_outputs)
+        (values, scales), (outputs, spread) = own.of(draws), centred_logits(own.n_outputs)
         of_offsets = np.ones((len(design.terms.offsets), outputs.shape[1], values.shape[-1]))
         every = np.concatenate([outputs.T @ values, of_offsets]) / own.unit
         variances = outputs.shape[1] * (spread * scales / own.unit) ** 2

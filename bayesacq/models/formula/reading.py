@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,10 +14,28 @@ from bayesacq.data.encoding import Encoder
 from bayesacq.data.formulas import MAX_DEGREE, TRANSFORMS, environment, parse
 from bayesacq.data.table import Table
 from bayesacq.models.formula.spatial import MATERN, Matern
-from bayesacq.models.formula.terms import INTERCEPT, Common, Grouped, Variables, frame
+from bayesacq.models.formula.terms import (
+    INTERCEPT,
+    Common,
+    Grouped,
+    Term,
+    Variables,
+    column_names,
+    components_of,
+    frame,
+)
 from bayesacq.models.formula.variables import Points, variable
 
 FUNCTIONS = (*TRANSFORMS, "offset", MATERN)
+LOGS = {prefix + name for prefix in ("", "np.") for name in ("log", "log2", "log10")}
+
+
+class Outline(NamedTuple):
+    """What a formula's text says without any table."""
+
+    columns: tuple[str, ...]  # all that it names, the label included
+    logged: frozenset[str]  # the columns of which it takes a plain log
+    prior_names: tuple[str, ...]
 
 
 class Terms(NamedTuple):
@@ -26,30 +45,26 @@ class Terms(NamedTuple):
     spatial: list[Matern]
 
 
-def described(text: str) -> Any:
-    if (description := parse(text, FUNCTIONS)).response is None:
-        raise ValueError(f'The formula needs its label before a ~, as in "y ~ age", not {text!r}.')
-    return description
-
-
-def prior_names(text: str) -> Iterator[str]:
-    description = described(text)
-    for term in description.common_terms:
-        if _calls(term, MATERN):
-            yield from (f"{term.name}_sigma", f"{term.name}_range")
-        elif not _calls(term, "offset"):
-            yield term.name
-    yield from (f"{term.name}_sigma" for term in description.group_terms)
+@lru_cache(maxsize=128)
+def outline(text: str) -> Outline:
+    description = _described(text)
+    components = (each for term in _predictors(description) for each in components_of(term))
+    return Outline(
+        tuple(sorted(map(str, column_names(description)))),
+        frozenset(name for each in components for name in _logged(getattr(each, "call", None))),
+        tuple(_prior_names(description)),
+    )
 
 
 def read_terms(text: str, table: Table, encoder: Encoder) -> Terms:
+    """Learn the terms' knots, contrasts and groups from a table, or say why they do not fit it."""
     from formulae.matrices import DesignMatrices
 
-    description = described(text)
+    description = _described(text)
     _check_label(description.response.term, table)
     description.response = None
-    predictors = [*description.common_terms, *(term.expr for term in description.group_terms)]
-    variables = _variables(description.var_names - {""}, predictors, table, encoder)
+    predictors = _predictors(description)
+    variables = _variables(column_names(description), predictors, table, encoder)
     _check_columns(predictors, variables)
     spatial = [term for term in description.common_terms if _calls(term, MATERN)]
     description.common_terms = [t for t in description.common_terms if not _calls(t, MATERN)]
@@ -75,17 +90,42 @@ def read_terms(text: str, table: Table, encoder: Encoder) -> Terms:
     )
     for term in (*common, *effects):
         _check_defined(term, table)
-    read = (each for term in (*common, *effects, *terms.spatial) for each in term.variables)
-    for each_read in (each for each in read if not len(each.features)):
-        if table.covariates[each_read.name].dtype.kind in "mM":
-            raise ValueError(f"Column {each_read.name!r} holds dates or times. Make it a number.")
-        each_read.values(Points(np.empty((len(table.ids), 1, 0)), table.covariates))
+    for term in (*common, *effects, *terms.spatial):
+        _check_covariates(term, table)
     _check_size(terms, table)
     return terms
 
 
+def _described(text: str) -> Any:
+    if (description := parse(text, FUNCTIONS)).response is None:
+        raise ValueError(f'The formula needs its label before a ~, as in "y ~ age", not {text!r}.')
+    return description
+
+
+def _predictors(description: Any) -> list[Any]:
+    """The common terms, and the part of each group term before its `|`."""
+    return [*description.common_terms, *(term.expr for term in description.group_terms)]
+
+
+def _prior_names(description: Any) -> Iterator[str]:
+    for term in description.common_terms:
+        if _calls(term, MATERN):
+            yield from (f"{term.name}_sigma", f"{term.name}_range")
+        elif not _calls(term, "offset"):
+            yield term.name
+    yield from (f"{term.name}_sigma" for term in description.group_terms)
+
+
+def _logged(node: Any) -> Iterator[str]:
+    """The columns that are a log's whole argument, anywhere in an expression of `formulae`."""
+    for argument in (*getattr(node, "args", ()), *getattr(node, "kwargs", {}).values()):
+        if getattr(node, "callee", None) in LOGS and hasattr(argument, "name"):
+            yield argument.name
+        yield from _logged(argument)
+
+
 def _calls(term: Any, function: str) -> bool:
-    return any(each.name.startswith(f"{function}(") for each in getattr(term, "components", ()))
+    return any(each.name.startswith(f"{function}(") for each in components_of(term))
 
 
 def _check_label(response: Any, table: Table) -> None:
@@ -116,7 +156,7 @@ def _variables(names: set[Any], predictors: list[Any], table: Table, encoder: En
     groups = names.difference(*(term.var_names for term in predictors))
     variables = {n: variable(columns[n], table, encoder, n in groups) for n in sorted(names)}
     for name, each in variables.items():
-        if len(each.known) < 1 + bool(len(each.features)):
+        if len(each.known) < (2 if each.is_in_view else 1):
             raise ValueError(
                 f"The formula reads {name!r}, which does not yet show two different values. Give "
                 "some, or leave it out for now."
@@ -136,7 +176,7 @@ def _grouped(term: Any, effect: Common, variables: Variables) -> Grouped:
 
 def _check_defined(term: Common, table: Table) -> None:
     if (is_undefined := ~np.isfinite(term.at_filled).all(1)).any():
-        in_view = [each.name for each in term.variables if len(each.features)]
+        in_view = [each.name for each in term.variables if each.is_in_view]
         at = (is_undefined * (2 - table.gaps(in_view).any(1))).argmax()
         raise ValueError(
             f"The term {term.name} is not a finite number in row {plain(table.ids[at])!r}. Mend "
@@ -144,8 +184,18 @@ def _check_defined(term: Common, table: Table) -> None:
         )
 
 
+def _check_covariates(term: Term, table: Table) -> None:
+    """Refuse dates and gaps in the term's columns that are in no view."""
+    for each in term.variables:
+        if each.is_in_view:
+            continue
+        if table.covariates[each.name].dtype.kind in "mM":
+            raise ValueError(f"Column {each.name!r} holds dates or times. Make it a number.")
+        each.values(Points(np.empty((len(table.ids), 1, 0)), table.covariates))  # raises at a gap
+
+
 def _check_columns(terms: list[Any], variables: Variables) -> None:
-    """Before they are built, which for a large interaction would take all memory."""
+    """Refuse too many columns before they are built: a large interaction would take all memory."""
 
     def most(component: Any) -> int:
         if component.name.startswith(("bs(", "poly(")):
@@ -153,10 +203,10 @@ def _check_columns(terms: list[Any], variables: Variables) -> None:
             values = (getattr(argument, "value", None) for argument in arguments)
             return max((v for v in values if type(v) is int and v <= MAX_DEGREE), default=1)
         is_coded = component.name.startswith(("C(", "T(", "S("))
-        read = (variables[name] for name in component.var_names - {""})
+        read = (variables[name] for name in column_names(component))
         return prod(len(each.known) - 1 or 1 for each in read if each.levels or is_coded)
 
-    count = sum(prod(map(most, getattr(term, "components", ()))) for term in terms)
+    count = sum(prod(map(most, components_of(term))) for term in terms)
     limits.refuse_above(limits.FEATURES, count, "coefficients in the formula", "Leave out terms.")
 
 

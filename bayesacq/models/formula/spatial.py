@@ -23,7 +23,7 @@ class Kernel(NamedTuple):
 
 
 class Matern(Varying):
-    """`nu` and `range` are as the formula states them, or None."""
+    """A spatial term. Until `at` sets them, `nu` and `range` are as stated, or else None."""
 
     n_scales, spreads = 1, np.ones(1)
     projection: np.ndarray  # from the correlations with the sites to the functions
@@ -53,7 +53,7 @@ class Matern(Varying):
         self.coords = {f"{self.name}_dim": list(range(min(len(self._sites), MAX_FUNCTIONS)))}
 
     def at(self, kernel: Kernel) -> Self:
-        """With this kernel. Only then can it be evaluated."""
+        """A copy with this kernel. Only such a copy can be evaluated."""
         other = copy(self)
         other.nu, other.range = kernel
         values, vectors = np.linalg.eigh(other.correlations(self._sites))
@@ -69,13 +69,13 @@ class Matern(Varying):
         return np.column_stack([functions, (1 - (functions**2).sum(1)).clip(0)])
 
     def correlations(self, places: np.ndarray) -> np.ndarray:
-        """With the sites: (place, site)."""
+        """The kernel between these places and the sites: (place, site)."""
         scaled = cdist(places, self._sites) * (np.sqrt(8 * self.nu) / self.range)
         return np.polyval(POLYNOMIALS[self.nu], scaled) * np.exp(-scaled)
 
 
 def _spread_out(places: np.ndarray) -> np.ndarray:
-    """The distinct places; if they are too many, each next the farthest from those before."""
+    """The distinct places, thinned to `MAX_SITES` by farthest-point sampling."""
     if len(places := np.unique(places, axis=0)) <= MAX_SITES:
         return places
     chosen, distance = [0], np.full(len(places), np.inf)

@@ -17,12 +17,12 @@ type Variables = Mapping[str, Variable]
 
 
 class Term(ABC):
-    """`coords` are the dimensions of its coefficients, which are laid out in that order."""
+    """A block of the design's columns. `coords` are its coefficients' dimensions, in C order."""
 
     name: str
     variables: Sequence[Variable]
     coords: dict[str, list[Any]]
-    n_scales = 0  # of a term whose coefficients have a learned deviation
+    n_scales = 0  # the number of learned deviations of its coefficients
 
     @property
     def width(self) -> int:
@@ -35,7 +35,10 @@ class Term(ABC):
 
     @abstractmethod
     def __call__(self, points: Points) -> np.ndarray:
-        """Its columns; then, for each scale, the variance that they leave, in that scale²."""
+        """The term at the points, shaped (point, `width` + `n_scales`).
+
+        After its columns comes, for each scale, the variance that they leave out, over that scale².
+        """
 
 
 class Varying(Term):
@@ -50,12 +53,16 @@ class Varying(Term):
 
 
 class Common(Term):
-    """A term that `formulae` has learned, such as `age`, `C(stage):dose` or `bs(dose, df=4)`."""
+    """A term with plain coefficients, such as `age`, `C(stage):dose` or `bs(dose, df=4)`.
+
+    `at_filled` (row, column) is its value in the table, with the gaps as `Variable.filled` has
+    them.
+    """
 
     def __init__(self, term: Any, variables: Variables) -> None:
         self.name, self.is_offset = term.name, term.kind == "offset"
-        self.variables = [variables[name] for name in sorted(term.var_names - {""})]
-        self._factors = [_Factor(each, variables) for each in getattr(term, "components", ())]
+        self.variables = [variables[name] for name in sorted(column_names(term))]
+        self._factors = [_Factor(each, variables) for each in components_of(term)]
         self.at_filled = np.asarray(term.data, float).reshape(len(term.data), -1)
         named = (factor.labels for factor in self._factors if factor.labels)
         self.labels = [", ".join(labels) for labels in product(*named)]
@@ -102,11 +109,14 @@ class Grouped(Varying):
 
 
 class _Factor:
-    """One side of a `:`."""
+    """One side of a `:`.
+
+    If it depends on one categorical variable, its columns are tabulated for each known value.
+    """
 
     def __init__(self, component: Any, variables: Variables) -> None:
         self._component = component
-        self._variables = [variables[name] for name in sorted(component.var_names - {""})]
+        self._variables = [variables[name] for name in sorted(column_names(component))]
         self._is_spline = component.name.startswith("bs(")
         width = np.size(component.value) // len(component.value)
         self.labels = [str(at) for at in range(width)] if width > 1 else []
@@ -134,10 +144,22 @@ class _Factor:
         return np.asarray(evaluated, float).reshape(count, -1)
 
 
+def column_names(part: Any) -> set[Any]:
+    """The columns in a model, term or component of `formulae`, which gives a constant as ""."""
+    return part.var_names - {""}
+
+
+def components_of(term: Any) -> Sequence[Any]:
+    """The sides of the `:` in a term of `formulae`. An intercept has none."""
+    return getattr(term, "components", ())
+
+
 def frame(variables: Sequence[Variable], values: Sequence[np.ndarray], count: int) -> pd.DataFrame:
+    """The variables at these values, as the data frame that `formulae` evaluates."""
     cells = {str(each.name): each.cells(own) for each, own in zip(variables, values)}
     return pd.DataFrame(cells, range(count), copy=False)
 
 
 def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Row by row, the product of each column of `first` with each of `second`."""
     return (first[:, :, None] * second[:, None]).reshape(len(first), -1)

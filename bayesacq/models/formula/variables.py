@@ -15,7 +15,7 @@ from bayesacq.data.table import Table
 
 
 class Points(NamedTuple):
-    """Rows, each with as many values for its features."""
+    """Rows, each with the same number of completions of its features."""
 
     x: np.ndarray  # (row, point, feature), encoded
     covariates: pd.DataFrame  # (row, column)
@@ -27,25 +27,29 @@ class Points(NamedTuple):
 
 
 class Variable(ABC):
-    """Its values are numbers, or positions among its `levels`."""
+    """A column that the formula reads. Its values are numbers, or positions among its `levels`.
+
+    `known` are the distinct values in the table. `filled` is the column with stand-ins in its gaps,
+    from which `formulae` learns knots, scales and contrasts.
+    """
 
     features: np.ndarray  # that encode it; none if it is in no view
     levels: tuple[Any, ...] | None
 
     def __init__(self, name: Hashable, values: np.ndarray) -> None:
-        self.name, is_seen = name, ~np.isnan(values)
-        seen = np.sort(values[is_seen])
-        self.known = np.unique(seen)
-        # Gaps take evenly spread quantiles, so that knots and scales are those of the seen cells.
-        spread = (np.random.default_rng(0).permutation(count := (~is_seen).sum()) + 0.5) / count
-        self.filled = values.copy()
-        self.filled[~is_seen] = seen[(spread * len(seen)).astype(int)] if len(seen) else 0
+        self.name, self.is_gap = name, np.isnan(values)
+        self.known, self.filled = np.unique(values[~self.is_gap]), _filled(values)
+
+    @property
+    def is_in_view(self) -> bool:
+        return bool(len(self.features))
 
     @abstractmethod
     def read(self, points: Points) -> np.ndarray:
-        """For each point; NaN for a gap or an unknown category."""
+        """The value at each point; NaN for a gap or an unknown category."""
 
     def values(self, points: Points) -> np.ndarray:
+        """`read`, with an error for a NaN, and clipped if the points are `within_range`."""
         if np.isnan(values := self.read(points)).any():
             row = plain(points.covariates.index[np.isnan(values).argmax() // points.x.shape[1]])
             raise ValueError(
@@ -66,7 +70,7 @@ class Variable(ABC):
         return pd.Index(self.known).get_indexer(self.read(points))
 
     def cells(self, values: np.ndarray) -> np.ndarray | pd.Categorical:
-        """As `formulae` takes them."""
+        """These values as a column of a data frame: numbers, or ordered categories."""
         if self.levels is None:
             return values
         return pd.Categorical.from_codes(values.astype(int), list(self.levels), ordered=True)
@@ -118,8 +122,7 @@ class Covariate(Variable):
     features = np.empty(0, int)
 
     def __init__(self, name: Hashable, table: Table, names_groups: bool) -> None:
-        self.name, cells = name, table.covariates[name]
-        self.levels = None
+        cells, self.levels = table.covariates[name], None
         is_numbers = pd.api.types.is_numeric_dtype(cells)
         if not (is_numbers or names_groups or cells.dtype.kind in "mM"):
             is_numbers = read_column(name, cells).levels is None
@@ -127,12 +130,12 @@ class Covariate(Variable):
             groups = find_groups(cells)
             used = np.unique(group_positions(groups, cells))
             self.levels = tuple(groups[at] for at in used[used >= 0])
-        super().__init__(name, self._of(cells))
+        super().__init__(name, self._as_values(cells))
 
     def read(self, points: Points) -> np.ndarray:
-        return self._of(points.covariates[self.name]).repeat(points.x.shape[1])
+        return self._as_values(points.covariates[self.name]).repeat(points.x.shape[1])
 
-    def _of(self, cells: pd.Series) -> np.ndarray:
+    def _as_values(self, cells: pd.Series) -> np.ndarray:
         if self.levels is None:
             if pd.api.types.is_numeric_dtype(cells):
                 return cells.to_numpy(float, na_value=np.nan)
@@ -145,3 +148,16 @@ def variable(name: Hashable, table: Table, encoder: Encoder, names_groups: bool)
     if name not in table.features:
         return Covariate(name, table, names_groups)
     return (Category if encoder.levels(name) else Number)(name, table, encoder)
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    """The values, with evenly spaced quantiles of the seen ones in the gaps.
+
+    So the column keeps the distribution of its seen cells. The quantiles are shuffled, so
+    that they do not follow the order of the rows.
+    """
+    is_gap, filled = np.isnan(values), values.copy()
+    seen, count = np.sort(values[~is_gap]), is_gap.sum()
+    levels = (np.random.default_rng(0).permutation(count) + 0.5) / count
+    filled[is_gap] = seen[(levels * len(seen)).astype(int)] if len(seen) else 0
+    return filled
