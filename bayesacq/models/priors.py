@@ -18,7 +18,7 @@ alignment_prior = Distribution("Normal", mu=0.8, sigma=1)
 # Half of real tables lie beyond ±1.9, most of them for a rare class.
 intercept_prior = Distribution("StudentT", nu=3, mu=0, sigma=1.5)
 
-# CoTraining
+# CoTraining, after Krishnapuram and others (2004)
 # Mostly weak, since agreement shrinks logits too. One time in seven a view has next to no signal.
 view_ridge_prior = Distribution("InverseGamma", alpha=0.3, beta=0.01)
 # With 70 features a view, logits that differ by about a half.

@@ -16,17 +16,17 @@ from bayesacq.features.bases.canonical import Pairs
 RIDGES = (0.01, 0.05, 0.25, 1.0, 4.0, 16.0)
 FOLDS = 5
 MIN_ROWS = 20  # with two views; fewer show no correlation that is not chance
-FEW_PAIRS = 100
-COPY_CHANCE = 0.2  # equal rows that chance would give, below which they count as one
+FEW_PAIRS = 100  # with fewer, a correlation of 0.2 is within two standard errors of zero
+COPY_CHANCE = 0.2  # equal rows are copies if chance would give fewer such rows than this
 FURTHER = 3  # directions beyond the classes', in which dependence would show
 CHANCE_ERRORS = 2  # a correlation is shrunk to zero at so many standard errors
 MAX_CORRELATION = 0.8  # classes are then all but separable, and more would only drown other priors
 # The power in `trust`. A further correlation of 0.25 halves it, and one of 0.5 leaves a thirtieth.
 # Under 8, the prior misled on tables whose views measure one thing twice.
 DISTRUST = 12
-MIN_TRUST = 0.25
-CLEAR_ERRORS = 4  # the best of many ridges passes three errors too often
-NEGLIGIBLE = 0.02  # of the leading direction's variance
+MIN_TRUST = 0.25  # for `may_be_of_classes`
+CLEAR_ERRORS = 4  # for `is_beyond_chance`; the best of many ridges passes three errors too often
+NEGLIGIBLE = 0.02  # a direction is dropped below this share of the largest squared slope
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Agreement:
         n_views = pairs.has.shape[1]
         if len(rows := np.flatnonzero(pairs.partners)) < MIN_ROWS:
             return cls(np.zeros(1), np.inf, RIDGES[0], n_classes, n_views)
-        source = _sources(pairs := pairs[rows])
+        source = _copy_groups(pairs := pairs[rows])
         fold = np.random.default_rng(0).permutation(len(rows))[source] % FOLDS
         products = [
             [held.products(fitted.canonical(ridge, count)[1]) for ridge in RIDGES]
@@ -68,7 +68,7 @@ class Agreement:
 
     @cached_property
     def correlations(self) -> np.ndarray:
-        """Less what chance explains, by James and Stein's rule."""
+        """The held-out correlations, shrunk toward zero by James and Stein's rule."""
         held_out = self.held_out.clip(1e-9, 1)
         return held_out * (1 - (CHANCE_ERRORS * self.error / held_out) ** 2).clip(0)
 
@@ -86,7 +86,7 @@ class Agreement:
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """Of the log odds in each direction's summed scores, were the views independent."""
+        """2 √ρ / (1 − ρ) by direction: the log odds for each unit of the views' summed scores."""
         correlations = self.correlations.clip(max=MAX_CORRELATION)
         slopes = 2 * np.sqrt(correlations) / (1 - correlations)
         return slopes * (slopes**2 > NEGLIGIBLE * slopes.max() ** 2)
@@ -105,11 +105,11 @@ class Agreement:
         return self.may_be_of_classes and self.is_beyond_chance
 
 
-def _sources(pairs: Pairs) -> np.ndarray:
-    """A number for each row, which its copies share, whatever the order of the rows.
+def _copy_groups(pairs: Pairs) -> np.ndarray:
+    """A number for each row that its copies share, and that ignores the order of the rows.
 
-    A copy in another fold would vouch for its row. Equal rows are no copies if unrelated views
-    would make them too, as a few flags do.
+    Copies must stay in one fold, or they would vouch for each other. Equal rows do not count as
+    copies if unrelated views would also give them, as a few flags do.
     """
 
     def patterns(x: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class Basis(ABC):
     @property
     @abstractmethod
     def names(self) -> list[str]:
-        """Of the terms."""
+        """A name for each term."""
 
     @abstractmethod
     def expand(self, x: np.ndarray) -> Terms:
@@ -46,7 +46,7 @@ class ViewBasis(Basis):
 
     @abstractmethod
     def mixture(self, features: MixtureFit) -> MixtureFit:
-        """What the open terms of a row may hold, for a table whose features are fitted so."""
+        """The mixture over the terms that fills their gaps, given that over the features."""
 
     @property
     @abstractmethod
@@ -71,7 +71,7 @@ class ViewBasis(Basis):
         return np.full(count := self.view_of.max() + 1, 1 / count)
 
     def view_names(self, views: Sequence[Any]) -> list[Any]:
-        """From the table's views; a basis may add to them."""
+        """The names of the basis's views: the table's `views`, and any that it adds."""
         return list(views)
 
     def graphs_of(self, x: np.ndarray) -> list[Any]:
@@ -80,12 +80,12 @@ class ViewBasis(Basis):
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Between the rows of `a` and those of `b`."""
+    """Squared Euclidean distances (row of `a`, row of `b`), by one matrix product."""
     return ((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T).clip(0)
 
 
 def has_views(x: np.ndarray, view_of: np.ndarray) -> np.ndarray:
-    """(row, view). One observed cell is enough."""
+    """Whether each row has at least one cell of each view: (row, view)."""
     return ~np.isnan(x) @ (view_of[:, None] == np.arange(view_of.max() + 1))
 
 

@@ -13,8 +13,10 @@ from scipy.linalg import block_diag, eigh
 
 from bayesacq.features.bases.basis import has_views
 
-MAX_AXES = 200  # of a view; its smaller ones could not be told from chance
-LEAST_GAP = 0.25  # to another correlation, as a share of its own: nearer, first order fails
+MAX_AXES = 200  # principal axes of a view; its smaller ones could not be told from chance
+# A floor on the gap between two correlations, as a share of the chosen one. Nearer than that, the
+# first-order perturbation of a direction fails.
+LEAST_GAP = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,11 @@ class Pairs:
 
     @property
     def count(self) -> float:
-        """Of pairs."""
+        """The number of pairs of views, over all rows."""
         return float(self.partners @ (self.partners + 1) / 2)
 
     def scores(self, directions: np.ndarray) -> np.ndarray:
-        """(view, row, direction)."""
+        """Each view's score z_v along these directions: (view, row, direction)."""
         return np.array([self.x[:, own] @ directions[own] for own in self._members])
 
     def products(self, directions: np.ndarray) -> np.ndarray:
@@ -81,7 +83,11 @@ class Pairs:
 
     @cached_property
     def _in_main_axes(self) -> tuple[np.ndarray, ...]:
-        """Each view's axes as columns; along them, B and the number of pairs; and C among them."""
+        """The problem in each view's principal axes, where B is diagonal.
+
+        Returns the axes (feature, axis), B's diagonal, the number of pairs behind each entry, and
+        C.
+        """
         squares, axes = [], []
         for own in self._members:
             values, vectors = eigh(self.x[:, own].T * self.partners @ self.x[:, own])
@@ -117,7 +123,7 @@ class Directions:
         return cls(pairs, unit, own, vectors[:, rest], gaps)
 
     def pulls(self, x: np.ndarray | None = None) -> np.ndarray:
-        """What each of these rows, or of its own, adds to (C − ρB) a: (direction, row, feature)."""
+        """What each row of `x`, or of `pairs`, adds to (C − ρB) a: (direction, row, feature)."""
         rows = self.pairs if x is None else Pairs.of(x, self.pairs.view_of, self.pairs.centre)
         scores = rows.scores(self.vectors)
         residuals = scores.sum(0) - (1 + np.outer(rows.partners, self.eigenvalues)) * scores
@@ -125,17 +131,17 @@ class Directions:
 
     @cached_property
     def yielding(self) -> np.ndarray:
-        """How a direction moves with a pull, to first order: (direction, feature, feature)."""
+        """The matrices (direction, feature, feature) from a pull to the direction's small move."""
         return self.others / self.gaps[:, None] @ self.others.T
 
     @property
     def covariances(self) -> np.ndarray:
-        """Of each direction's error, by the infinitesimal jackknife."""
+        """Each direction's sampling covariance, by the infinitesimal jackknife."""
         pulls = self.pulls()
         return self.yielding @ (pulls.mT @ pulls) @ self.yielding
 
     def skewness(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of what the views have in common along each direction, and its standard error.
+        """The skewness of the views' common factor along each direction, and its standard error.
 
         Their own noises drop out of the products z_u z_v z_w that hold more than one view.
         """

@@ -9,16 +9,16 @@ from bayesacq.features.bases.graph import GraphBasis
 from bayesacq.features.bases.neighbours import NeighbourGraph
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 
-WIDE = 20  # features in a view
+WIDE = 20  # features a view, on average, from which clusters alone choose the graphs
 SUMMARY = 5  # eigenvectors, or main axes, by which a view is summed up
-MAX_EIGENVALUE_RATIO = 0.5  # of a graph to its Gaussian twin's
-MIN_SHARED = 0.05  # of the other views' variance, below which a graph has shown nothing
+MAX_EIGENVALUE_RATIO = 0.5  # of the graphs to their Gaussian twins, if there are clusters
+MIN_SHARED = 0.05  # the share of the other views' variance below which a graph has shown nothing
 MIN_RATIO = 1.3  # a narrow view's plane is soon learned, so its graph must be clearly better
-MIN_LEAD = 0.5  # in squared canonical correlation
+MIN_LEAD = 0.5  # of the graphs over the features, in squared canonical correlation
 
 
 def features_agree_better(features: MixtureFit, views: tuple[str, ...], n_classes: int) -> bool:
-    """Whether they agree as the classes would make them, and the graphs have no clear lead."""
+    """Whether the features agree as classes would make them, and the graphs no more strongly."""
     if not (plain := features.derived(agreement_on, None, n_classes)).may_be_of_classes:
         return False
     on_graphs = features.derived(agreement_on, views, n_classes)
@@ -26,8 +26,9 @@ def features_agree_better(features: MixtureFit, views: tuple[str, ...], n_classe
 
 
 def prefers_graphs(features: MixtureFit, views: tuple[str, ...]) -> bool:
-    """Wide views must show clusters. Narrow ones often have clusters that mean nothing, as from a
-    category, so their graphs must show something that the views share.
+    """Whether wide views show clusters, or any views' graphs show something that they share.
+
+    Clusters are not enough in narrow views, where they often mean nothing, as from a category.
     """
     basis = features.derived(GraphBasis, views)
     if features.x.shape[1] >= WIDE * len(views) and _has_clusters(basis.graphs[: len(views)]):
@@ -36,15 +37,15 @@ def prefers_graphs(features: MixtureFit, views: tuple[str, ...]) -> bool:
     terms = basis.expand(features.x).values[features.sample]
     own = [x[:, features.view_of == view] for view in range(len(views))]
     smoothest = [terms[:, basis.view_of == view][:, :SUMMARY] for view in range(len(views))]
+    if _foretell_better(smoothest, own):
+        return True
     # Shapes such as rings are shared though no feature foretells another.
-    return (
-        _foretell_better(smoothest, own)
-        or _canonical(*smoothest[:2]) > _canonical(*own[:2]) + MIN_LEAD
-    )
+    on_graphs, on_features = (_squared_canonical_correlation(*v[:2]) for v in (smoothest, own))
+    return on_graphs > on_features + MIN_LEAD
 
 
 def agreement_on(features: MixtureFit, graphs: tuple[str, ...] | None, n_classes: int) -> Agreement:
-    """Among the features, or among the eigenvectors of these views' own graphs."""
+    """The agreement between the eigenvectors of the views `graphs`; if None, the features'."""
     x, view_of = features.x[features.sample], features.view_of
     if graphs:
         basis = features.derived(GraphBasis, graphs)
@@ -54,7 +55,7 @@ def agreement_on(features: MixtureFit, graphs: tuple[str, ...] | None, n_classes
 
 
 def _has_clusters(graphs: list[NeighbourGraph]) -> bool:
-    """Whether they are far easier to cut than graphs of Gaussian points of the same covariance."""
+    """Whether the graphs are far easier to cut than those of Gaussians of the same covariance."""
     rng, own, twins = np.random.default_rng(0), 0.0, 0.0
     for graph in graphs:
         centred = graph.nodes - graph.nodes.mean(0)
@@ -94,7 +95,7 @@ def _explained(summary: np.ndarray, columns: np.ndarray) -> float:
     return 1 - left / total if total else 0.0
 
 
-def _canonical(first: np.ndarray, second: np.ndarray) -> float:
+def _squared_canonical_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """The largest squared canonical correlation, or zero if too few rows have both."""
     both = ~np.isnan(np.hstack([first, second])).any(1)
     if both.sum() < 10 * SUMMARY:

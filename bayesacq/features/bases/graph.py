@@ -12,11 +12,11 @@ from bayesacq.features.bases.linear import view_variances
 from bayesacq.features.bases.neighbours import NeighbourGraph
 from bayesacq.features.gaussian_mixture.mixture import Mixture, MixtureFit
 
-# At the default priors' means, eigenvector j has a variance proportional to 1 / (λ_j + SHIFT)²,
-# and a view's logit has this deviation.
+# Where `ridge` is RIDGE_MEAN and `graph` is GRAPH_MEAN, eigenvector j has a variance proportional
+# to 1 / (λ_j + SHIFT)², and a view's logit has the deviation LOGIT_SCALE.
 SHIFT, LOGIT_SCALE = 0.015, 20
-INTERCEPT_SCALE = 8.0
 RIDGE_MEAN, GRAPH_MEAN = 0.02, 0.001
+INTERCEPT_SCALE = 8.0
 AGREEMENT_SCALE = 20.0
 TERM_MIXTURE = Mixture(1, shrinkage=16)
 
@@ -56,7 +56,7 @@ class GraphBasis(ViewBasis):
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """If all rows are complete, the joint graph counts as much as the views' own together."""
+        """One vote for each view. The joint graph has as many, times the share of complete rows."""
         complete = ~np.isnan(self._fitted.x[:, -1])
         votes = np.append(np.ones(len(self.views)), len(self.views) * complete.mean())
         return votes / votes.sum()
@@ -108,6 +108,7 @@ class GraphBasis(ViewBasis):
         return view_variances(self.features.x, view_of)[view_of] ** 0.25
 
     def _split(self, x: np.ndarray) -> list[np.ndarray]:
+        """Each view's cells, and last the whole row as the joint graph scales it."""
         whole = np.where(np.isnan(x).any(1, keepdims=True), np.nan, x / self._divisors)
         return [*(x[:, self.features.view_of == view] for view in range(len(self.views))), whole]
 

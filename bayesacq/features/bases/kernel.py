@@ -20,7 +20,7 @@ from bayesacq.features.bases.basis import Basis, Terms, cell_moments
 from bayesacq.features.clusters import cluster_centres
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 
-CONSTANT = 0.25
+CONSTANT = 0.25  # c: the intercept's prior variance, where the kernel's is one
 JITTER = 1e-4
 
 
@@ -71,12 +71,12 @@ def inducing_kernel(inducing: Any, scales: Any, math: Any = np) -> Any:
 def length_scale_gradient(
     pull: np.ndarray, mean: np.ndarray, variance: Any, inducing: np.ndarray, scales: np.ndarray
 ) -> np.ndarray:
-    """Of a function of E k(x, z), in log ℓ. `pull` is its gradient in E k, times E k − c."""
+    """∂f / ∂ log ℓ (feature,) for a function f of E k(x, z), from `pull` = (E k − c) ∂f / ∂E k."""
     precision, total = 1 / (scales**2 + variance), pull.sum(1, keepdims=True)
     squares = total * mean**2 - 2 * mean * (pull @ inducing) + pull @ inducing**2
     return (precision * (total * variance + scales**2 * precision * squares)).sum(0)
 
 
 def inducing_points(features: MixtureFit, count: int, width: int | None = None) -> np.ndarray:
-    """Among the first `width` features, or all."""
+    """`count` k-means centres of the rows' first `width` features, with gaps at their means."""
     return cluster_centres(cell_moments(features.x[features.sample], features)[0][:, :width], count)

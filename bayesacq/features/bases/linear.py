@@ -15,11 +15,11 @@ from bayesacq.features.gaussian_mixture.em import feature_variances
 from bayesacq.features.gaussian_mixture.mixture import MixtureFit
 
 MAX_NEIGHBOURS = 1000  # rows in a view's dense graph, which bounds its memory
-NEIGHBOUR = 10
+NEIGHBOUR = 10  # the one whose distance sets the default width of the kernel
 VIEW_INTERCEPT_SCALE = 0.75
 NARROWEST = 10  # narrower views count as this wide, so that agreement never vanishes
 ALIGNMENT = 0.8  # the centre of `MarginalLogistic`'s prior
-ALIGNED_RIDGE = 25  # that prior's mean ridge, over co-training's
+ALIGNED_RIDGE = 25  # so co-training's ridge of 0.02 acts as one of 0.5 in `MarginalLogistic`
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class DenseGraph:
 
 @dataclass(frozen=True, eq=False)
 class LinearBasis(ViewBasis):
-    """The paper's: a round prior on each view's weights, scaled by the view's total variance."""
+    """The basis of Krishnapuram and others (2004), with a ridge scaled by each view's variance."""
 
     features: MixtureFit
     feature_names: tuple[str, ...]
@@ -91,7 +91,7 @@ class LinearBasis(ViewBasis):
         return matrix
 
     def graphs_of(self, x: np.ndarray) -> list[DenseGraph]:
-        """For each view, among the rows that have it."""
+        """Each view's graph, among the rows that have that view."""
         x = fill_partial_views(x, self.features)
         views = (x[:, self.view_of == view] for view in range(self.view_of.max() + 1))
         return [DenseGraph.of(v[~np.isnan(v[:, 0])], self.kernel_width) for v in views]

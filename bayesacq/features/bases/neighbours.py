@@ -11,7 +11,9 @@ from scipy.sparse.linalg import eigsh
 from bayesacq.parallel import blocks
 
 NEIGHBOURS = 10
-ONE_SIDED = 0.1  # the weight of an edge that only one of its ends asks for; those cross clusters
+# An edge weighs the geometric mean of its two directions, plus this share of their arithmetic mean.
+# So one that only one end asks for has 1/22 of a mutual one's weight: such edges cross clusters.
+ONE_SIDED = 0.1
 EIGENVECTORS = 28
 MAX_NODES = 4000  # further rows are reached by the extension, so the cost is linear in rows
 MAX_DENSE = 300  # nodes, up to which a dense solver is the quicker
@@ -50,10 +52,10 @@ class NeighbourGraph:
 
 
 def neighbour_weights(points: np.ndarray, nodes: np.ndarray) -> sparse.csr_array:
-    """(point, node), over each point's nearest nodes.
+    """Sparse weights (point, node) on each point's nearest nodes.
 
-    Weights fall from 1 at the second nearest (a node's nearest is itself) to 1/e at the last, so
-    they adapt to the density, and still tell neighbours apart in many dimensions.
+    They fall from 1 at the second nearest (a node's nearest is itself) to 1/e at the last, so they
+    adapt to the density, and still tell neighbours apart in many dimensions.
     """
     count = min(NEIGHBOURS + 1, len(nodes))
     nearest, squares = np.empty((len(points), count), int), np.empty((len(points), count))
@@ -72,7 +74,10 @@ def neighbour_weights(points: np.ndarray, nodes: np.ndarray) -> sparse.csr_array
 
 
 def lowest_eigenpairs(weights: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of I − D⁻¹W. Each connected part is solved alone: Lanczos can miss repeated eigenvalues."""
+    """The `count` lowest eigenvalues of I − D⁻¹W, and their centred eigenvectors (node, count).
+
+    Each connected part is solved alone, since Lanczos can miss repeated eigenvalues.
+    """
     degrees = weights.sum(1)
     normalised = sparse.csr_array(weights / np.sqrt(degrees) / np.sqrt(degrees)[:, None])
     parts, part_of = connected_components(weights, directed=False)

@@ -13,12 +13,12 @@ from bayesacq.models.fit import Fit
 from bayesacq.models.linear import logit_weights
 from bayesacq.outcomes.classes import SOFTENING
 
-FACTORS = np.geomspace(0.5, 8, 49)
-PRIOR_MEDIAN, PRIOR_SPREAD = 1.5, 0.5  # log-normal
+FACTORS = np.geomspace(0.5, 8, 49)  # the grid on which the factor's posterior is evaluated
+PRIOR_MEDIAN, PRIOR_SPREAD = 1.5, 0.5  # of its lognormal prior
 
 
 def temperature(fit: Fit, views: ViewTerms) -> float:
-    """The factor's posterior median on a log scale, given the left-out labels."""
+    """The factor's geometric mean under its posterior, given the left-out labels."""
     log_weights = -0.5 * (np.log(FACTORS / PRIOR_MEDIAN) / PRIOR_SPREAD) ** 2
     has = views.has_view(views.rows.x)
     if len(rows := np.flatnonzero(fit.rows.known & has.any(1))):
@@ -58,9 +58,9 @@ def left_out_logits(fit: Fit, views: ViewTerms, rows: np.ndarray) -> tuple[np.nd
 
 
 def class_weights(fit: Fit, gaussian: Gaussian | None) -> tuple[np.ndarray, np.ndarray]:
-    """Co-training's Gaussian, as centred logits: its mode (term, class) and root (…, axis).
+    """The posterior Gaussian of the centred logits' weights: mode (term, class), root (…, axis).
 
-    Without one, the draws' mean and covariance stand in, so that no mode is searched for.
+    If `gaussian` is None, the draws' mean and covariance stand in, so that no mode is searched for.
     """
     if gaussian is None:
         draws = fit.posterior.draws["weights"].reshape(fit.n_draws, -1)

@@ -1,4 +1,7 @@
-"""The log density of `CoTraining` in NumPy. A test holds it to the PyMC model."""
+"""The log density of `CoTraining` in NumPy. A test holds it to the PyMC model.
+
+The precision A is that of Krishnapuram and others (2004). `shared_part` adds the covariance S.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -27,7 +30,7 @@ def precision_terms(hyper: Mapping[str, Any], data: Mapping[str, Any]) -> dict[s
 
 
 def prior_precision(hyper: Mapping[str, Any], data: Mapping[str, np.ndarray]) -> np.ndarray:
-    """The inverse of A⁻¹ + S / shared."""
+    """The weights' prior precision, (A⁻¹ + S / shared)⁻¹."""
     own = np.sum(list(precision_terms(hyper, data).values()), 0)
     if "shared" not in hyper or not data["shared_covariance"].any():
         return own
@@ -52,9 +55,10 @@ class CoTrainingDensity(GaussianPriorDensity):
         return Conditioned(np.linalg.cholesky(precision).T, self._likelihood)
 
     def slopes(self, points: np.ndarray, counts: np.ndarray) -> list[Any]:
-        """With the prior covariance K, a part M of K⁻¹ has the slope ½ tr((K − wwᵀ) M).
+        """The gradient of the weights' log prior in each log precision, summed over the points.
 
-        That is in its log factor. A part N of A is the part K⁻¹A⁻¹ N A⁻¹K⁻¹ of K⁻¹.
+        Let K be the prior covariance. If a precision multiplies a part M of K⁻¹, its gradient is ½
+        tr((K − wwᵀ) M). For a part N of A, that M is K⁻¹A⁻¹ N A⁻¹K⁻¹.
         """
         (root, _), hyper = self._conditioned(points[0]), self._hyper_at(points[0])
         covariance = cho_solve((root, False), np.eye(len(root)), check_finite=False)

@@ -1,4 +1,8 @@
-"""Bayesian co-training (Krishnapuram and others): views that learn from each other."""
+"""Bayesian co-training: views that learn from each other.
+
+The idea is that of Blum and Mitchell (1998). The prior with agreement and graph terms, "the
+paper's", is that of Krishnapuram and others (2004), *On Semi-Supervised Classification*.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -48,6 +52,7 @@ class CoTraining(DeclaredModel):
     """A logistic classifier for each view, tied together by rows that need no label.
 
     The weights have the prior N(0, A⁻¹ + S / shared), A = ridge · R + agreement · C + graph · Δ.
+    A is the prior of Krishnapuram and others (2004), after Blum and Mitchell's (1998) co-training.
     S lies along the directions in which the views agree, and is as large as their canonical
     correlations warrant. It vanishes if they do not agree, or share more than the classes explain.
 
@@ -60,8 +65,8 @@ class CoTraining(DeclaredModel):
     ridge_per : {"shared", "view", "weight"}
     kernel_width : float, optional
         Of the graph, in encoded units. By default a third of the typical distance to the tenth
-        neighbour, view by view. It is for the linear basis, which it makes the default, as does a
-        ridge for each weight.
+        neighbour, view by view. It is for the linear basis. Stating it, or `ridge_per="weight"`,
+        makes that basis the default.
     basis : {"linear", "graph"}, optional
         What each view's logit is linear in: its features, as in the paper, or the smoothest
         functions on its graph of neighbours. By default the graph, if wide views show clusters,
@@ -136,7 +141,7 @@ class CoTraining(DeclaredModel):
             yield "CoTraining has no ridge for `ridge_per` to divide, since `ridge` is None."
 
     def prior_odds(self, rows: EncodedTable) -> float:
-        """Raised if the views clearly agree, or have shown that their graphs suit them."""
+        """`CLEAR_STRUCTURE_ODDS` if the views clearly agree, or the data chose graphs; else 1."""
         if not self.learns_directions:
             return 1.0
         views = self._label_free_terms(rows)
@@ -144,25 +149,25 @@ class CoTraining(DeclaredModel):
         return CLEAR_STRUCTURE_ODDS if chose_graphs or views.agreement.is_clear else 1.0
 
     def agreement_in(self, rows: EncodedTable) -> Agreement:
-        """Between the views' terms, on the reference table."""
+        """The held-out canonical correlations between the views' terms, on the reference table."""
         return self._label_free_terms(rows).agreement
 
     def view_terms(self, rows: EncodedTable) -> ViewTerms:
-        """With gaps under the mixture that the rows bring."""
+        """The rows as terms, with gaps under the rows' own mixture: for the likelihood."""
         return self._label_free_terms(rows).under(rows)
 
     def _label_free_terms(self, rows: EncodedTable) -> ViewTerms:
-        """With gaps under the mixture of the features alone, as the prior has them."""
+        """The rows as terms, with gaps under the mixture of the features alone: for the prior."""
         kind = "linear" if self.is_the_papers else self.basis
         return rows.derived(ViewTerms.of, kind, self.kernel_width, self.shared is not None)
 
     def observed_rows(self, rows: EncodedTable) -> np.ndarray:
-        return self.view_terms(rows).training[0]
+        return self.view_terms(rows).training.positions
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         views = self._label_free_terms(rows)
-        row, terms = views.under(rows).training
-        return {**terms.data, **self._prior_data(views), **label_data(rows, row)}
+        positions, terms = views.under(rows).training
+        return {**terms.data, **self._prior_data(views), **label_data(rows, positions)}
 
     def _prior_data(self, views: ViewTerms) -> dict[str, np.ndarray]:
         width = views.rows.x.shape[1]
@@ -237,7 +242,7 @@ class CoTraining(DeclaredModel):
         return PooledPredictor.of(self.view_terms(fit.rows), draws, pull)
 
     def _shared_pull(self, rows: EncodedTable, draws: dict[str, np.ndarray]) -> np.ndarray | None:
-        """K⁻¹w / √shared as (term, class, draw), at the hyperparameters' medians."""
+        """K⁻¹w / √shared (term, class, draw), for the prior covariance K at median precisions."""
         views = self._label_free_terms(rows)
         if not self.learns_directions or views.shared_part is None:
             return None

@@ -60,6 +60,7 @@ class Pooling:
 
 
 def pooled_linear(views: ViewTerms, draws: Mapping[str, np.ndarray]) -> LinearPredictor:
+    """The one linear classifier on the terms that the draws of `pooled_weights` make."""
     pooled, width = np.moveaxis(draws["pooled_weights"], -1, 1), views.rows.x.shape[1]
     return LinearPredictor.from_draws(pooled[:, :width], pooled[:, width:].sum(1))
 
@@ -69,7 +70,7 @@ class PooledPredictor:
     views: ViewTerms
     linear: LinearPredictor
     weights: np.ndarray  # (term[, class], draw): each view's own
-    strength: np.ndarray | None  # (draw,): of agreement, for one pair of views in one row
+    strength: np.ndarray | None  # (draw,): the precision of one row's difference of two logits
     shared_pull: Callable[[], np.ndarray | None]  # as `SharedPart.log_factor` takes it
 
     @classmethod
@@ -93,7 +94,7 @@ class PooledPredictor:
         return None if self.strength is None else self._log_agreement
 
     def _log_agreement(self, x: np.ndarray, draws: Any) -> np.ndarray:
-        """The factor that each row of `x` brings to the prior, as its log: (row, draw)."""
+        """The log of the factor that each row of `x` would add to the prior: (row, draw)."""
         assert self.strength is not None
         views, chosen = self.views, self.weights[..., draws]
         x = views.basis.expand(x).values

@@ -14,7 +14,7 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.features.bases.agreement import Agreement
 from bayesacq.features.bases.canonical import Directions, Pairs
 
-SKEW_ERRORS = 3  # a skewness of so many standard errors counts half
+SKEW_ERRORS = 3  # the skewness is shrunk toward zero, by half at so many standard errors
 MAX_SKEWNESS = 3.0  # that of a class with one row in twelve
 # The variance of a view's own factor on b, times 1 − ρ. It lets labels favour the stronger view;
 # three times as much cost accuracy on pairs of like strength.
@@ -25,16 +25,19 @@ LEAST_TRUST = 1e-9  # below which no labels could give this part a say
 @dataclass(frozen=True, eq=False)
 class SharedPart:
     directions: Directions
-    slopes: np.ndarray  # (direction,): of the log odds in the summed scores
+    slopes: np.ndarray  # (direction,): the log odds for each unit of the views' summed scores
     offsets: np.ndarray  # (direction,): the log odds at the centre
     is_own: np.ndarray  # (term,): whether the directions read it
-    share: np.ndarray  # its factor in the mean logit, for each term and then each intercept
+    share: np.ndarray  # the factor of each term, then of each intercept, in the mean logit
 
     @classmethod
     def of(
         cls, agreement: Agreement, rows: EncodedTable, n_views: int, share: np.ndarray
     ) -> Self | None:
-        """From rows of terms, whose first `n_views` views are the table's. None if it is zero."""
+        """The shared part for rows of terms, or None if it is zero.
+
+        The first `n_views` views are the table's own. Any that the basis added are left out.
+        """
         if not agreement.slopes.any() or agreement.trust < LEAST_TRUST:
             return None
         is_own = rows.view_of < n_views
@@ -59,14 +62,14 @@ class SharedPart:
 
     @cached_property
     def classifiers(self) -> np.ndarray:
-        """b, shaped (term, direction)."""
+        """The weights b_j that each direction implies, shaped (term, direction)."""
         weights = self._as_weights @ self.directions.vectors * self.slopes
         weights[len(self.is_own) :] += self.offsets
         return weights
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        """Of the weights, where `shared` is one."""
+        """S (term, term): this part's covariance where `shared` is one."""
         directions, view_of = self.directions, self.directions.pairs.view_of
         error = np.tensordot(self.slopes**2, directions.covariances, 1)
         # A correlation is the product of two views' strengths, and does not say whose is greater.
@@ -88,7 +91,7 @@ class SharedPart:
 
     @cached_property
     def _as_weights(self) -> np.ndarray:
-        """Takes a direction to the weights whose mean logit is its summed scores."""
+        """The matrix from a direction to the weights whose mean logit is its summed scores."""
         own = np.flatnonzero(self.is_own)
         matrix = np.eye(len(self.share))[:, own] / self.share[own]
         matrix[len(self.is_own) :] = -self.directions.pairs.centre  # their shares sum to one

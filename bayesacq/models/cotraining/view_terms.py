@@ -1,7 +1,8 @@
 """A table in the terms of a basis, and the matrices of co-training's prior.
 
-Each matrix is a mean over rows, scaled so that one set of priors serves tables of any length and
-width. A row's `terms` are those of the basis, then a one for each view's intercept.
+R, C and Δ are those of Krishnapuram and others (2004), but each is a mean over rows, scaled so that
+one set of priors serves tables of any length and width. A row's `terms` are those of the basis,
+then a one for each view's intercept.
 """
 
 from dataclasses import dataclass, replace
@@ -36,7 +37,10 @@ class ViewTerms:
     def of(
         cls, rows: EncodedTable, kind: str | None, kernel_width: float | None, by_agreement: bool
     ) -> Self:
-        """A graph is that of the reference table, and so is the choice of a basis."""
+        """The rows on the basis that `kind` names, or that the reference table chooses for None.
+
+        With `by_agreement`, features that agree as well as the graphs do keep their own basis.
+        """
         rows = rows.under(rows.mixture.of_features)
         features, views = rows.mixture, tuple(rows.coords["view"])
         if kind == "graph" or (
@@ -58,7 +62,7 @@ class ViewTerms:
         return cls(replace(rows, x=terms, mixture=mixture, coords=coords), basis, rows.mixture)
 
     def under(self, rows: EncodedTable) -> Self:
-        """With gaps under the mixture that was fitted with the labels, if these rows bring one."""
+        """These terms with gaps under the rows' mixture, if that was fitted with the labels."""
         if self.basis.terms_are_features:
             mixture = rows.mixture
         elif rows.term_components is not None:
@@ -71,7 +75,7 @@ class ViewTerms:
 
     @cached_property
     def membership(self) -> np.ndarray:
-        """(view, term)."""
+        """Whether each term, or intercept, belongs to each view: (view, term)."""
         views = np.arange(self.rows.view_of.max() + 1)
         return views[:, None] == np.append(self.rows.view_of, views)
 
@@ -81,7 +85,7 @@ class ViewTerms:
         return self.basis.shares @ self.membership
 
     def has_view(self, x: np.ndarray) -> np.ndarray:
-        """(row, view). One observed cell is enough; the view's other cells are integrated out."""
+        """Whether each row has a cell of each view: (row, view)."""
         return has_views(x, self.rows.view_of)
 
     def moments(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +99,11 @@ class ViewTerms:
         return np.hstack([mean * in_use, has]), np.hstack([variance * in_use, 0 * has])
 
     def observations(self, positions: np.ndarray) -> Observations:
-        """What the labels of these rows are fitted by: each view that a row has, or their mean."""
+        """The terms to which these rows' labels are fitted.
+
+        If views are fitted apart, a row is one observation for each view that it has. Otherwise it
+        is a single one, of the views' mean logit.
+        """
         x = self.rows.x[positions]
         if not self.basis.views_apart:
             gaps = self.rows.gaps(x)
@@ -119,7 +127,7 @@ class ViewTerms:
 
     @cached_property
     def pair_weight(self) -> float:
-        """What one pair of views in one row counts for. It does not change as gaps are filled."""
+        """The weight in C of one pair of views in one row, the same however many are known."""
         views = len(self.membership)
         scale = self.basis.agreement_scale(self.rows.x)
         return 2 * scale / (len(self.rows.x) * views * (views - 1))
@@ -133,14 +141,14 @@ class ViewTerms:
 
     @property
     def agreement(self) -> Agreement:
-        """On the reference table."""
+        """The views' held-out canonical correlations, on the reference table."""
         count = self.features.view_of.max() + 1
         graphs = None if self.basis.terms_are_features else tuple(self.rows.coords["view"][:count])
         return self.features.derived(agreement_on, graphs, self.rows.n_classes)
 
     @cached_property
     def shared_part(self) -> SharedPart | None:
-        """Its directions are those of these rows, so each new view sharpens them."""
+        """The part S of the prior. Its directions come from these rows, so new views move them."""
         return SharedPart.of(self.agreement, self.rows, self.features.view_of.max() + 1, self.share)
 
     @property
