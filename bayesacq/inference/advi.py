@@ -14,7 +14,7 @@ from bayesacq.inference.effort import MAX_DRAWS, check_effort
 from bayesacq.inference.mode import Gaussian
 from bayesacq.inference.posterior import MIN_DRAWS, Posterior
 
-WINDOW = 1000
+WINDOW = 1000  # steps over which the ELBO is averaged
 LEARNING_RATES = (0.02, 0.005, 0.001)
 
 

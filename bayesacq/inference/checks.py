@@ -11,7 +11,7 @@ from bayesacq.inference.posterior import Posterior
 MAX_PARETO_K = 0.7
 MAX_R_HAT = 1.05
 MAX_DIVERGING = 0.005  # share of the draws
-# Of a hierarchy's chains. They run until they mix, so if they have not, a funnel's neck is missed.
+# A hierarchy's chains run until they mix. If they still have not, they miss a funnel's neck.
 MAX_HIERARCHY_R_HAT = 1.17  # where 30% of the variance lies between chains of 8 draws
 MAX_DIVERGING_MOVES = 0.02  # a scale of two groups, though rightly drawn, comes near this
 MIN_ACCEPTANCE = 0.4
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 
 
 def check_posterior(posterior: Posterior) -> Iterator[Verdict]:
-    """On "convergence" if an optimiser failed, and always on the "approximation"."""
+    """A verdict on "convergence" if an optimiser failed, then always one on "approximation"."""
     if not posterior.converged:
         advice = (
             "Check that the priors are proper, or use NUTS(). ADVI may need more `max_steps`. If a "
@@ -45,7 +45,7 @@ def check_posterior(posterior: Posterior) -> Iterator[Verdict]:
         )
         yield Verdict("approximation", f"Pareto k is {k:.2f}.", k > MAX_PARETO_K, advice)
     elif posterior.logp is not None:
-        yield _short_chains(posterior)
+        yield _check_short_chains(posterior)
     elif posterior.diverging is not None:
         r_hat, divergences = _r_hat(posterior), int(posterior.diverging.sum())
         yield Verdict(
@@ -70,10 +70,10 @@ def pareto_k(log_ratios: np.ndarray) -> float:
 
 
 def nested_r_hat(posterior: Posterior) -> float:
-    """The largest, over short chains of which each `chains_per_start` began at one point.
+    """The largest nested R-hat of any entry (Margossian and others, 2024).
 
-    Chains that remember their start differ between these groups, and not within them
-    (Margossian and others, 2024).
+    Each `chains_per_start` short chains began at one point. Chains that remember their start differ
+    between these groups, and not within them.
     """
     from arviz_stats.base import array_stats
 
@@ -86,7 +86,7 @@ def nested_r_hat(posterior: Posterior) -> float:
     return float(np.nanmax(r_hat))
 
 
-def _short_chains(posterior: Posterior) -> Verdict:
+def _check_short_chains(posterior: Posterior) -> Verdict:
     assert posterior.logp is not None and posterior.acceptance is not None
     early, late = posterior.logp[:, 0], posterior.logp[:, -1]
     drift = abs((late - early).mean()) / posterior.logp.std()

@@ -25,7 +25,7 @@ from bayesacq.parallel import blocks
 MAX_SAMPLED_HYPERPARAMETERS = 8  # outside a hierarchy, where each costs a Hessian
 MAX_FACTORISED = 32  # rows of a learned covariance that is factorised for each point
 POINTS_PER_CALL = 256
-DIFFERENCE = 1e-4
+DIFFERENCE = 1e-4  # the step of finite differences of gradients
 NUDGE = 0.05  # in posterior deviations, for second differences
 
 
@@ -37,12 +37,12 @@ class Density:
     batch of points where sampling them would be slow, or where the model marks them so.
     """
 
-    # Whether a warm start's hyperparameters are learned again. Not, where that is slow.
+    # Whether a warm start's hyperparameters are optimised again. False where that is slow.
     relearns = True
     takes_single = False  # whether points may be in single precision
-    # If the first hyperparameter is the log of this power of all the weights' prior deviation.
+    # If not 0, the first hyperparameter is log(s ** scale_power), and s scales all weights' prior.
     scale_power = 0
-    weight_units: Any = 1.0  # of the weights in a point, if they are not the model's own
+    weight_units: Any = 1.0  # the model's weights are a point's, times these
 
     def __init__(self, model: pm.Model, jacobian: bool = True) -> None:
         self.model = model
@@ -58,7 +58,7 @@ class Density:
 
     @property
     def starts(self) -> list[np.ndarray]:
-        """From which to search, if the evidence may have several peaks."""
+        """The points from which to search: more than one, if the evidence has several peaks."""
         return [self.start]
 
     @cached_property
@@ -85,7 +85,7 @@ class Density:
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
-        """Without scales if the model holds them by design: they are then only hyperparameters."""
+        """The model's effects and scales. Scales that it marks as held count as plain parents."""
         found = self._in_graph
         return Hierarchy(parents=found.parents | found.scales) if self._is_marked_held else found
 
@@ -105,7 +105,7 @@ class Density:
         return np.repeat([rv in variables for rv in self._variables], np.diff(self._edges))
 
     def points_from(self, other: "Density", points: np.ndarray) -> np.ndarray:
-        """The points of a density that differs from this one only in its transforms."""
+        """The `other` density's points as this one's. The two differ only in their transforms."""
         return points if other is self else self.points_of(other.constrain(points))
 
     @cached_property
@@ -157,12 +157,12 @@ class Density:
         return gradient[0], (hessian + hessian.T) / 2
 
     def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
-        """Of the Laplace evidence in the hyperparameters, at a mode with H⁻¹ = rootᵀ root."""
+        """The Laplace evidence's gradient in the hyperparameters, where H⁻¹ = rootᵀ root."""
         terms = [count * self.hyper_gradient(at) for count, at in self.evidence_rule(point, root)]
         return np.sum(terms, 0)
 
     def evidence_rule(self, point: np.ndarray, root: np.ndarray) -> list[tuple[float, np.ndarray]]:
-        """Counts and points, over which `hyper_gradient` sums to `evidence_gradient`.
+        """Pairs (count, points), with `evidence_gradient` = Σ count · `hyper_gradient`(points).
 
         The first part is its mean under the Gaussian, by differences along each axis. The rest is
         its change over the posterior's skew, δ = H⁻¹ E[∇w log p]: the mean lies that far from the
@@ -223,6 +223,7 @@ class Density:
 
     @cached_property
     def _split(self) -> int:
+        """The number of `_variables` that are hyperparameters."""
         return len(self._hyperparameters)
 
     @cached_property

@@ -33,7 +33,7 @@ class Hierarchy:
 
     effects: frozenset[Any] = frozenset()  # whose spread is learned
     scales: frozenset[Any] = frozenset()  # on which that spread depends
-    parents: frozenset[Any] = frozenset()  # on which a prior depends, but for effects
+    parents: frozenset[Any] = frozenset()  # on which a prior depends, and that are no effects
 
 
 def find_hierarchy(model: pm.Model) -> Hierarchy:
@@ -46,7 +46,7 @@ def find_hierarchy(model: pm.Model) -> Hierarchy:
 
 
 def _centred(model: pm.Model) -> Iterator[tuple[Any, Any]]:
-    """(Effect, scale), where a parameter of a prior other than its location is learned."""
+    """Pairs (effect, scale) where the scale sets a parameter of the prior, not its location."""
     for rv in model.free_RVs:
         # A prior that brings coordinates of its own has seen to its funnel.
         if not hasattr(rv.tag, "sampling_transform"):
@@ -67,7 +67,7 @@ class _Term:
 
 
 def _non_centred(model: pm.Model) -> Iterator[tuple[Any, Any]]:
-    """(Effect, scale), where a product has a factor that is linear in one, and has the other.
+    """Pairs (effect, scale) where the scale multiplies something linear in the effect.
 
     A scale is bounded, or has passed through a function such as exp without meeting the features.
     So the layers of a network, and the factors of a low-rank matrix, do not scale each other.

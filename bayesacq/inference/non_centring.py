@@ -12,12 +12,14 @@ from pytensor.graph import Constant, ancestors
 
 from bayesacq.inference.compilation import INTERPRETED
 
-WIDE = 100  # a prior's scale; the search for a mode takes one of some thousands for no prior at all
+# A prior with a larger scale is standardised, since the search for a mode would take a scale of
+# some thousands for no prior at all.
+WIDE = 100
 
 
 @dataclass(frozen=True)
 class Family:
-    """Where a location-scale distribution has these two among its op's inputs."""
+    """The positions of a distribution's location and scale among its op's inputs."""
 
     location: int | None
     scale: int
@@ -51,7 +53,11 @@ def non_centred(model: pm.Model, variables: Collection[Any]) -> pm.Model:
         own, family = model.rvs_to_transforms[rv], family_of(rv)
         if isinstance(own, CholeskyCovPacked):
             transforms[rv] = _DeviationsAndCorrelations(int(rv.owner.inputs[1].eval()))
-        elif family and _is_linear_under(own, rv) and _gains(rv, family, rv in variables):
+        elif (
+            family
+            and _is_linear_under(own, rv)
+            and _is_worth_standardising(rv, family, rv in variables)
+        ):
             transforms[rv] = _Correlated(family) if family.is_multivariate else _Scaled(family, own)
     if not transforms:
         return model
@@ -66,8 +72,11 @@ def _is_linear_under(transform: Any, rv: Any) -> bool:
     return getattr(transform, "name", None) == expected
 
 
-def _gains(rv: Any, family: Family, is_wanted: bool) -> bool:
-    """Whether standardising it helps. If that helps none, no second graph is compiled."""
+def _is_worth_standardising(rv: Any, family: Family, is_wanted: bool) -> bool:
+    """Whether its prior is `WIDE`, or it is wanted and not standard already.
+
+    If no variable is, the model stays as it is, and no second graph is compiled.
+    """
     parts = [rv.owner.inputs[at] for at in (family.location, family.scale) if at]
     if not all(v.owner or isinstance(v, Constant) for v in ancestors(parts)):
         return is_wanted

@@ -17,7 +17,7 @@ WIDEST_LOG_ODDS, WIDEST_LOG = 36, 230  # as far as a float holds a share, and a 
 
 @dataclass(frozen=True, eq=False)
 class NormalScores:
-    """Values at the `KNOTS`, joined by lines that go on beyond them."""
+    """A piecewise linear function with these `values` at the `KNOTS`, extended beyond them."""
 
     values: np.ndarray
 
@@ -29,7 +29,10 @@ class NormalScores:
 
 
 def quantiles(prior: Prior, what: str, is_share: bool) -> np.ndarray:
-    """At the `KNOTS`, of a prior on a share or else on a positive amount."""
+    """The prior's quantiles at the chances Φ(`KNOTS`), by integrating its density on a grid.
+
+    It must lie in (0, 1) if `is_share`, and else above 0. `what` names it in the error if not.
+    """
     with pm.Model(model=None) as model:
         variable = prior("prior")
     if model.free_RVs != [variable] or variable.ndim:

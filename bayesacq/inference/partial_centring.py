@@ -68,11 +68,13 @@ class PartlyCentred:
         self._axes = np.linalg.cholesky(covariance).T @ self._axes
 
     def points(self, positions: np.ndarray) -> np.ndarray:
+        """The density's points at these positions in the fitted coordinates."""
         free = self._centre + positions @ self._axes
         mean, h = self._conditional(free)
         return mean + free / np.sqrt(h)
 
     def positions(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `points`."""
         mean, h = self._conditional(points)
         return np.linalg.solve(self._axes.T, ((points - mean) * np.sqrt(h) - self._centre).T).T
 
@@ -93,6 +95,7 @@ class PartlyCentred:
         return self._pull * s / h, h
 
     def _multiplier(self, points: np.ndarray) -> np.ndarray:
+        """Each entry's s (point, entry), relative to its value at the typical scales."""
         return np.exp((points[:, self._scales] - self._typical) @ self._powers)
 
     def _find_powers(self, probes: np.ndarray, effects: np.ndarray) -> np.ndarray:
@@ -107,7 +110,7 @@ class PartlyCentred:
         return ((above - below) / (2 * SECANT)).clip(-2, 2) * effects
 
     def _hessian(self, point: np.ndarray) -> np.ndarray:
-        """Negated, in all entries but the scales."""
+        """The negated Hessian in all entries but the scales, by forward differences."""
         steps = DIFFERENCE * np.eye(len(point))[~self._scales]
         gradient = self._density(np.vstack([point, point + steps]))[1][:, ~self._scales]
         hessian = (gradient[0] - gradient[1:]) / DIFFERENCE

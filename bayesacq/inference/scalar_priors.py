@@ -32,7 +32,7 @@ class ScalarPrior(ABC):
 def recognise(
     prior: Prior, name: str, coords: Mapping[str, Any], **shape: Any
 ) -> ScalarPrior | None:
-    """The prior, if it declares a lone variable of a family below, with constant parameters."""
+    """The prior in NumPy. None unless it is one variable of `_FAMILIES`, with fixed parameters."""
     with pm.Model(coords=coords, model=None) as model:
         variable = prior(name, **{key: v for key, v in shape.items() if v is not None})
     if model.free_RVs != [variable] or len(model.named_vars) > 1:

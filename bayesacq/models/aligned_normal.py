@@ -60,7 +60,7 @@ class _Standardised(Transform):
 
 
 def _matrix(axes: Any) -> Any:
-    """Without the leading axes that PyMC adds to broadcast it."""
+    """The axes as one matrix, without the leading dimensions that PyMC adds to broadcast."""
     return axes.reshape(tuple(axes.shape)[-2:]) if axes.ndim > 2 else axes
 
 

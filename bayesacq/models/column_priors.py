@@ -50,7 +50,7 @@ class ColumnPriors:
         return factors
 
     def declare(self, joint_prior: Callable[[str, tuple[str, ...]], Any]) -> Any:
-        """All weights ([class,] feature), in the current model."""
+        """Declare the priors in the current model, and return all weights ([class,] feature)."""
         model, encoder = pm.modelcontext(None), self.rows.encoder
         leading, parts, names = ("class",) if self.rows.per_class else (), [], self.names
         for column, prior in self.priors.items():
@@ -63,13 +63,12 @@ class ColumnPriors:
         if len(self.others):
             model.add_coord("other_feature", np.array(encoder.names)[self.others].tolist())
             parts.append(joint_prior("other_weights", (*leading, "other_feature")))
-        weights = pt.concatenate(parts, -1)[..., self._order] * pm.Data(
-            "per_effect", self.per_effect
-        )
+        effects = pt.concatenate(parts, -1)[..., self._order]
+        weights = effects * pm.Data("per_effect", self.per_effect)
         return pm.Deterministic("weights", weights, dims=(*leading, "feature"))
 
     def weights(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The same from draws."""
+        """All weights (draw, [class,] feature), from draws of the declared variables."""
         shape = (len(draws["intercept"]), *draws["intercept"].shape[1:], -1)
         own = self.names
         names = [*(f"effect_{own[column]}" for column in self.priors), "other_weights"]

@@ -26,7 +26,7 @@ from bayesacq.data.table import Table
 from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.features.gaussian_mixture.sampling import POINTS, matched_points, normal_points
 from bayesacq.inference.compilation import Compiled
-from bayesacq.models.custom_contract import check_contract, columns_read, output_name
+from bayesacq.models.custom_contract import check_contract, check_output, columns_read, output_name
 from bayesacq.models.declared import DeclaredModel, label_data, observe
 from bayesacq.models.fit import Fit
 from bayesacq.models.joint.declaration import Choices
@@ -37,7 +37,7 @@ from bayesacq.outcomes.numeric import OUTPUT_SCALE
 from bayesacq.outcomes.outcome import LinearOutput
 from bayesacq.parallel import blocks
 
-MANY_ROWS, FEWER_POINTS = 5000, 16  # for predictions in a larger table
+MANY_ROWS, FEWER_POINTS = 5000, 16  # above so many rows, predictions integrate over fewer points
 BLOCK = 400_000  # probabilities in one call; a hidden layer multiplies it
 # PyMC keeps these names from being dimensions.
 RESERVED = {"chain", "draw", "__sample__"}
@@ -64,10 +64,8 @@ class Inputs:
         self.x, self._categories = x[:, : rows.n_predictors], rows.coords
         self.coords = {name: v for name, v in rows.coords.items() if name not in RESERVED}
         self._covariates, self._positions = rows.covariates, positions
-        self.label_centre, self.label_scale = (
-            rows.outcome.units[0],
-            rows.outcome.units[1] / OUTPUT_SCALE,
-        )
+        centre, unit = rows.outcome.units
+        self.label_centre, self.label_scale = centre, unit / OUTPUT_SCALE
 
     def __getitem__(self, name: Any) -> np.ndarray:
         require(name, self._covariates.columns, "The model's column", "a column outside the views")
@@ -110,10 +108,8 @@ class Custom(DeclaredModel):
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         inputs, shares = _training_inputs(rows)
-        columns = {
-            name: inputs[c]
-            for name, c in (columns_read(model, rows.covariates) if model else {}).items()
-        }
+        read = columns_read(model, rows.covariates) if model else {}
+        columns = {name: inputs[column] for name, column in read.items()}
         return {"x": inputs.x, "point_shares": shares, **columns, **label_data(rows, rows.training)}
 
     def data_at(self, rows: EncodedTable, model: pm.Model, choices: Choices) -> dict[str, Any]:
@@ -126,7 +122,11 @@ class Custom(DeclaredModel):
         return self._declare(rows, _training_inputs(rows)[0])
 
     def _declare(self, rows: EncodedTable, inputs: Inputs) -> pm.Model:
-        """A column that has the name of one of the model's variables is not made a dimension."""
+        """The user's model with its likelihood.
+
+        If one of its variables has a column's name, the function is called again without that
+        column among the dimensions.
+        """
         try:
             return self._with_likelihood(self.function(inputs), rows)
         except ValueError as error:
@@ -184,27 +184,13 @@ class _Probabilities:
         self._compiled = Compiled(list(inputs.values()), [vectorize_graph(model[name], inputs)])
 
     def __call__(self, inputs: Inputs, draws: dict[str, np.ndarray]) -> np.ndarray:
-        """As the model shapes it, after an axis of draws: (draw, row[, class])."""
+        """The checked output (draw, row[, class]) for these inputs."""
         by_row = {"x": inputs.x} | {name: inputs[column] for name, column in self._columns.items()}
         data = [
             np.asarray(by_row.get(v.name, v.get_value(borrow=True)), v.dtype) for v in self._data
         ]
         [p] = self._compiled(*data, *(draws[name] for name in self._names))
-        if p.shape[1:] not in ((len(inputs.x),), (len(inputs.x), len(inputs.coords["class"]))):
-            raise ValueError(
-                f'The model\'s "{self._name}" must have a row for each row of "x", and any columns '
-                'must be the classes. Anything that varies by row must come from a pm.Data: "x", '
-                "or one named as a column of the table (with _idx, for categories)."
-            )
-        if self._name == "mu" and not np.isfinite(p).all():
-            raise ValueError('The model\'s "mu" must be finite.')
-        sums_to_one = p.ndim == 2 or np.allclose(p[:2].sum(-1), 1)
-        if self._name == "p" and not (
-            sums_to_one and p.min(initial=0) >= 0 and p.max(initial=0) <= 1
-        ):
-            raise ValueError(
-                'The model\'s "p" must be probabilities. Apply a sigmoid or a softmax.'
-            )
+        check_output(p, self._name, len(inputs.x), len(inputs.coords["class"]))
         return p
 
 
@@ -226,10 +212,8 @@ class CustomPredictor:
         def average(at: np.ndarray, points: np.ndarray, shares: np.ndarray) -> None:
             size = points.shape[1]
             for block in blocks(len(at), BLOCK // (count * size)):
-                flat, weights = (
-                    points[block].reshape(-1, x.shape[1]),
-                    shares[block].reshape(-1, size),
-                )
+                flat = points[block].reshape(-1, x.shape[1])
+                weights = shares[block].reshape(-1, size)
                 inputs = Inputs(rows, flat, positions[at[block]].repeat(size))
                 p = self.probabilities(inputs, chosen).reshape(count, *weights.shape, -1)
                 if outcome.numeric:
@@ -270,7 +254,7 @@ def _points(gaps: Conditional, size: int = POINTS) -> tuple[np.ndarray, np.ndarr
 
 
 def _check_rows_apart(probabilities: _Probabilities, fit: Fit) -> None:
-    """The graph cannot show this, so a row is predicted alone and in company."""
+    """Refuse a model that mixes rows, by predicting one row alone and among others."""
     x = normal_points(fit.rows.x.shape[1], POINTS)[:4, : fit.rows.x.shape[1]]
     position = np.resize(fit.rows.training, 1)
     draw = {name: values[:1] for name, values in fit.posterior.draws.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pymc as pm
 from pytensor.graph import ancestors
 
@@ -14,7 +15,7 @@ def output_name(rows: EncodedTable) -> str:
 
 
 def columns_read(model: pm.Model, covariates: Collection[Any]) -> dict[str, str]:
-    """The model's `pm.Data` that hold a column of the table, to that column."""
+    """The name of each `pm.Data` that holds a column of the table, mapped to that column."""
     named = {v.name: v.name.removesuffix("_idx") for v in model.data_vars if v.name != "x"}
     return {
         name: name if name in covariates else c
@@ -24,6 +25,8 @@ def columns_read(model: pm.Model, covariates: Collection[Any]) -> dict[str, str]
 
 
 def check_contract(model: Any, rows: EncodedTable) -> Any:
+    """The model's "p" or "mu", if its graph keeps the contract. Otherwise a ValueError."""
+
     def refuse(problem: str) -> ValueError:
         return ValueError(f"The model function {problem} See 'Your own model' in the guide.")
 
@@ -51,3 +54,20 @@ def check_contract(model: Any, rows: EncodedTable) -> Any:
     if rows.n_classes and model[name].ndim not in ((1, 2) if rows.n_classes == 2 else (2,)):
         raise refuse('must shape "p" as (row, class), or as (row,) for the second of two classes.')
     return model[name]
+
+
+def check_output(values: np.ndarray, name: str, n_rows: int, n_classes: int) -> None:
+    """Refuse computed `values` (draw, row[, class]) of "p" or "mu" that break the contract."""
+    if values.shape[1:] not in ((n_rows,), (n_rows, n_classes)):
+        raise ValueError(
+            f'The model\'s "{name}" must have a row for each row of "x", and any columns '
+            'must be the classes. Anything that varies by row must come from a pm.Data: "x", '
+            "or one named as a column of the table (with _idx, for categories)."
+        )
+    if name == "mu":
+        if not np.isfinite(values).all():
+            raise ValueError('The model\'s "mu" must be finite.')
+        return
+    sums_to_one = values.ndim == 2 or np.allclose(values[:2].sum(-1), 1)
+    if not (sums_to_one and values.min(initial=0) >= 0 and values.max(initial=0) <= 1):
+        raise ValueError('The model\'s "p" must be probabilities. Apply a sigmoid or a softmax.')

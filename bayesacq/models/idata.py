@@ -31,7 +31,7 @@ def to_datatree(fit: Any, log_prior: dict[str, np.ndarray]) -> Any:
 
 
 def with_variables(tree: Any, fit: Belief, model: pm.Model, draws: dict[str, np.ndarray]) -> Any:
-    """With more of the model's variables in the posterior, and this fit's `label_groups`."""
+    """The `tree` with these `draws` added to its posterior, and with this fit's `label_groups`."""
     groups, chains = tree.to_dict(), tree["posterior"].sizes["chain"]
     draws = {name: values for name, values in draws.items() if values.size}
     dims = {name: list(model.named_vars_to_dims.get(name, ())) for name in draws}
@@ -43,7 +43,7 @@ def with_variables(tree: Any, fit: Belief, model: pm.Model, draws: dict[str, np.
 
 
 def label_groups(fit: Belief, chains: int) -> dict[str, xr.Dataset]:
-    """With `label` in the rows where it is known: a number, or a position in `class`.
+    """ArviZ's groups for the recorded `label`s, each a number or a position in `class`.
 
     The pointwise likelihood is that of the fit's one prediction for each row, so that all
     models can be compared, whatever their graphs observe. A censored label has its bound, the

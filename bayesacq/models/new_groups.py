@@ -18,7 +18,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.spelling import group_positions
 
-PRIOR_DRAWS = 1024
+PRIOR_DRAWS = 1024  # of the effects, in all the sets among which `_from_prior` chooses
 
 type Draws = dict[str, np.ndarray]
 
@@ -52,6 +52,7 @@ class WithNewGroups:
                 covariates[column] = stated.mask(unknown, rows.coords[column][0])
                 is_new[:, at] = unknown[positions]
         rows = replace(rows, covariates=covariates)
+        # A new group is passed as the first one, under draws in which all its effects are redrawn.
         kinds = is_new @ (1 << np.arange(len(indices)))
         parts = []
         for kind in np.unique(kinds):
@@ -62,6 +63,7 @@ class WithNewGroups:
         return np.concatenate(parts)[kinds.argsort(kind="stable").argsort()]
 
     def _draws_with(self, new: tuple[str, ...], rows: EncodedTable) -> Draws:
+        """The draws, with the effects that the indices `new` pick from drawn from their prior."""
         if new and new not in self._redrawn:
             sizes = {name: len(rows.coords[self.columns[name]]) for name in new}
             found = {
