@@ -310,6 +310,15 @@ def test_a_prior_that_has_no_place(priors, words):
         ba.Formula("y ~ age + (1|site)", priors)
 
 
+def test_a_term_must_be_defined_in_the_rows_as_seen_and_not_in_their_gaps():
+    df = cohort().assign(total=lambda df: (df["age"] + df["dose"]).mask(df.index % 3 == 0))
+    on = partial(ba.Table, label="y", views={"all": ["age", "total"]})
+    assert study("y ~ log(total - age)", on(df)).predict().notna().all(axis=None)
+    df.loc[100, "total"] = 1
+    with pytest.raises(ValueError, match="not a finite number in row 100"):
+        study("y ~ log(total - age)", on(df))
+
+
 def test_a_column_in_no_view_may_have_no_gap():
     with pytest.raises(ValueError, match="'years', which is empty or new in row 0"):
         study("y ~ years").predict(cohort(rows=2).drop(columns="years"))

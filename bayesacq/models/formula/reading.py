@@ -176,11 +176,10 @@ def _grouped(term: Any, effect: Common, variables: Variables) -> Grouped:
 
 def _check_defined(term: Common, table: Table) -> None:
     if (is_undefined := ~np.isfinite(term.at_filled).all(1)).any():
-        in_view = [each.name for each in term.variables if each.is_in_view]
-        at = (is_undefined * (2 - table.gaps(in_view).any(1))).argmax()
+        row = plain(table.ids[is_undefined.argmax()])
         raise ValueError(
-            f"The term {term.name} is not a finite number in row {plain(table.ids[at])!r}. Mend "
-            "the cell, or change the term."
+            f"The term {term.name} is not a finite number in row {row!r}. Mend the cell, or "
+            "change the term."
         )
 
 

@@ -64,6 +64,11 @@ class Common(Term):
         self.variables = [variables[name] for name in sorted(column_names(term))]
         self._factors = [_Factor(each, variables) for each in components_of(term)]
         self.at_filled = np.asarray(term.data, float).reshape(len(term.data), -1)
+        # Stand-ins may not suit their row, as in log(total - part). Such a row counts as the mean.
+        if (is_unsuited := np.any([factor.fails_at_gap for factor in self._factors], 0)).any():
+            defined = self.at_filled[np.isfinite(self.at_filled).all(1)]
+            mean = defined.mean(0) if len(defined) else np.nan
+            self.at_filled = np.where(is_unsuited[:, None], mean, self.at_filled)
         named = (factor.labels for factor in self._factors if factor.labels)
         self.labels = [", ".join(labels) for labels in product(*named)]
         self.coords = {f"{self.name}_dim": self.labels} if any(self.labels) else {}
@@ -118,8 +123,10 @@ class _Factor:
         self._component = component
         self._variables = [variables[name] for name in sorted(column_names(component))]
         self._is_spline = component.name.startswith("bs(")
-        width = np.size(component.value) // len(component.value)
-        self.labels = [str(at) for at in range(width)] if width > 1 else []
+        values = np.asarray(component.value, float).reshape(len(component.value), -1)
+        has_gap = np.any([each.is_gap for each in self._variables], 0)
+        self.fails_at_gap = has_gap & ~np.isfinite(values).all(1)  # by row of the table
+        self.labels = [str(at) for at in range(values.shape[1])] if values.shape[1] > 1 else []
         if component.kind == "categoric":
             self.labels = list(component.contrast_matrix.labels)
         self._by_known = None
