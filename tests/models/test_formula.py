@@ -357,3 +357,16 @@ def test_a_number_in_no_view_stays_one_however_a_new_row_spells_it():
             run.add_rows(row.assign(years=years).set_axis([501]))
     with pytest.raises(ValueError, match="numbers in full"):
         ba.Formula("y ~ matern(age, dose, range=1e3)")
+
+
+@pytest.mark.parametrize(
+    ("terms", "logged"),
+    [
+        ("log(a) + np.log10( b ) + log1p(c)", {"a", "b"}),
+        ("bs(log2(a), df=4) + (I(2 * log(`b c`))|c)", {"a", "b c"}),
+        ("log(a + 1) + I(b == 'log(b)') + offset(log((c)))", {"c"}),
+    ],
+)
+def test_a_column_is_encoded_as_a_log_if_the_formula_takes_its_plain_log(terms, logged):
+    exact = ba.Formula(f"y ~ {terms}").exact_columns
+    assert {name for name, is_logged in exact.items() if is_logged} == logged
