@@ -1,5 +1,6 @@
 """The model of learned annotators, against enumeration, dense normals and its PyMC graph."""
 
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 
@@ -17,6 +18,7 @@ from bayesacq.crowds.shared_errors import SharedErrors
 from bayesacq.data.candidates import as_candidates
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.inference.normal_scores import KNOTS, quantiles
+from bayesacq.models.annotated.errors import _left_out_forecast
 from tests.annotated import of_classes, of_numbers, table_of
 
 SHARE, NOISE = partial(pm.Beta, alpha=2, beta=8), partial(pm.LogNormal, mu=1.5, sigma=0.5)
@@ -119,6 +121,30 @@ def test_the_pymc_model_has_the_same_likelihood(name):
         )
     ours = likelihood(untilted(hierarchy, points))[0]
     np.testing.assert_allclose(np.diff(found), np.diff(ours), atol=2e-3)
+
+
+def test_the_pymc_model_has_the_same_errors_for_numbers():
+    fit = fitted("numbers").fit
+    draw = fit.idata["posterior"].to_dataset().isel(chain=0, draw=0)
+    given = {rv: pt.constant(draw[rv.name].values, dtype=rv.dtype) for rv in fit.model.free_RVs}
+    for name in ("offset", "slope", "noise"):
+        declared = graph_replace(fit.model[f"annotators::{name}"], given, strict=False)
+        ours = fit.annotator_errors[name][:, 0]
+        np.testing.assert_allclose(declared.eval(mode=INTERPRETED), ours, rtol=1e-4)
+
+
+def test_a_rows_forecast_against_a_refit_without_what_was_said_of_it():
+    fit, rng = fitted("two classes").fit, np.random.default_rng(0)
+    inner, rows = fit.of_labels, np.arange(6)
+    refitted = []
+    for row in rows:
+        evidence = fit.rows.label_likelihood.copy()
+        evidence[row] = 1
+        without = inner.refitted(replace(fit.rows, label_likelihood=evidence), rng)
+        refitted.append(without.probabilities(rows)[row].mean(-1))
+    forecast = np.exp(_left_out_forecast(fit.errors.hierarchy, inner, fit.rows, rows))
+    with_own = inner.probabilities(rows).mean(-1)
+    assert np.abs(forecast - refitted).mean() < 0.5 * np.abs(with_own - refitted).mean()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesacq.features.bases.agreement import Agreement
 from bayesacq.features.bases.canonical import Directions, Pairs
 from bayesacq.inference.density import Density
 from bayesacq.models.cotraining.density import prior_precision
+from bayesacq.models.cotraining.shared_part import SharedPart
 from benchmarks.cotraining import judge, lacking_views
 from benchmarks.independent_views import MadeUp
 
@@ -108,6 +110,17 @@ def test_views_that_share_more_than_the_class_are_not_trusted():
     x[:, [0, 10]] += np.random.default_rng(0).normal(0, 3, (500, 1))
     assert Agreement.of(x, view_of, 2).trust < 0.01
     assert Agreement.of(x, view_of, 3).trust > 0.8  # three classes could explain two directions
+
+
+def test_a_further_correlation_of_a_quarter_halves_the_shared_parts_variance():
+    rows = study(MadeUp((5, 5), 2), ba.MarginalLogistic())[1].fit.rows
+    terms = ba.CoTraining().view_terms(rows)
+
+    def variance(further):
+        found = replace(terms.agreement, held_out=np.array([0.7, further]), error=0)
+        return (SharedPart.of(found, terms.rows, 2, terms.share).classifiers[:, 0] ** 2).sum()
+
+    assert variance(0.25) / variance(0) == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize("model", [None, ba.CoTraining()], ids=["default", "co-training"])

@@ -12,6 +12,7 @@ from bayesacq.criteria import paper_updates
 from bayesacq.criteria.view_moments import bell_moments, expected_roughness
 from bayesacq.features.bases.choice import prefers_graphs
 from bayesacq.features.bases.linear import VIEW_INTERCEPT_SCALE, DenseGraph, view_variances
+from bayesacq.features.bases.neighbours import NeighbourGraph, neighbour_weights
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.models.cotraining.calibration import left_out_logits
 from tests.tables import gains, hide, known, study, table
@@ -282,6 +283,14 @@ def test_a_graph_basis_follows_a_shape_that_no_plane_does():
 
     assert max(errors("graph"), errors(None)) < 0.05
     assert errors("linear") > 0.3
+
+
+def test_a_graphs_eigenvalues_against_a_dense_laplacian_with_weak_one_sided_edges():
+    graph = NeighbourGraph.of(np.random.default_rng(0).normal(size=(60, 3)))
+    asked = neighbour_weights(graph.nodes, graph.nodes).toarray() * (1 - np.eye(60))
+    edges = np.sqrt(asked * asked.T) + 0.05 * (asked + asked.T)
+    laplacian = np.eye(60) - edges / edges.sum(1, keepdims=True)
+    np.testing.assert_allclose(graph.eigenvalues, np.sort(np.linalg.eigvals(laplacian).real)[1:29])
 
 
 def clusters(rows=400, seed=0, spread=1.0):

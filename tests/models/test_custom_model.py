@@ -4,6 +4,7 @@ import pymc as pm
 import pytest
 
 import bayesacq as ba
+from bayesacq.models.custom_contract import check_output
 from tests.tables import gains, hide, known, study, table
 
 
@@ -122,3 +123,18 @@ def test_a_model_that_mixes_rows_is_refused():
 
     with pytest.raises(ValueError, match="alone"):
         study(classifier=centred, inference=ba.Laplace(128)).predict()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("p", [[0.2, 1.3]], "must be probabilities"),
+        ("p", [[-0.2, 0.3]], "must be probabilities"),
+        ("p", [[[0.2, 0.3], [0.5, 0.5]]], "must be probabilities"),
+        ("p", [[0.2, 0.3, 0.4]], "a row for each row"),
+        ("mu", [[0, np.inf]], "must be finite"),
+    ],
+)
+def test_an_output_that_breaks_the_contract_is_refused(name, values, message):
+    with pytest.raises(ValueError, match=message):
+        check_output(np.array(values), name, n_rows=2, n_classes=2)

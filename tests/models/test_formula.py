@@ -138,6 +138,17 @@ def test_units_and_origins_change_nothing(factor):
     np.testing.assert_allclose(moved[["mean", "sd"]], predicted(df, 1)[["mean", "sd"]], atol=0.7)
 
 
+def test_the_unit_of_an_exposure_changes_nothing():
+    def predicted(df):
+        return study(
+            "y ~ age + offset(log(years))", ba.Table(df, label="y", outcome="count")
+        ).predict()
+
+    df = cohort("count", 30)
+    in_days = predicted(df.assign(years=365 * df["years"]))
+    np.testing.assert_allclose(in_days["mean"], predicted(df)["mean"], rtol=1e-3)
+
+
 @pytest.mark.parametrize("terms", ["age * dose", "bs(dose, df=4) + age", "ward * age + log(dose)"])
 def test_gaps_against_an_average_over_their_values(terms):
     run = study(f"y ~ {terms}", cohort_table("continuous", 100))
