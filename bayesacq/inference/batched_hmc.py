@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import Gaussian
@@ -44,12 +45,12 @@ class Whitened:
         gradient = density(point[None])[1][0, density.hyper_count :]
         moved = [density.curvature(point + e) for e in nudge * np.eye(hyper_count, len(point))]
         self._shift = np.array([(g - gradient) / nudge for g, _ in moved]) @ root.T @ root
-        changes = np.array([root @ (h - gaussian.precision) @ root.T / nudge for _, h in moved])
-        self._basis = np.linalg.eigh(np.tensordot(np.arange(1, hyper_count + 1), changes, 1))[1]
-        self._stretch = ((changes @ self._basis) * self._basis).sum(1).clip(-2, 2)
-        self._axes, self._basis = (
-            v.astype(self._dtype) for v in (self._basis.T @ root, self._basis)
-        )
+        root = root.astype(self._dtype, copy=False)
+        slopes = [((h - gaussian.precision) / nudge).astype(self._dtype) for _, h in moved]
+        changes = np.array([root @ slope @ root.T for slope in slopes])
+        self._basis = np.linalg.eigh(sum(at * change for at, change in enumerate(changes, 1)))[1]
+        self._stretch = ((changes @ self._basis) * self._basis).sum(1, float).clip(-2, 2)
+        self._root, self._axes = root, self._basis.T @ root
 
     def points(self, position: np.ndarray) -> np.ndarray:
         return self._map(position)[0]
@@ -78,14 +79,15 @@ class Whitened:
         first, step = self._density.hyper_count, self._density.scale_power * log_factor
         delta[:, 0] += step
         weights = points[:, first:] * np.exp(log_factor)[:, None]
-        offset = (weights - self._centre[first:] - delta @ self._shift) @ self._inverse_axes
-        z = (offset * np.exp(delta @ (0.5 * self._stretch))) @ self._basis.T
+        offset = (weights - self._centre[first:] - delta @ self._shift).astype(self._dtype)
+        offset = offset @ self._inverse_axes * np.exp(delta @ (0.5 * self._stretch))
+        z = offset.astype(self._dtype, copy=False) @ self._basis.T
         log_jacobian = log_factor * weights.shape[1] + 0.5 * step * self._stretch[0].sum()
         return np.hstack([delta / self._spread, z]), log_jacobian
 
     @cached_property
     def _inverse_axes(self) -> np.ndarray:
-        return np.linalg.inv(self._axes.astype(float))
+        return solve_triangular(self._root, self._basis, lower=True, check_finite=False)
 
     def _map(self, position: np.ndarray) -> tuple[np.ndarray, ...]:
         first, scale = self._density.hyper_count, np.ones(1)
@@ -131,16 +133,14 @@ def run_chains(
 
     starts = noise[: -(-len(noise) // group)]
     state = tuple(part.repeat(group, 0)[: len(noise)] for part in (starts, *scaled(starts)))
-    # In d dimensions, a leap that shrinks as d^(−¼) keeps its rate of acceptance.
-    step, accepted, history = 1.1 * noise.shape[1] ** -0.25, [], []
-    size = 1.0
+    step, size, accepted, history = LONGEST_LEAP, 1.0, [], []
     for count in range(warmup + kept):
         for _ in range(target.can_rescale * (RESCALINGS if count < warmup else 1)):
             state, rate = rescale(state, size)
             size *= np.exp(1.5 * (rate - RESCALING_ACCEPTANCE)) if count < warmup else 1
         leap = min(step, LONGEST_LEAP)
         leaps = int(np.clip(round(TRAJECTORY / leap), 1, MAX_LEAPS))
-        state, chance = move(scaled, state, leap, leaps, rng)
+        state, chance = move(scaled, state, leap, leaps, rng, nearly_standard=True)
         rate = float(chance.mean())
         if count < warmup:
             step *= np.exp(1.5 * (rate - TARGET_ACCEPTANCE))
@@ -176,18 +176,26 @@ def move(
     step: float,
     leaps: int,
     rng: np.random.Generator,
+    nearly_standard: bool = False,
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """One Hamiltonian move of each chain, and each move's chance of being accepted."""
+    """One Hamiltonian move of each chain, and each move's chance of being accepted.
+
+    If the target is `nearly_standard` normal, that part of it is followed exactly, by a rotation,
+    and only the rest by kicks (Shahbaba and others, 2014). Leaps then need not shrink with size.
+    """
     position, logp, gradient = state
     steps = step * rng.uniform(0.6, 1.3, (len(position), 1))
+    spring = float(nearly_standard)
+    cos, sin = (np.cos(steps), np.sin(steps)) if nearly_standard else (1, steps)
     momentum = rng.standard_normal(position.shape)
     energy = 0.5 * (momentum**2).sum(1) - logp
     with np.errstate(all="ignore"):  # a trajectory that blows up is rejected
         for _ in range(leaps):
-            momentum = momentum + 0.5 * steps * gradient
-            position = position + steps * momentum
+            momentum += 0.5 * steps * (gradient + spring * position)
+            before, position = position, cos * position + sin * momentum
+            momentum = cos * momentum - spring * sin * before
             logp, gradient = target(position)
-            momentum = momentum + 0.5 * steps * gradient
+            momentum += 0.5 * steps * (gradient + spring * position)
         chance = np.exp(np.minimum(energy - 0.5 * (momentum**2).sum(1) + logp, 0))
     return _accepted(state, (position, logp, gradient), chance, rng), np.nan_to_num(chance)
 

@@ -11,7 +11,7 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.inference.density import DIFFERENCE, ClosedFormDensity
 from bayesacq.inference.scalar_priors import ScalarPrior, recognise
 from bayesacq.models.hyperparameters import LogParameters
-from bayesacq.models.linear_likelihood import LinearLikelihood
+from bayesacq.models.linear_likelihood import LinearLikelihood, product_precision
 from bayesacq.models.priors import VAGUE_PRECISION
 from bayesacq.parallel import blocks
 
@@ -67,7 +67,7 @@ class LinearDensity(ClosedFormDensity):
         super().__init__(declare)
         self._likelihood, self._intercept, self._outputs = likelihood, priors.intercept, outputs
         self._axes = {np.dtype(kind): axes.astype(kind, copy=False) for kind in ("f4", "f8")}
-        self._width = len(axes)
+        self._width, self._for_products = len(axes), product_precision(len(axes))
         # The log precisions are `_offset + hyperparameters @ _slopes`.
         slopes = {"ridge": np.ones(len(axes)), "alignment": -np.log(spectrum)}
         self._hyper = {name: prior for name in slopes if (prior := getattr(priors, name))}
@@ -109,7 +109,8 @@ class LinearDensity(ClosedFormDensity):
         hessian = self._likelihood.hessian(coefficients, self._own_logs(point[None]).T)
         hessian = hessian.reshape(outputs, width + 1, outputs, width + 1)
         negated = -centred(centred(hessian, 0), 2)
-        scaled = self._axes[point.dtype] * np.exp(0.5 * self._log_precisions(hyper))
+        axes = self._axes[self._for_products]
+        scaled = axes * np.exp(0.5 * self._log_precisions(hyper), dtype=axes.dtype)
         prior = scaled @ scaled.T
         above, below = (
             self._intercept(intercept + step)[1][0] for step in (DIFFERENCE, -DIFFERENCE)
@@ -128,7 +129,7 @@ class LinearDensity(ClosedFormDensity):
             return super().evidence_gradient(point, root)
         hyper, weights, _ = self._split_up(point[None])
         vectors = np.vstack([weights[0], root[:, : -self._outputs].reshape(-1, self._width)])
-        along = vectors @ self._axes[point.dtype]
+        along = vectors.astype(self._for_products) @ self._axes[self._for_products]
         squares = np.einsum("va,va->a", along, along) * np.exp(self._log_precisions(hyper))
         return self._prior(hyper, squares)[1][0]
 

@@ -8,6 +8,13 @@ from scipy import sparse
 from bayesacq.inference.density import DIFFERENCE
 from bayesacq.outcomes.outcome import LabelLikelihood
 
+MANY_WEIGHTS = 500  # from which on the products of square matrices are most of a fit's time
+
+
+def product_precision(width: int) -> np.dtype:
+    """For a curvature of so many weights. It only guides the search and the chains."""
+    return np.dtype("f4" if width > MANY_WEIGHTS else "f8")
+
 
 class LinearLikelihood:
     """Row n's output given component k has mean `means[n, k] · w + b` and variance |roots · w|².
@@ -78,7 +85,8 @@ class LinearLikelihood:
         if in_variance is None:
             return square
 
-        within = 2 * (self._roots.T * self._by_root(in_variance)[:, 0]) @ self._roots
+        roots = self._roots.astype(product_precision(width), copy=False)
+        within = (roots.T * (2 * self._by_root(in_variance)[:, 0]).astype(roots.dtype)) @ roots
         for a in range(outputs):
             hessian[a, :, a] += within
         slopes = [self._sum_roots.multiply(2 * along) @ self._roots for along in spread.T]

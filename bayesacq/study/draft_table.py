@@ -14,6 +14,9 @@ from bayesacq.models.declared import lacks_label_scale
 # The share by which a column may grow before the reference table is renewed. Growth is then
 # geometric, so n values cause O(log n) renewals.
 REFERENCE_GROWTH = 0.25
+# Labels may grow further, since the models' weights follow each one: on six tables, predictions
+# are no worse after half as many more than after a quarter.
+LABEL_GROWTH = 0.5
 MIN_NEW_LABELS = 3  # so that the first few labels do not each start everything anew
 _ANY_LABEL = object()
 
@@ -40,7 +43,8 @@ class _Coverage:
         if lacks_label_scale(then):
             return cls(0, None)
         said, before = ((~t.gaps([t.label, *t.annotators])).sum() for t in (now, then))
-        return cls(before + max(REFERENCE_GROWTH * before, MIN_NEW_LABELS) - said, None)
+        growth = REFERENCE_GROWTH if now.learned else LABEL_GROWTH
+        return cls(before + max(growth * before, MIN_NEW_LABELS) - said, None)
 
     @classmethod
     def of_true_labels(cls, now: Table, then: Table) -> "_Coverage":
@@ -58,9 +62,9 @@ class DraftTable:
     """Filled gaps are noted, and written into the table only when it is needed whole.
 
     The reference table moves up to the table when rows are added, a value is corrected, a column
-    or the labels have grown by a quarter, or a discrete column shows a new value. Beside learned
-    annotators, the true labels also count on their own. No other change can alter how a column is
-    read, so writing the others late changes nothing.
+    has grown by a quarter or the labels by half, or a discrete column shows a new value. Beside
+    learned annotators, the answers and the true labels may each grow by a quarter. No other change
+    can alter how a column is read, so writing the others late changes nothing.
     """
 
     def __init__(self, table: Table, reference: Table) -> None:

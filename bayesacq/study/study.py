@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -173,7 +174,10 @@ class Study:
         with withheld():
             other = Study(state.whole_table, budget=budget, **arguments)
         state = variants.branched(state, other.budget, keeps_audit=bool(other.parts.audit))
-        other._start_from(Fits(other.parts, state, self._fits.unchecked))
+        fits = Fits(other.parts, state, self._fits.unchecked)
+        if not priors and variants.keep_the_fit(parts, self._state, state):
+            fits = replace(self._fits, parts=other.parts, state=state)
+        other._start_from(fits)
         announce(other._unused_settings(), known=self._unused_settings())
         return other
 

@@ -42,6 +42,11 @@ def branched(state: State, budget: float | None, keeps_audit: bool) -> State:
     return apply_events(state, [{"event": "release", "rows": [row for row, _ in state.audited]}])
 
 
+def keep_the_fit(changes: Mapping[str, Any], before: State, after: State) -> bool:
+    """Whether a variant with these changes has the posterior of the study that it comes from."""
+    return changes.keys() <= {"criterion", "kinds", "audit"} and after.table is before.table
+
+
 def _with_priors(model: Model, priors: Mapping[Any, Any], table: Table) -> Model:
     """The model with these priors, each under the name of one of its arguments or of a feature."""
     columns = table.features if model.takes_column_priors else ()

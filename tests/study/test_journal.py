@@ -133,7 +133,7 @@ def test_loading_does_not_copy_the_table_for_each_tell(path, monkeypatch):
     copies, with_cells = [], ba.Table.with_cells
     monkeypatch.setattr(ba.Table, "with_cells", lambda *a: copies.append(1) or with_cells(*a))
     assert len(ba.Study.load(path).history) == 100
-    assert len(copies) <= 10  # two, and one for each time that the labels grow by a quarter
+    assert len(copies) <= 10  # two, and one for each time that the labels grow by half
 
 
 def test_an_existing_journal_and_a_second_writer_are_refused(path):
