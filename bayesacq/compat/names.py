@@ -67,7 +67,7 @@ MEMBERS = {
         "_columns": "columns",
         "_default_targets": "default_targets",
         "_is_target": "is_target",
-        "as_meant": "_as_meant",
+        **{name: f"reader.{name}" for name in ("notation", "read_covariates", "read_features")},
     },
     "TargetRisk": {"objective": "loss"},
 }

@@ -63,7 +63,8 @@ class NewRows:
                 hint = "They hold no feature." if meant is None else f"Did you mean {meant!r}?"
                 raise ValueError(f"The cases have {name!r}, which is not in the history. {hint}")
         cells = df.reindex(columns=list(table.features)) if partial else df
-        return cls(table, df, table.read_features(cells), table.read_covariates(df), have_ids)
+        reader = table.reader
+        return cls(table, df, reader.read_features(cells), reader.read_covariates(df), have_ids)
 
     @property
     def known(self) -> np.ndarray:

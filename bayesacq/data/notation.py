@@ -94,6 +94,15 @@ class Notation:
         return {_squeezed(text): meant for text, meant in (words | self.substitutes).items()}
 
 
+def notation_of(
+    name: Hashable, notations: Mapping[Any, Notation], label: Hashable, annotators: Collection[Any]
+) -> Notation:
+    """A column's notation. An annotator who has none writes as the label column does."""
+    if name in annotators and name not in notations:
+        name = label
+    return notations.get(name, Notation())
+
+
 def doubt(name: Hashable, text: str) -> ValueError:
     return ValueError(
         f"Column {name!r} holds {text!r}, whose mark may stand for decimals or for thousands. Set "

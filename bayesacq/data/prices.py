@@ -51,6 +51,20 @@ def read_price(item: Hashable, price: Any, covariates: pd.DataFrame) -> Any:
     return given.astype(float)
 
 
+def read_setup_prices(
+    given: Mapping[Any, Any] | None, items: Collection[Any], priced: Collection[Any]
+) -> dict[Any, float]:
+    """One-off prices. Each must be of one of the `items`, and that must also be `priced` by row."""
+    check_type("setup_prices", given, Mapping | pd.Series, "a mapping by name")
+    read = {}
+    for item, price in dict({} if given is None else given).items():
+        require(item, items, "The set-up price of", "a view or the label")
+        if item not in priced:
+            raise ValueError(f"{item!r} has a set-up price, so give it a price per row.")
+        read[item] = read_amount(price, f"The set-up price of {item!r}")
+    return read
+
+
 def column_prices(rows: pd.DataFrame, name: str) -> np.ndarray:
     """The prices that a column holds; an empty cell means that the row cannot have the item."""
     if name not in rows:

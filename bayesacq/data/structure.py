@@ -19,7 +19,7 @@ from bayesacq.data.columns import (
     recode,
 )
 from bayesacq.data.labels import is_numeric, is_ordered, read_labels, support_of
-from bayesacq.data.notation import Notation
+from bayesacq.data.notation import Notation, notation_of
 from bayesacq.data.plausibility import (
     check_categories,
     check_declared_categories,
@@ -139,7 +139,7 @@ def read_columns(
     answered = [name for name in annotators if name in df]
     is_declared = isinstance(cells.dtype, pd.CategoricalDtype) and len(cells.cat.categories) > 1
     if classes is None and answered and not (is_numeric(outcome) or is_declared):
-        said = [notations.get(n, notations.get(label, Notation())).read(n, df[n]) for n in answered]
+        said = [notation_of(n, notations, label, annotators).read(n, df[n]) for n in answered]
         classes = _classes_among(label, cells, pd.concat(said).astype(object), outcome, codes)
     return columns | {label: _read_label(label, cells, classes, outcome, label in codes)}
 

@@ -15,7 +15,7 @@ from bayesacq.criteria.risk import RiskReduction
 from bayesacq.data.censoring import parted
 from bayesacq.data.columns import as_number, fold, is_gap, read_numbers, refuse_error
 from bayesacq.data.new_rows import stray_columns
-from bayesacq.data.notation import Notation, read_notations
+from bayesacq.data.notation import Notation, notation_of, read_notations
 from bayesacq.data.plausibility import warn
 from bayesacq.data.structure import check_width
 from bayesacq.data.table import Table
@@ -76,7 +76,7 @@ def read_cases(
     ]
     numbers = {name: cells[name] for name in may_be_numbers if name in cells}
     notations = settle_marks(
-        without_signs(table, numbers), {name: table.notation(name) for name in numbers}
+        without_signs(table, numbers), {name: table.reader.notation(name) for name in numbers}
     )
     meant = {name: table.read_cells(name, cells[name], notations.get(name)) for name in cells}
     words = {name for name, column in table.columns.items() if column.levels is not None}
@@ -186,8 +186,7 @@ class Settings:
         """The cells as they are meant, and the notations for later ones."""
         get, label = self.values.get, self.values["label"]
         given = read_notations(cells.columns, get("missing"), get("decimal"), get("substitutes"))
-        as_label = {name: given[label] for name in get("annotators", {}) if label in given}
-        declared = {name: (as_label | given).get(name, Notation()) for name in cells}
+        declared = {name: notation_of(name, given, label, get("annotators", {})) for name in cells}
         codes = set(get("categorical", [])) - {label}
         numbers = {name: own for name, own in cells.items() if name in used and name not in codes}
         if self._statuses:

@@ -21,7 +21,8 @@ from bayesacq.data.annotators import UNSURE
 from bayesacq.data.columns import Column, as_number, find_level, fold
 from bayesacq.data.decimals import MARKS
 from bayesacq.data.purchases import Purchase, cells_of
-from bayesacq.data.table import Cell, Table, by_column
+from bayesacq.data.reader import by_column
+from bayesacq.data.table import Cell, Table
 from bayesacq.io.marks import settle_marks, without_signs
 from bayesacq.io.sheets import Format, as_text, read_sheet
 from bayesacq.saving import save
@@ -233,7 +234,7 @@ def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dic
         for name, own in told.items()
         if not _column(table, name).verbatim
     }
-    notations = {name: table.notation(name) for name in numbers}
+    notations = {name: table.reader.notation(name) for name in numbers}
     if decimal:
         notations = {
             n: replace(own, decimal=decimal, assumed=False) for n, own in notations.items()

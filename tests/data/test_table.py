@@ -94,6 +94,11 @@ def test_the_frame_is_neither_changed_nor_shared():
         run.table.label = "a1"
 
 
+def test_a_stored_table_with_a_key_of_a_later_release_is_refused():
+    with pytest.raises(ValueError, match="'strata' is not known"):
+        ba.Table.from_dict(table().to_dict() | {"strata": ["a1"]})
+
+
 def test_a_category_first_seen_in_tell():
     df = DF.assign(a1=np.where(DF["a1"] > 0, "up", "down")).mask(DF.isna())
     run = study(table(df.assign(b1=None)))
