@@ -67,7 +67,10 @@ MEMBERS = {
         "_columns": "columns",
         "_default_targets": "default_targets",
         "_is_target": "is_target",
-        **{name: f"reader.{name}" for name in ("notation", "read_covariates", "read_features")},
+        "as_meant": "reader.as_meant",
+        "notation": "reader.notation",
+        "read_covariates": "reader.read_covariates",
+        "read_features": "reader.read_features",
     },
     "TargetRisk": {"objective": "loss"},
 }

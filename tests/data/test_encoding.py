@@ -44,7 +44,7 @@ def test_one_column_is_encoded_and_decoded_as_in_the_whole():
     [
         (lambda: ba.Table(DF.assign(crp=0), label="y", transforms={"crp": "log"}), "above zero"),
         (lambda: TABLE.with_cells({(4, "crp"): -1}), "row 4.*above zero"),
-        (lambda: TABLE.read_features(DF.assign(crp=0)), "above zero"),
+        (lambda: TABLE.reader.read_features(DF.assign(crp=0)), "above zero"),
         (lambda: ba.Table(DF, label="y", transforms={"ward": "log"}), "'ward'"),
         (lambda: ba.Table(DF, label="y", transforms={"y": "log"}), "not a feature"),
         (lambda: ba.Table(DF, label="y", transforms={"age": "liner"}), "'linear'"),

@@ -40,7 +40,7 @@ def by_worklist(study, text, folder):
 
 def by_cases(study, text, folder):
     (folder / "cases.csv").write_text(f"id;v\n9;{text}\n", "utf-8")
-    return study.table.read_features(read_cases(folder / "cases.csv", study.table))["v"]
+    return study.table.reader.read_features(read_cases(folder / "cases.csv", study.table))["v"]
 
 
 def by_tell(study, text, folder):
@@ -62,7 +62,7 @@ DOORS = {
     "record": lambda study, text, _: study.record(3, {"v": text}),
     "correct": lambda study, text, _: study.correct(3, {"v": text}),
     "add_rows": lambda study, text, _: study.add_rows(new_row(text)),
-    "predict": lambda study, text, _: study.table.read_features(new_row(text))["v"],
+    "predict": lambda study, text, _: study.table.reader.read_features(new_row(text))["v"],
 }
 READINGS = [
     ("missing = [-999]", ["1", "2", "3"], "-999.0", None),

@@ -99,6 +99,14 @@ def test_a_stored_table_with_a_key_of_a_later_release_is_refused():
         ba.Table.from_dict(table().to_dict() | {"strata": ["a1"]})
 
 
+def test_the_released_methods_for_reading_cells_work():
+    on, new = table(DF.assign(note=1), missing=[-9]), DF.head(2).assign(a1=[-9, 2], note=[3, -9])
+    assert on.notation("a1").missing == [-9]
+    np.testing.assert_array_equal(on.as_meant("a1", new["a1"]), [np.nan, 2])
+    np.testing.assert_array_equal(on.read_features(new)["a1"].values, [np.nan, 2])
+    np.testing.assert_array_equal(on.read_covariates(new)["note"], [3, np.nan])
+
+
 def test_a_category_first_seen_in_tell():
     df = DF.assign(a1=np.where(DF["a1"] > 0, "up", "down")).mask(DF.isna())
     run = study(table(df.assign(b1=None)))
