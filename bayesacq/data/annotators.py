@@ -10,9 +10,8 @@ import pandas as pd
 
 from bayesacq.arguments import check_type, read_amount
 from bayesacq.data import limits
-from bayesacq.data.columns import find_level, fold
+from bayesacq.data.cells import find_level, fold, gist
 from bayesacq.data.plausibility import warn
-from bayesacq.data.spelling import gist
 
 UNSURE = "unsure"
 

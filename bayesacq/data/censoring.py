@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
-from bayesacq.data.columns import Column, as_number, fold, is_gap, typed
+from bayesacq.data.cells import as_number, fold, is_gap, typed
+from bayesacq.data.columns import Column
 from bayesacq.data.labels import read_measurements, support_of
 
 LEFT, RIGHT = -1, 1  # the side of its bound on which a label lies; 0 if it is exact

@@ -1,12 +1,8 @@
 """One column as users write it, read as numbers or as categories."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -15,93 +11,30 @@ import pandas as pd
 
 from bayesacq.arguments import plain
 from bayesacq.data import limits
+from bayesacq.data.cells import (
+    NUMERIC_GAP_WORDS,
+    SPREADSHEET_ERROR,
+    as_code,
+    as_number,
+    category_key,
+    count_cells,
+    distinct_cells,
+    find_level,
+    fold,
+    is_gap,
+    refuse_error,
+    sort_levels,
+)
 
-GAP_WORDS = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"})
-# Gaps among numbers only: elsewhere "-" or "none" may be a category.
-NUMERIC_GAP_WORDS = frozenset({"-", "--", "–", "—", ".", "none", "missing"})
-SPREADSHEET_ERROR = re.compile(r"#[A-Z/0 ]+[!?]|#{3,}|Err:5\d\d")  # "#N/A" is a gap
 TRANSFORMS = ("linear", "log")
-_TRUTH = {"true": True, "false": False}
-# Without width: they come along when text is copied from a page.
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
-_WIDTHS = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFFA0)}
-_AUTOCORRECTED = str.maketrans("‘’“”‐‑–−", "''\"\"----")
-_TYPOGRAPHY = _INVISIBLE | _WIDTHS | _AUTOCORRECTED
-
-
-def typed(text: str) -> str:
-    """Without what copying, autocorrection and East Asian keyboards make of plain characters."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))
-
-
-def fold(value: Any) -> str:
-    """Text without the differences of case and spacing that typing brings."""
-    return " ".join(str(value).split()).casefold()
-
-
-def is_gap(value: Any) -> bool:
-    return fold(value) in GAP_WORDS if isinstance(value, str) else pd.isna(value) is True
-
-
-def is_punctuation(value: Any) -> bool:
-    return isinstance(value, str) and not any(map(str.isalnum, value))
-
-
-def as_number(value: Any) -> float | None:
-    """The number that a value spells, NaN for a gap, or None if it is neither."""
-    if is_gap(value) or fold(value) in NUMERIC_GAP_WORDS:
-        return np.nan
-    if not isinstance(value, str | Real | Decimal | np.bool_) or "_" in str(value):
-        return None
-    try:
-        return float(typed(value) if isinstance(value, str) else value)
-    except ValueError:
-        return None
-    except OverflowError:  # a whole number of hundreds of digits
-        return np.inf
-
-
-def _spelling(value: Any) -> Hashable:
-    """The same for every way of writing one category: `Yes` and `yes `, `1` and `1.0`."""
-    number = as_number(value)
-    if number is not None and not np.isnan(number):
-        return number
-    return _TRUTH.get(fold(value), fold(value))
-
-
-def find_level(levels: Sequence[Any], value: Any) -> int | None:
-    """The position of `value` among the categories, as written or else as meant."""
-    if value in levels:
-        return levels.index(value)
-    spellings = [_spelling(level) for level in levels]
-    return spellings.index(_spelling(value)) if _spelling(value) in spellings else None
-
-
-def is_text_or_number(cell: Any) -> bool:
-    return isinstance(cell, str | Real) and not isinstance(cell, bool) and cell == cell
-
-
-def recode(cells: pd.Series, meant: Mapping[Any, Any]) -> pd.Series:
-    """The cells with these texts and numbers replaced. Declared categories keep their order."""
-    if all(new is old for old, new in meant.items()):
-        return cells
-    read = [meant.get(cell, cell) if is_text_or_number(cell) else cell for cell in cells]
-    if not isinstance(cells.dtype, pd.CategoricalDtype):
-        return pd.Series(read, cells.index, object)
-    kept = pd.Series([meant.get(level, level) for level in cells.cat.categories], dtype=object)
-    levels = kept.dropna().infer_objects().unique()
-    return pd.Series(read, cells.index, pd.CategoricalDtype(levels, cells.cat.ordered))
-
-
-def sort_levels(levels: Sequence[Any]) -> list[Any]:
-    return sorted(
-        levels, key=lambda level: (isinstance(level, str), not isinstance(level, Real), level)
-    )
+# A column that mixes words and numbers holds categories only if it has at most this many different
+# values, and over this many words for each number. Otherwise its words are refused as slips.
+_MOST_MIXED_VALUES, _WORDS_PER_NUMBER = 12, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers, or positions in `levels`; NaN is a gap."""
+    """A table's column. `values` (row,) are numbers, or positions in `levels`; NaN is a gap."""
 
     name: Hashable
     values: np.ndarray
@@ -147,7 +80,7 @@ class Column:
             texts = [fold(level) for level in levels]
             spellings = fold(cell), re.sub(r"^(\d+)\.0$", r"\1", fold(cell))
             return next((texts.index(text) for text in spellings if text in texts), None)
-        same = [level for level in levels if _spelling(level) == _spelling(cell)]
+        same = [level for level in levels if category_key(level) == category_key(cell)]
         if len(same) > 1:
             raise ValueError(
                 f"In column {self.name!r}, the number {plain(cell)!r} may be any of the codes "
@@ -162,27 +95,27 @@ class Column:
         return pd.Categorical.from_codes(codes, list(self.levels), self.ordered)
 
     def without_rows(self) -> "Column":
-        """All that `holding` needs. With no levels, the cells will tell the column's type."""
+        """An empty copy for `holding`. If this column is all gaps, its type is left open."""
         is_open = np.isnan(self.values).all() and not (self.transform or self.verbatim)
         return replace(self, values=np.empty(0), levels=() if is_open else self.levels)
 
     def lengthened(self, count: int) -> "Column":
-        """With so many more gaps."""
+        """A copy with `count` gaps appended."""
         return replace(self, values=np.append(self.values, np.full(count, np.nan)))
 
     def holding(self, cells: pd.Series) -> "Column":
-        """Other rows' cells, read as this column's are."""
+        """A column of other rows' cells, with this one's type and categories."""
         blank = replace(self, values=np.full(len(cells), np.nan))
         return _filled(_typed_by(blank, cells) if self.levels == () else blank, slice(None), cells)
 
     def with_cells(self, positions: Sequence[int], cells: pd.Series) -> "Column":
-        """A copy that holds `cells` (indexed by id) at `positions`. New categories are welcome."""
+        """A copy that holds `cells` (indexed by id) at `positions`, and any new categories."""
         column = _typed_by(self, cells) if np.isnan(self.values).all() else self
         return _filled(column, positions, cells)
 
 
 def _typed_by(column: Column, cells: pd.Series) -> Column:
-    """Nobody has this column, so its first values tell its type."""
+    """A column that is all gaps, made numeric or categorical to suit its first `cells`."""
     if column.transform or column.verbatim:
         return column
     if any(column.find(cell) is not None for cell in count_cells(column.name, cells)):
@@ -195,6 +128,7 @@ def _typed_by(column: Column, cells: pd.Series) -> Column:
 
 
 def _filled(column: Column, positions: Sequence[int] | slice, cells: pd.Series) -> Column:
+    """A copy with `cells` at `positions`. Each unknown category is appended to the levels."""
     values = column.values.copy()
     if column.levels is None:
         values[positions] = read_numbers(column.name, cells, column.transform)
@@ -223,7 +157,7 @@ def _with_level(column: Column, cell: Any) -> Column:
 
 
 def read_column(name: Hashable, cells: pd.Series, transform: str | None = None) -> Column:
-    """Numbers if the column has a transform or mostly holds numbers, otherwise categories."""
+    """A numeric column if it has a transform or holds numbers, otherwise a categorical one."""
     if transform:
         return Column(name, read_numbers(name, cells, transform), transform=transform)
     if isinstance(cells.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(cells):
@@ -232,32 +166,33 @@ def read_column(name: Hashable, cells: pd.Series, transform: str | None = None) 
         seen = {cell: n for cell, n in count_cells(name, cells).items() if not is_gap(cell)}
         numbers = sum(n for cell, n in seen.items() if _looks_numeric(cell))
         words = sum(n for cell, n in seen.items() if as_number(cell) is None)
-        if seen and (not numbers or (words > 3 * numbers and len(seen) <= 12)):
+        is_mostly_words = words > _WORDS_PER_NUMBER * numbers and len(seen) <= _MOST_MIXED_VALUES
+        if seen and (not numbers or is_mostly_words):
             return read_categories(name, cells)
     return Column(name, read_numbers(name, cells))
 
 
 def read_categories(name: Hashable, cells: pd.Series) -> Column:
-    """Categories as declared, or else the commonest spelling of each one found."""
+    """A categorical column, with its declared levels or else the commonest spelling of each."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         codes = cells.cat.codes.to_numpy(float)
         declared = tuple(plain(level) for level in cells.cat.categories)
         return _categorical(name, np.where(codes < 0, np.nan, codes), declared)
-    counts = {cell: n for cell, n in count_cells(name, cells).items() if not is_gap(cell)}
+    distinct = [cell for cell in distinct_cells(name, cells) if not is_gap(cell)]
     commonest: dict[Hashable, Any] = {}
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], str(cell))):
+    for cell in distinct:
         _check_category(name, cell)
         refuse_error(name, cell)
         level = cell.strip() if isinstance(cell, str) else plain(cell)
-        commonest.setdefault(_spelling(cell), level)
+        commonest.setdefault(category_key(cell), level)
     levels = tuple(sort_levels(list(commonest.values())))
-    position = {_spelling(level): index for index, level in enumerate(levels)}
-    code = {cell: position[_spelling(cell)] for cell in counts}
+    position = {category_key(level): index for index, level in enumerate(levels)}
+    code = {cell: position[category_key(cell)] for cell in distinct}
     return _categorical(name, np.array([code.get(c, np.nan) for c in cells], dtype=float), levels)
 
 
 def read_codes(name: Hashable, cells: pd.Series) -> Column:
-    """Categories as written, even if they are numbers."""
+    """A categorical column whose levels are the cells' texts, even if those are numbers."""
     if not isinstance(cells.dtype, pd.CategoricalDtype):
         spelled: dict[str, str] = {}
         code = {}
@@ -268,10 +203,6 @@ def read_codes(name: Hashable, cells: pd.Series) -> Column:
     return replace(read_categories(name, cells), verbatim=True)
 
 
-def as_code(cell: Any) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
-
-
 def _categorical(name: Hashable, values: np.ndarray, levels: tuple[Any, ...]) -> Column:
     _check_level_count(name, len(levels))
     return Column(name, values, levels)
@@ -280,21 +211,6 @@ def _categorical(name: Hashable, values: np.ndarray, levels: tuple[Any, ...]) ->
 def _check_level_count(name: Hashable, count: int) -> None:
     advice = "If it is free text or an id, leave it out of the views."
     limits.refuse_above(limits.CATEGORIES, count, f"different values in column {name!r}", advice)
-
-
-def refuse_error(name: Hashable, cell: Any) -> None:
-    if isinstance(cell, str) and SPREADSHEET_ERROR.fullmatch(cell):
-        raise ValueError(
-            f"Column {name!r} holds {cell!r}: a formula without a usable result. Mend it and save "
-            "the file from a spreadsheet program, or empty the cell if it is a gap."
-        )
-
-
-def count_cells(name: Hashable, cells: pd.Series) -> Counter:
-    try:
-        return Counter(compress(cells.tolist(), ~pd.isna(cells.array)))
-    except TypeError:
-        raise ValueError(f"Column {name!r} holds lists or the like, not single values.") from None
 
 
 def _looks_numeric(cell: Any) -> bool:
@@ -340,6 +256,7 @@ def _advice(cell: Any) -> str:
 
 
 def read_numbers(name: Hashable, cells: pd.Series, transform: str | None = None) -> np.ndarray:
+    """The cells as floats, with NaN for gaps. Words and infinities are refused by their row."""
     if pd.api.types.is_complex_dtype(cells):
         raise ValueError(f"Column {name!r} holds complex numbers.")
     if pd.api.types.is_numeric_dtype(cells):

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesacq.data.cells import int_if_whole
 from bayesacq.data.notation import Notation
 from bayesacq.data.spelling import find_groups, group_positions, whole_codes
 
@@ -44,5 +45,5 @@ def _as_groups(cells: pd.Series, earlier: Sequence[Any] = ()) -> pd.Categorical:
     if isinstance(cells.dtype, pd.CategoricalDtype) and not earlier:
         return cells.array
     new = find_groups(cells[group_positions(earlier, cells) < 0].astype(object))
-    groups = [*earlier, *(int(g) if isinstance(g, float) and g.is_integer() else g for g in new)]
+    groups = [*earlier, *map(int_if_whole, new)]
     return pd.Categorical.from_codes(group_positions(groups, cells), groups)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.data import limits
-from bayesacq.data.columns import Column, sort_levels
+from bayesacq.data.cells import sort_levels
+from bayesacq.data.columns import Column
 from bayesacq.data.rounding import without_rounding_error
 from bayesacq.data.spelling import too_large
 from bayesacq.data.table import Table

@@ -8,15 +8,8 @@ import pandas as pd
 
 from bayesacq.arguments import plain, require
 from bayesacq.data import limits
-from bayesacq.data.columns import (
-    Column,
-    as_number,
-    find_level,
-    is_gap,
-    read_categories,
-    read_numbers,
-    sort_levels,
-)
+from bayesacq.data.cells import as_numbers, find_level, int_if_whole, is_gap, sort_levels
+from bayesacq.data.columns import Column, read_categories, read_numbers
 from bayesacq.data.plausibility import check_found_classes
 from bayesacq.data.rounding import whole_if_near
 
@@ -25,7 +18,7 @@ OUTCOMES = ("classes", "ordinal", *NUMERIC_OUTCOMES)
 
 
 def support_of(outcome: Any) -> str:
-    """The name of an outcome, or of the one whose labels an `Outcome` shares."""
+    """Which of `OUTCOMES` the labels are: the name itself, or an `Outcome`'s `support`."""
     require(
         support := getattr(outcome, "support", outcome), OUTCOMES, "The outcome", "a kind of label"
     )
@@ -39,7 +32,10 @@ def is_numeric(outcome: Any) -> bool:
 def read_labels(
     name: Hashable, cells: pd.Series, classes: Sequence[Any] | None, outcome: Any, declared: bool
 ) -> Column:
-    """`declared` says that the cells are categories, whatever they look like."""
+    """The label column. Without `classes`, they are found among the cells.
+
+    Found classes that look like measurements are questioned, unless `declared` as categories.
+    """
     if is_numeric(outcome := support_of(outcome)):
         if classes is not None and len(tuple(classes)):
             raise ValueError(f"With the outcome {outcome!r} labels are numbers: omit `classes`.")
@@ -70,14 +66,13 @@ def _find_classes(name: Hashable, cells: pd.Series, outcome: Any) -> list[Any]:
     if is_ordered(cells):
         return list(cells.cat.categories)
     seen = read_categories(name, cells.astype(object)).levels or ()
-    # Gaps turn a column of integers into floats; the classes stay integers.
-    classes = sort_levels([int(c) if isinstance(c, float) and c.is_integer() else c for c in seen])
+    classes = sort_levels([int_if_whole(level) for level in seen])
     if len(classes) < 2:
         raise ValueError(
             f"The labels in {name!r} show only {classes}. Name all classes with `classes`."
         )
     if outcome == "ordinal":
-        numbers = np.array([as_number(c) for c in classes], dtype=float)
+        numbers = as_numbers(classes)
         if np.isnan(numbers).any():
             raise ValueError(
                 f"The labels in {name!r} are words, {classes}, whose order is not known. List "
@@ -97,7 +92,7 @@ def check_classes(name: Hashable, cells: pd.Series, classes: Sequence[Any]) -> N
 
 
 def read_measurements(name: Hashable, cells: pd.Series, outcome: Any) -> np.ndarray:
-    """Numeric labels, each within what the outcome allows."""
+    """Numeric labels as floats. One outside the outcome's support is refused."""
     instead = 'use the outcome "continuous"'
     if hasattr(outcome, "event"):
         instead = "give a time of zero as half of its unit"

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain
+from bayesacq.data.cells import gist, is_gap
 from bayesacq.data.censoring import censored_column
-from bayesacq.data.columns import Column, is_gap
+from bayesacq.data.columns import Column
 from bayesacq.data.frames import as_frame
 from bayesacq.data.labels import read_labels
 from bayesacq.data.plausibility import NEAR, warn
-from bayesacq.data.spelling import gist, group_positions
+from bayesacq.data.spelling import group_positions
 from bayesacq.data.table import Table
 
 type Finding = tuple[np.ndarray, str]  # which cases, and what is said of the first

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain, require
+from bayesacq.data.cells import as_number, find_level, fold, is_text_or_number, recode
 from bayesacq.data.censoring import ReadBound, parted
-from bayesacq.data.columns import as_number, find_level, fold, is_text_or_number, recode
 from bayesacq.data.decimals import MARKS, is_doubtful, read_decimal, shown_marks
 
 

@@ -1,4 +1,7 @@
-"""Readings that are possible but unlikely to be what the user meant."""
+"""Warnings about readings that are possible, but unlikely to be what the user meant.
+
+The thresholds here only decide whether to warn or to refuse. They never change a value.
+"""
 
 import math
 import re
@@ -14,17 +17,19 @@ import pandas as pd
 
 from bayesacq.arguments import plain
 from bayesacq.data import limits
-from bayesacq.data.columns import Column, as_number, fold, is_gap, is_punctuation
+from bayesacq.data.cells import as_number, as_numbers, fold, is_gap, is_punctuation
+from bayesacq.data.columns import Column
 
 MANY_LEVELS = 12
-FEWEST_FOR_RANGE = 5
+FEWEST_FOR_RANGE = 5  # values, before their range says what is far
 _QUANTITY = re.compile(r"(?:\W*|[A-Z]{3} )\d")  # 3 days, 120/80, 2024-01-31, ¥500, EUR 12
 # A far label lies this many ranges of the others away from them, plainly and by ratio. Of tables
 # with lognormal or Student's t labels, at most about one in a hundred has one.
 FAR_RANGES, FAR_LOG_RANGES = 5, 1.25
 MOST_FAR = 2  # different values at either end; more are a cluster
 NEAR = 0.8  # difflib's ratio for one slip in a word of five letters
-# Both without their punctuation. The second kind may well be a feature's category.
+# Both are compared without punctuation. Only labels are checked for the second set, since a feature
+# may well have such a category.
 _GAP_WORDS = frozenset({"na", "nan", "nat", "null", "blank"})
 _UNKNOWN_WORDS = frozenset(
     {"missing", "unknown", "unlabelled", "unlabeled", "pending", "tbd", "nd", "notavailable"}
@@ -45,7 +50,7 @@ def look_like_quantities(levels: Sequence[Any]) -> bool:
 
 
 def check_categories(column: Column) -> None:
-    """Text that nobody declared as categories may be a quantity, a date, an id or a note."""
+    """Question undeclared categories that look like quantities, dates, ids, notes or gaps."""
     levels, cells = column.levels or (), np.count_nonzero(~np.isnan(column.values))
     is_quantity = len(levels) > MANY_LEVELS and look_like_quantities(levels)
     is_rarely_repeated = len(levels) > max(0.75 * cells, 4)
@@ -66,7 +71,7 @@ def check_categories(column: Column) -> None:
 
 
 def warn_if_misspelt(column: Column, ids: pd.Index, argument: str) -> None:
-    """A found category of one or two cells that is a slip away from a common one."""
+    """Warn of a category of one or two cells that is one typing slip from a common category."""
     if not (levels := column.levels):
         return
     counts = np.bincount(column.values[~np.isnan(column.values)].astype(int), minlength=len(levels))
@@ -82,7 +87,10 @@ def warn_if_misspelt(column: Column, ids: pd.Index, argument: str) -> None:
 
 
 def _is_slip(rare: str, common: str) -> bool:
-    """Not so `group A` and `group B`, `type1` and `type2`, or `typical` and `atypical`."""
+    """Whether the texts differ by one misspelt word.
+
+    `group A` and `group B` do not, nor `type1` and `type2`, nor `typical` and `atypical`.
+    """
     words = list(zip_longest(fold(rare).split(), fold(common).split(), fillvalue=""))
     differing = [pair for pair in words if pair[0] != pair[1]]
     if len(differing) != 1:
@@ -93,7 +101,7 @@ def _is_slip(rare: str, common: str) -> bool:
 
 
 def check_declared_categories(column: Column, ordered: bool) -> None:
-    """A `category` dtype may hold marks for gaps, or a quantity, as Stata and SPSS files do."""
+    """Warn if a `category` dtype holds marks for gaps or a quantity, as from Stata or SPSS."""
     levels = column.levels or ()
     keep = "If they are all categories, list the column in `categorical`."
     if marks := evident_marks(levels):
@@ -102,7 +110,7 @@ def check_declared_categories(column: Column, ordered: bool) -> None:
             f"categories. If it marks a gap, list it in `missing`. {keep}"
         )
     words = [level for level in levels if as_number(level) is None]
-    numbers = np.array([as_number(level) for level in levels], dtype=float)
+    numbers = as_numbers(levels)
     is_mostly_numbers = len(levels) - len(words) > max(MANY_LEVELS, 3 * len(words))
     if is_mostly_numbers and (words or ordered or (numbers % 1 > 0).any()):
         beside = f", beside {words[0]!r}" if words else ""
@@ -114,8 +122,8 @@ def check_declared_categories(column: Column, ordered: bool) -> None:
 
 
 def warn_if_marks(name: Hashable, classes: Sequence[Any], is_scale: bool) -> None:
-    """Found classes that may be marks for no label, and grades that a scale seems to skip."""
-    numbers = np.array([as_number(c) for c in classes], dtype=float)
+    """Warn of found classes that may mean "no label", or of a grade that a scale skips."""
+    numbers = as_numbers(classes)
     if marks := possible_marks(classes, is_scale):
         warn_of_marks(name, marks)
     elif is_scale and (numbers % 1 == 0).all():
@@ -153,12 +161,15 @@ def evident_marks(levels: Sequence[Any]) -> list[Any]:
 
 
 def _bare(label: Any) -> str:
-    """Without punctuation, but for the plus of `Na+`."""
+    """The label in lower case, without punctuation other than the plus of `Na+`."""
     return re.sub(r"[^\w+]|_", "", fold(label))
 
 
 def possible_marks(classes: Sequence[Any], is_scale: bool = False) -> list[Any]:
-    """The evident marks, and the classes that often serve as one if two others would remain."""
+    """The classes that may mean "no label".
+
+    These are the `evident_marks`, and the likes of 99 or "unknown" if two other classes remain.
+    """
     if len(classes) > limits.CLASSES:
         return []
     marks = evident_marks(classes)
@@ -168,7 +179,7 @@ def possible_marks(classes: Sequence[Any], is_scale: bool = False) -> list[Any]:
 
 def _may_be_mark(label: Any, classes: Sequence[Any], is_scale: bool) -> bool:
     others = [other for other in classes if other is not label]
-    numbers = np.array([as_number(other) for other in others], dtype=float)
+    numbers = as_numbers(others)
     text, number = fold(label), as_number(label)
     if number is not None and _UNKNOWN_CODE.fullmatch(f"{number:g}"):
         if number < 0:
@@ -182,9 +193,9 @@ def _may_be_mark(label: Any, classes: Sequence[Any], is_scale: bool) -> bool:
 
 
 def warn_of_far_labels(column: Column, ids: pd.Index, is_skewed: bool) -> None:
-    """A few values far from all others, as a code for no label is.
+    """Warn of a few labels far from all others, which may be codes for "no label".
 
-    Zero is never one. A label that `is_skewed` by nature must also be far by its ratio.
+    Zero never counts as far. If the outcome `is_skewed`, a label must be far on the log scale too.
     """
     values = column.values
     distinct = np.unique(values[~np.isnan(values)])
@@ -194,7 +205,7 @@ def warn_of_far_labels(column: Column, ids: pd.Index, is_skewed: bool) -> None:
             continue
         is_far = (values < rest[0]) | (values > rest[-1])
         count, far = np.count_nonzero(~np.isnan(values) & ~is_far), values[is_far]
-        slack = 1 + 10 / count  # a few values understate the range
+        slack = 1 + _understatement(count)
         are_far = (far != 0) & (_ranges_away(far, rest) > FAR_RANGES * slack)
         if is_skewed:
             shift = float(distinct[0] == 0)
@@ -211,14 +222,20 @@ def warn_of_far_labels(column: Column, ids: pd.Index, is_skewed: bool) -> None:
             return
 
 
+def _understatement(count: int) -> float:
+    """An allowance for how far the range of a few values falls short of their population's."""
+    return 10 / count
+
+
 def _ranges_away(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Each value's distance beyond the range of `ascending`, in units of that range."""
     low, high = ascending[0], ascending[-1]
     return np.maximum(low - values, values - high) / max(high - low, 1e-150)
 
 
 def check_found_classes(name: Hashable, classes: Sequence[Any], labelled: int) -> None:
-    """Labels that nobody declared as classes may be measurements."""
-    numbers = np.array([as_number(c) for c in classes], dtype=float)
+    """Question found classes that look like measurements: warn at two signs, refuse at three."""
+    numbers = as_numbers(classes)
     is_many = len(classes) > MANY_LEVELS
     is_rarely_repeated = len(classes) > max(labelled / 2, 3)
     is_fractional = bool((numbers % 1 > 0).any())
@@ -240,11 +257,11 @@ def check_found_classes(name: Hashable, classes: Sequence[Any], labelled: int) -
 
 
 def warn_if_far(column: Column, rows: Sequence[Any], values: np.ndarray) -> None:
-    """Numbers that lie several ranges outside the column's, as a wrong unit would put them."""
+    """Warn of told `values` several ranges outside the column's, as a wrong unit puts them."""
     seen = column.values[~np.isnan(column.values)]
     if column.levels is not None or len(seen) < FEWEST_FOR_RANGE or not np.ptp(seen):
         return
-    low, high, slack = seen.min(), seen.max(), 10 / len(seen)  # a few values understate the range
+    low, high, slack = seen.min(), seen.max(), _understatement(len(seen))
     is_far = np.maximum(low - values, values - high) > (2 + slack) * (high - low)
     if low > 0:  # a unit that is too large leaves a value near zero: far only by its ratio
         is_far |= (values > 0) & (values < low * (low / high) ** (1 + slack))

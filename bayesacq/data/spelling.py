@@ -13,20 +13,22 @@ import pandas as pd
 
 from bayesacq.arguments import plain
 from bayesacq.data import limits
-from bayesacq.data.columns import (
+from bayesacq.data.cells import (
     NUMERIC_GAP_WORDS,
-    Column,
+    appearance,
     as_code,
     as_number,
     count_cells,
+    distinct_cells,
     find_level,
     fold,
+    gist,
     is_gap,
     is_punctuation,
     recode,
     sort_levels,
-    typed,
 )
+from bayesacq.data.columns import Column
 from bayesacq.data.labels import is_numeric, support_of
 from bayesacq.data.plausibility import warn
 from bayesacq.data.rounding import whole_if_near
@@ -36,19 +38,11 @@ UNLABELLED = -1  # as scikit-learn writes it
 _WHOLE_CODE = re.compile(r"(\d+)(\.0)?")
 
 
-def appearance(text: Any) -> str:
-    """The same for texts that a reader could not tell apart."""
-    return " ".join(typed(str(text)).split())
-
-
-def gist(text: Any) -> str:
-    """The same for categories that differ at most in case, or by a full stop after a word."""
-    folded = appearance(text).casefold()
-    return folded.removesuffix(".") if folded[-3:-1].isalpha() and len(folded) > 2 else folded
-
-
 def spell_features(column: Column, cells: pd.Series) -> pd.Series:
-    """Cells for this column. The categories of a first `category` dtype may differ in case."""
+    """A feature's cells in the column's spellings, with a check on the size of its numbers.
+
+    A `category` dtype that gives a column its first levels keeps those that differ in case.
+    """
     if not column.levels and not column.verbatim:
         excess = too_large(column.name, cells, limits.NUMBER, "a number")
         if excess and column.transform == "linear":
@@ -64,7 +58,7 @@ def spell_features(column: Column, cells: pd.Series) -> pd.Series:
 
 
 def whole_codes(name: Hashable, cells: pd.Series) -> pd.Series:
-    """`7.0` as `7` if both are there, unless a code such as `7.1` shows that decimals matter."""
+    """Recode `7.0` to `7` if both occur, unless a code like `7.1` shows that decimals matter."""
     codes = {as_code(cell) for cell in distinct_cells(name, cells) if not is_gap(cell)}
     if not all(map(_WHOLE_CODE.fullmatch, codes)):
         return cells
@@ -72,7 +66,7 @@ def whole_codes(name: Hashable, cells: pd.Series) -> pd.Series:
 
 
 def _without_dots(column: Column, cells: pd.Series) -> pd.Series:
-    """A dot is a gap, unless it is a category already or stands beside other punctuation."""
+    """Recode "." to None, unless it is a level already or other levels are punctuation too."""
     if pd.api.types.is_numeric_dtype(cells) or DOT in (column.levels or ()):
         return cells
     found = distinct_cells(column.name, cells)
@@ -84,7 +78,7 @@ def _without_dots(column: Column, cells: pd.Series) -> pd.Series:
 def spell_labels(
     column: Column, cells: pd.Series, outcome: Any, is_declared: bool = False
 ) -> pd.Series:
-    """Cells for the label or an annotator, with None for each mark for no label."""
+    """Labels or an annotator's answers in the classes' spellings; None where there is no label."""
     cells = respell(column, cells if is_declared else _without_dots(column, cells))
     if is_numeric(outcome):
         is_count = support_of(outcome) == "count"
@@ -100,7 +94,10 @@ def spell_labels(
 
 
 def _marks_for_no_label(labels: Collection[Any], classes: Sequence[Any]) -> list[Any]:
-    """Those of the labels that cannot be a class beside the `classes`, or beside the others."""
+    """The `labels` that mean "no label": gap words, -1 among words, and "-" among numbers.
+
+    Whether the rest are words or numbers is judged by the `classes`, or else by the other labels.
+    """
     among_numbers = {c for c in labels if fold(c) in NUMERIC_GAP_WORDS - {"none", DOT}}
     among_words = {c for c in labels if as_number(c) == UNLABELLED}
     marks = {c for c in labels if is_gap(c) or (classes and fold(c) == DOT)}
@@ -114,13 +111,13 @@ def _marks_for_no_label(labels: Collection[Any], classes: Sequence[Any]) -> list
 
 
 def respell(column: Column, cells: pd.Series, keep_case: bool = False) -> pd.Series:
-    """Each text as the level, or else the commonest text, that looks the same."""
+    """Recode each text to the level that looks the same, or else to the commonest such text."""
     if pd.api.types.is_numeric_dtype(cells):
         return cells
     key = appearance if keep_case else gist
     levels = [level for level in column.levels or () if isinstance(level, str)]
     usual = {key(level): level for level in reversed(levels)}
-    if column.verbatim:  # `Column.find` knows the other direction
+    if column.verbatim:  # "7" is the level "7.0"; `Column.find` handles the reverse
         usual = {code[1]: code[0] for code in map(_WHOLE_CODE.fullmatch, levels) if code} | usual
     meant: dict[str, str | None] = {}
     for text in distinct_cells(column.name, cells):
@@ -134,14 +131,6 @@ def respell(column: Column, cells: pd.Series, keep_case: bool = False) -> pd.Ser
         ):
             meant[text] = same
     return recode(cells, meant)
-
-
-def distinct_cells(name: Hashable, cells: pd.Series) -> list[Any]:
-    """The commonest first, and last the declared categories that no cell has."""
-    counts = count_cells(name, cells)
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        counts.update(dict.fromkeys(cells.cat.categories, 0))
-    return sorted(counts, key=lambda cell: (-counts[cell], str(cell)))
 
 
 def find_groups(cells: pd.Series) -> list[Any]:
@@ -167,7 +156,7 @@ def group_positions(groups: Sequence[Any], cells: pd.Series) -> np.ndarray:
 
 
 def too_large(name: Hashable, cells: pd.Series, limit: float, what: str) -> str | None:
-    """What to say of the first number whose size is past the limit, if there is one."""
+    """A message about the first number whose size exceeds `limit`, or None if none does."""
     if pd.api.types.is_any_real_numeric_dtype(cells):
         values = cells.to_numpy(float, na_value=np.nan)
     else:

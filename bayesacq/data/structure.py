@@ -9,15 +9,8 @@ import pandas as pd
 from bayesacq.arguments import check_type, plain, require
 from bayesacq.data import limits
 from bayesacq.data.annotators import says_unsure
-from bayesacq.data.columns import (
-    TRANSFORMS,
-    Column,
-    as_number,
-    read_categories,
-    read_codes,
-    read_column,
-    recode,
-)
+from bayesacq.data.cells import as_number, recode
+from bayesacq.data.columns import TRANSFORMS, Column, read_categories, read_codes, read_column
 from bayesacq.data.labels import is_numeric, is_ordered, read_labels, support_of
 from bayesacq.data.notation import Notation, notation_of
 from bayesacq.data.plausibility import (

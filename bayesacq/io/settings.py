@@ -12,8 +12,9 @@ import pandas as pd
 from bayesacq.arguments import require
 from bayesacq.criteria.precision import Precision
 from bayesacq.criteria.risk import RiskReduction
+from bayesacq.data.cells import as_number, fold, is_gap, refuse_error
 from bayesacq.data.censoring import parted
-from bayesacq.data.columns import as_number, fold, is_gap, read_numbers, refuse_error
+from bayesacq.data.columns import read_numbers
 from bayesacq.data.new_rows import stray_columns
 from bayesacq.data.notation import Notation, notation_of, read_notations
 from bayesacq.data.plausibility import warn

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.data import limits
+from bayesacq.data.cells import appearance
 from bayesacq.data.frames import as_frame
-from bayesacq.data.spelling import appearance
 from bayesacq.io.damage import check_file, opening, refuse_misnamed
 from bayesacq.io.workbooks import Workbook
 

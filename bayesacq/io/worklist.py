@@ -18,7 +18,8 @@ import pandas as pd
 
 from bayesacq.arguments import require
 from bayesacq.data.annotators import UNSURE
-from bayesacq.data.columns import Column, as_number, find_level, fold
+from bayesacq.data.cells import as_number, find_level, fold
+from bayesacq.data.columns import Column
 from bayesacq.data.decimals import MARKS
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.reader import by_column
