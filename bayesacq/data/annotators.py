@@ -90,6 +90,7 @@ def read_annotators(given: Any) -> dict[Any, Annotator]:
 
 
 def check_errors(annotators: Mapping[Any, Annotator], classes: Sequence[Any]) -> None:
+    """Refuse a stated error that does not fit the classes, and too many errors to learn."""
     learned = [name for name, annotator in annotators.items() if annotator.is_learned]
     for name in annotators.keys() - learned:
         annotators[name].confusion(classes, name)
@@ -110,7 +111,7 @@ def warn_of_near_names(annotators: Iterable[Any], columns: pd.Index) -> None:
 
 
 def says_unsure(cells: pd.Series, classes: Sequence[Any] = ()) -> np.ndarray:
-    """Which of these answers do. A class of that name is an answer like any other."""
+    """A mask of the answers that are "unsure". It is all False if a class has that name."""
     if pd.api.types.is_numeric_dtype(cells) or find_level(classes, UNSURE) is not None:
         return np.zeros(len(cells), bool)
     return np.array([isinstance(cell, str) and gist(cell) == UNSURE for cell in cells], bool)

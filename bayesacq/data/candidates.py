@@ -26,13 +26,18 @@ class Offer:
     rows: np.ndarray | None = None
     gaps: np.ndarray | None = None
     annotator: int = -1  # its position in `Table.learned`, if it is one of those
-    answering: float = 1.0  # the chance of another answer than "unsure"
+    answering: float = 1.0  # the chance that the source gives an answer other than "unsure"
 
     @classmethod
     def of_label(cls, table: Table, source: Any) -> "Offer":
+        """The offer of labels from the label column or an annotator.
+
+        With a answers and u "unsure" ones so far, `answering` is (a + 1) / (a + 1 + u). The added
+        one keeps it above zero, so that a source who was only unsure gets another chance.
+        """
         answering = 1.0
         if unsure := sum(name == source for _, name in table.unsure):
-            answers = 1 + (~table.gaps([source])).sum()  # one more, so that they get another chance
+            answers = 1 + (~table.gaps([source])).sum()
             answering = answers / (answers + unsure)
         if source in (learned := table.learned):
             return cls("label", source, annotator=learned.index(source), answering=answering)
@@ -48,7 +53,7 @@ class Offer:
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Purchases as arrays."""
+    """Purchases for sale, as arrays with one entry for each candidate."""
 
     offers: tuple[Offer, ...]
     offer: np.ndarray  # position in `offers`
@@ -66,11 +71,12 @@ class Candidates:
         return np.array([offer.kind in kinds for offer in self.offers], dtype=bool)[self.offer]
 
     def labels_by(self, source: Any) -> np.ndarray:
-        """Which are answers from this annotator, or for the label column true labels."""
+        """A mask of the labels from `source`: an annotator, or the label column."""
         is_own = [offer.kind == "label" and offer.item == source for offer in self.offers]
         return np.array(is_own, dtype=bool)[self.offer]
 
     def by_offer(self) -> Iterator[tuple[Offer, np.ndarray]]:
+        """Each offer that has candidates, with their positions."""
         for at in np.unique(self.offer):
             yield self.offers[at], np.flatnonzero(self.offer == at)
 
@@ -85,7 +91,7 @@ class Candidates:
         return np.array([offer.answering for offer in self.offers])[self.offer]
 
     def by_source(self) -> Iterator[np.ndarray]:
-        """The labels, in groups that are valued together: each stated source, and the learned."""
+        """The labels' positions in groups: one for each stated source, one for all learned ones."""
         is_learned = self.annotator >= 0
         for at in np.unique(self.offer[self.of_kind("label") & ~is_learned]):
             yield np.flatnonzero(self.offer == at)
@@ -93,20 +99,20 @@ class Candidates:
             yield np.flatnonzero(is_learned)
 
     def extent(self, at: int | np.integer) -> tuple[np.ndarray, np.ndarray]:
-        """One candidate's rows, and their gaps."""
+        """One candidate's row positions (row,), and the gaps that it fills (row, column)."""
         offer = self.offers[self.offer[at]]
         if offer.rows is None or offer.gaps is None:
             return self.row[at][None], self.gaps[at][None]
         return offer.rows, offer.gaps
 
     def by_row(self, at: int | np.integer) -> "Candidates":
-        """One candidate, as one for each of its rows."""
+        """One candidate, split into a candidate for each of its rows."""
         rows, gaps = self.extent(at)
         return replace(self, offer=np.full(len(rows), self.offer[at]), row=rows, gaps=gaps)
 
     @property
     def fee(self) -> np.ndarray:
-        """What each candidate would bring in fees, if it were bought next."""
+        """The fees that each candidate would incur, if it were bought next."""
         if self.fees is None:
             return np.zeros(len(self))
         fee = self.fees.for_gaps(self.row, self.gaps)
@@ -123,7 +129,7 @@ class Candidates:
         return replace(self, fees=self.fees.after(*others.extent(at), source))
 
     def apart(self, order: np.ndarray) -> np.ndarray:
-        """These candidates of one row, less each that shares a gap with one that is kept."""
+        """Go through one row's candidates in `order`; keep each that overlaps no kept one."""
         taken, kept = np.zeros(self.gaps.shape[1], bool), []
         for at in order:
             if not (taken & self.gaps[at]).any():
@@ -132,7 +138,7 @@ class Candidates:
         return np.array(kept, dtype=int)
 
     def overlapping(self, others: "Candidates", at: int) -> np.ndarray:
-        """The candidates that would pay again for a part of `others[at]`."""
+        """A mask of the candidates that would pay again for a part of `others[at]`."""
         rows, gaps = others.extent(at)
         offer = others.offers[others.offer[at]]
         if offer.kind == "label":
@@ -155,18 +161,21 @@ def list_candidates(
 ) -> tuple[Candidates, np.ndarray]:
     """Everything of these kinds that is for sale, and its prices. `closed` cells are not.
 
-    Each price includes the `fees` that the candidate would bring. A deployment leaves out the
+    Each price includes the `fees` that the candidate would incur. A deployment leaves out the
     unlabelled rows that were decided: the table's closed targets, and any further `closed_rows`.
     """
-    names = [*table.features, table.label, *table.annotators]
+    features = table.features
+    names = [*features, table.label, *table.annotators]
     at = {name: index for index, name in enumerate(names)}
     is_open = table.gaps(names)
     if closed := table.unsure.union(closed):
         ids, columns = zip(*closed)
         is_open[table.locate(ids), [at[c] for c in columns]] = False
-    gaps = is_open[:, : len(table.features)]
-    listing = _Listing(len(table.features))
-    in_view = {view: listing.mask([at[c] for c in cs]) for view, cs in table.views.items()}
+    gaps = is_open[:, : len(features)]
+    listing = _Listing(len(features))
+    in_view = dict(zip(table.views, column_masks(features, table.views.values())))
+    in_panel = dict(zip(table.panels, column_masks(features, table.panels.values())))
+    in_cell = dict(zip(features, np.eye(len(features), dtype=bool)))
 
     if "label" in kinds:
         unsettled = ~table.settled
@@ -175,8 +184,6 @@ def list_candidates(
             is_test = offer.annotator >= 0  # an answer about a settled row shows how good they are
             wanted = is_open[:, at[source]] & (unsettled | is_test)
             listing.add(offer, table.row_prices(source), wanted)
-    in_panel = dict(zip(table.panels, column_masks(table.features, table.panels.values())))
-    in_cell = {column: listing.mask([at[column]]) for column in table.features}
     groups = {"view": in_view | in_panel, "cell": in_cell}
     for kind in (kind for kind in groups if kind in kinds):
         for item in (item for item in groups[kind] if item in table.prices):
@@ -186,27 +193,37 @@ def list_candidates(
         bought, price = _whole_rows(table, gaps, in_view, in_panel)
         listing.add(Offer("row", "all features"), price, bought.any(1), bought)
     if "deployment" in kinds:
-        labelled = ~table.gaps(names[len(table.features) :]).all(1)
-        undecided = ~labelled
-        undecided[[*table.closed_targets, *table.locate(closed_rows)]] = False
-        for view, mask in in_view.items():
-            price = table.row_prices(view)
-            wanted = (gaps & mask).any(1) & ~np.isnan(price)
-            for member in (labelled, undecided):
-                if len(rows := np.flatnonzero(wanted & member)):
-                    offer = Offer("deployment", view, None, rows, gaps[rows] & mask)
-                    listing.add_deployment(
-                        offer, price[rows].sum() + table.setup_prices.get(view, 0)
-                    )
+        for offer, price in _deployments(table, gaps, in_view, closed_rows):
+            listing.add_deployment(offer, price)
     candidates, price = listing.finish()
     candidates = replace(candidates, fees=fees)
     return candidates, price + candidates.fee
 
 
+def _deployments(
+    table: Table, gaps: np.ndarray, in_view: dict[Any, np.ndarray], closed_rows: Collection[Any]
+) -> Iterator[tuple[Offer, float]]:
+    """Up to two offers for each view, with their prices: for labelled and for undecided rows."""
+    labelled = ~table.gaps([table.label, *table.annotators]).all(1)
+    undecided = ~labelled
+    undecided[[*table.closed_targets, *table.locate(closed_rows)]] = False
+    for view, mask in in_view.items():
+        price = table.row_prices(view)
+        wanted = (gaps & mask).any(1) & ~np.isnan(price)
+        for member in (labelled, undecided):
+            if len(rows := np.flatnonzero(wanted & member)):
+                offer = Offer("deployment", view, None, rows, gaps[rows] & mask)
+                yield offer, price[rows].sum() + table.setup_prices.get(view, 0)
+
+
 def _whole_rows(
     table: Table, gaps: np.ndarray, in_view: dict[Any, np.ndarray], in_panel: dict[Any, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's gaps that are for sale, and their price. Panels are tried in turn."""
+    """Each row's gaps that are for sale (row, column), and the price of them all (row,).
+
+    Panels are tried in turn. One is used where it lowers the price, or fills a gap that nothing
+    else sells.
+    """
     bought, total = _without_panels(table, gaps, in_view)
     left, paid = gaps.copy(), np.zeros(len(gaps))
     for panel, mask in in_panel.items():
@@ -235,17 +252,14 @@ def _without_panels(
 
 
 class _Listing:
+    """Collects candidates offer by offer."""
+
     def __init__(self, width: int) -> None:
         self._width = width
         self._offers: list[Offer] = []
         self._parts = [
             (np.empty(0, int), np.empty(0, int), np.empty((0, width), bool), np.empty(0))
         ]
-
-    def mask(self, columns: Sequence[int]) -> np.ndarray:
-        mask = np.zeros(self._width, bool)
-        mask[columns] = True
-        return mask
 
     def add(
         self, offer: Offer, price: np.ndarray, wanted: np.ndarray, gaps: np.ndarray | None = None
@@ -268,6 +282,7 @@ class _Listing:
 
 
 def as_purchases(table: Table, candidates: Candidates, prices: np.ndarray) -> list[Purchase]:
+    """Candidates as `Purchase` objects. Those with the same gaps share one tuple of columns."""
     ids, features = table.ids.tolist(), table.features
     pattern, distinct = pd.factorize(
         np.array([bits.tobytes() for bits in np.packbits(candidates.gaps, axis=1)], dtype=object)
@@ -287,12 +302,13 @@ def as_purchases(table: Table, candidates: Candidates, prices: np.ndarray) -> li
 
 
 def as_candidates(table: Table, purchases: Sequence[Purchase]) -> Candidates:
-    """Purchases as arrays again, with the gaps that they still have."""
+    """Purchases as `Candidates`, each with those of its gaps that are still open."""
     listing = _Listing(len(table.features))
     gaps = table.gaps(table.features)
-    for purchase in purchases:
+    masks = column_masks(table.features, (purchase.columns for purchase in purchases))
+    for purchase, mask in zip(purchases, masks):
         rows = table.locate(purchase.rows)
-        bought = gaps[rows] & np.array([c in purchase.columns for c in table.features], bool)
+        bought = gaps[rows] & mask
         if purchase.kind == "deployment":
             listing.add_deployment(Offer(purchase.kind, purchase.item, None, rows, bought), 0)
         else:

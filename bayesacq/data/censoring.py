@@ -23,12 +23,12 @@ _LIMITS = {"none": 0, "left": LEFT, "right": RIGHT}
 
 
 class ReadBound(str):
-    """A bound whose decimal mark is settled, and is a point."""
+    """A bound such as "<0.01" that is read already, so no notation applies to it again."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CensoredColumn(Column):
-    """`values` are the labels, or their bounds."""
+    """Labels whose `values` are exact where `sides` is 0, and bounds elsewhere."""
 
     sides: np.ndarray
 
@@ -47,7 +47,11 @@ class CensoredColumn(Column):
 
 @dataclass(frozen=True)
 class Censoring:
-    """The column of statuses: events, as 1 or 0, or else "left", "right" and "none"."""
+    """How a table says which labels are censored.
+
+    The statuses in `column` are 1 for an event and 0 for none if `of_events`, and otherwise "left",
+    "right" or "none".
+    """
 
     column: Hashable
     of_events: bool
@@ -55,6 +59,7 @@ class Censoring:
 
     @classmethod
     def read(cls, df: pd.DataFrame, label: Hashable, outcome: Any, censored: Any) -> Self | None:
+        """The censoring that `Table`'s arguments declare, or None."""
         event = getattr(outcome, "event", None)
         if event is None and censored is None:
             return None
@@ -67,15 +72,15 @@ class Censoring:
         column = censored if event is None else event
         if not isinstance(column, Hashable) or column == label:
             raise ValueError(f"The labels' status needs a column of its own, not {column!r}.")
-        # Only limits that are all written in the label's column can do without it.
-        if column not in df and (event is not None or not _are_written(df, label)):
+        has_bounds = bool(parted(df[label])[1].any())
+        # Only limits that are all written in the label's column can do without statuses.
+        if column not in df and (event is not None or not has_bounds or _has_sides(df)):
             what = "`censored`:" if event is None else "Survival's `event`:"
             try:
                 require(column, df.columns, what, "a column")
             except ValueError as error:
                 advice = ' If all bounds are written as ">4500" or "<0.01", add it empty.'
-                raise ValueError(f"{error}{advice * int(parted(df[label])[1].any())}") from None
-        has_bounds = bool(parted(df[label])[1].any())
+                raise ValueError(f"{error}{advice * has_bounds}") from None
         in_cells = has_bounds and all(map(is_gap, df.get(column, ())))
         return cls(column, event is not None, in_cells)
 
@@ -90,7 +95,7 @@ class Censoring:
     def joined(
         self, label: Hashable, cells: pd.Series, statuses: pd.Series | None, strict: bool = False
     ) -> pd.Series:
-        """Labels as single cells. A status beside a gap is dropped.
+        """Join each label and its status into one cell, such as ">4500". A gap stays a gap.
 
         A bare number is exact, or if `strict` refused: a time may be a death's or a last visit's.
         """
@@ -98,7 +103,7 @@ class Censoring:
         given = [None] * len(cells) if statuses is None else statuses.tolist()
         for (row, cell), sign, status in zip(numbers.items(), signs.tolist(), given):
             if (number := as_number(cell)) is None or np.isnan(number):
-                joined.append(f"{'<' if sign < 0 else '>'}{cell}" if sign else cell)
+                joined.append(signed(cell, sign) if sign else cell)
                 continue
             side = self._side(plain(row), status)
             if side is None and not sign and strict:
@@ -117,7 +122,7 @@ class Censoring:
     def joined_cells(
         self, label: Hashable, cells: Mapping[Any, Any], held: Callable[[Any], Any]
     ) -> dict[Any, Any]:
-        """The same for cells by (row, column). A status alone is for the label that is `held`."""
+        """`joined`, for cells by (row, column). A status alone applies to the label `held(row)`."""
         joined = {cell: value for cell, value in cells.items() if cell[1] != self.column}
         for row in dict.fromkeys(row for row, name in cells if name in (label, self.column)):
             status = cells.get((row, self.column))
@@ -137,7 +142,7 @@ class Censoring:
         return joined
 
     def statuses(self, labels: Column) -> np.ndarray:
-        """As the user writes them."""
+        """The status column of these labels, as the user writes it."""
         is_gap, sides = np.isnan(labels.values), sides_of(labels)
         if self.of_events:
             return np.where(is_gap, np.nan, sides == 0)
@@ -162,22 +167,26 @@ class Censoring:
         )
 
 
-def _are_written(df: pd.DataFrame, label: Hashable) -> bool:
+def _has_sides(df: pd.DataFrame) -> bool:
+    """Whether any column holds "left" or "right", and so may be the statuses by another name."""
     texts = df.select_dtypes(exclude="number").astype(str)
-    has_sides = any(
+    return any(
         own.str.strip().str.lower().isin(["left", "right"]).any() for _, own in texts.items()
     )
-    return bool(parted(df[label])[1].any()) and not has_sides
+
+
+def signed(bound: Any, side: int) -> str:
+    """The bound after "<" for `LEFT`, or ">" for `RIGHT`."""
+    return f"{'<' if side < 0 else '>'}{bound}"
 
 
 def written(number: float, side: int) -> float | str:
-    return (
-        f"{'<' if side < 0 else '>'}{float(number)!r}".removesuffix(".0") if side else float(number)
-    )
+    """A label as one cell: its number if it is exact, or else a text such as ">4500"."""
+    return signed(float(number), side).removesuffix(".0") if side else float(number)
 
 
 def parted(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    """The cells without a leading sign, and the side that each shows."""
+    """Split cells such as ">4500" into the rest and the side: `LEFT`, `RIGHT`, or 0 if unsigned."""
     sides = np.zeros(len(cells), int)
     if pd.api.types.is_numeric_dtype(cells):
         return cells, sides
@@ -194,13 +203,15 @@ def censored_column(name: Hashable, cells: pd.Series, outcome: Any) -> CensoredC
 
 
 def sides_of(labels: Column) -> np.ndarray:
+    """`LEFT`, `RIGHT` or 0 for each label. A column without censoring is all 0."""
     return getattr(labels, "sides", np.zeros(len(labels.values), int))
 
 
 def redistributed(is_cut: np.ndarray) -> np.ndarray:
-    """Kaplan and Meier's mass of each of some rising values, of which some were cut short.
+    """The Kaplan–Meier probability mass of each value, given which are censored in ascending order.
 
-    Each of those hands its own to all later ones (Efron, 1967). If it is the last, that is lost.
+    Each value starts with 1/n. A censored one shares its mass equally among all later values
+    (Efron, 1967). If the last is censored, the masses sum to less than one.
     """
     at_risk = np.arange(len(is_cut), 0, -1)
     growth = np.where(is_cut, at_risk / np.maximum(at_risk - 1, 1), 1)

@@ -14,18 +14,19 @@ from bayesacq.data.rounding import without_rounding_error
 from bayesacq.data.spelling import too_large
 from bayesacq.data.table import Table
 
-MAX_EXTREME = 4  # 27 interquartile ranges from the median
-FAINT_SLOPE = 1e-6  # of a score beyond that, in a column whose values are to be read back
-DIGITS = 14  # that survive encoding and decoding
+MAX_EXTREME = 4  # where a score is clipped: sinh(4) is 27 interquartile ranges from the median
+FAINT_SLOPE = 1e-6  # of the score beyond the clip, where a formula needs it to be invertible
+DIGITS = 14  # the significant digits that survive encoding and inverting
 QUARTILES = 0.25, 0.5, 0.75
 
 
 @dataclass(frozen=True, eq=False)
 class _Numeric:
-    """Centred and scaled scores of the values, or of their logarithms.
+    """The feature of a numeric column: x = (s − centre) / scale.
 
-    Without a transform, the score is nearly linear in the bulk and logarithmic in the tails, so
-    that no outlier sets the scale.
+    Without a transform, s = asinh((value − median) / spread), clipped at ±`MAX_EXTREME`. That is
+    nearly linear in the bulk and logarithmic in the tails, so that no outlier sets the scale.
+    With one, s = (t − median) / spread, where t is the value or its logarithm.
     """
 
     lowest: float
@@ -68,6 +69,7 @@ class _Numeric:
         return self.score(column.values)[:, None]
 
     def decode(self, x: np.ndarray) -> np.ndarray:
+        """The values of the features (row, 1), clipped to the range seen."""
         if self.lowest == self.highest:
             return np.full(len(x), self.lowest)
         scores = self.centre + self.scale * x[:, 0]
@@ -76,7 +78,7 @@ class _Numeric:
         return values.clip(self.lowest, self.highest)
 
     def invert(self, x: np.ndarray) -> np.ndarray:
-        """Of `score`, also beyond the range seen. A 65 comes back as 65, and not just below."""
+        """The inverse of `score`, unclipped, and rounded to `DIGITS` so that 65 returns as 65."""
         if self.lowest == self.highest:
             return x + self.lowest
         scores = self.centre + self.scale * x
@@ -147,13 +149,44 @@ class _Categorical:
         return [f"{name}[{level}]" for level in shown]
 
 
+def _learn(
+    table: Table,
+    name: Hashable,
+    linear: Collection[Any],
+    weights: Mapping[Any, np.ndarray],
+    exact: Mapping[str, bool],
+) -> _Numeric | _Categorical:
+    """One column's encoding. The options are the `Encoder`'s."""
+    column = table.columns[name]
+    if column.levels and not np.isnan(column.values).all():
+        return _Categorical.learn(column)
+    if not (column.levels or column.transform):
+        if name in linear:
+            cells = pd.Series(column.values, table.ids)
+            if excess := too_large(name, cells, limits.NUMBER, "a number"):
+                raise ValueError(excess)
+            column = replace(column, transform="linear")
+        elif exact.get(str(name)) and not (column.values <= 0).any():
+            column = replace(column, transform="log")
+    encoding = _Numeric.learn(column, weights.get(name))
+    return replace(encoding, slope_beyond=FAINT_SLOPE) if str(name) in exact else encoding
+
+
 class Encoder:
     """The encoding learned from one table.
 
-    Features are ordered by name, so the order of the user's columns changes nothing. The
-    auxiliary ones come last. The `linear` columns take that transform, unless they have one.
-    The `exact` ones have `exact_values`; where it is true they take the log, if they can.
-    A column's `weights`, by row, count in the quartiles that say where its score bends.
+    Features are ordered by view and name, so the order of the user's columns changes nothing. The
+    auxiliary ones come last.
+
+    Parameters
+    ----------
+    linear : collection
+        Numeric columns that get the transform "linear", unless they have a transform.
+    weights : mapping
+        Column to row weights, for the quartiles that centre and scale it.
+    exact : mapping
+        The names of the columns that `exact_values` must invert. Each maps to whether it gets the
+        transform "log", provided that it has no transform and all its values are positive.
     """
 
     def __init__(
@@ -164,35 +197,21 @@ class Encoder:
         exact: Mapping[str, bool] | None = None,
     ) -> None:
         self.views = sorted(table.views, key=str)
-        self._maps: dict[Any, _Numeric | _Categorical] = {}
-        described = []
-        features = {column: at for at, column in enumerate(table.features)}
         view_of_column = {
             name: index
             for index, view in enumerate(self.views)
             for name in sorted(table.views[view], key=str)
         }
-        for name in sorted(view_of_column, key=table.auxiliary.__contains__):
-            column = table.columns[name]
-            if name in linear and not (column.levels or column.transform):
-                column = replace(column, transform="linear")
-                cells = pd.Series(column.values, table.ids)
-                if excess := too_large(name, cells, limits.NUMBER, "a number"):
-                    raise ValueError(excess)
-            is_free = not (column.levels or column.transform)
-            if (exact or {}).get(str(name)) and is_free and not (column.values <= 0).any():
-                column = replace(column, transform="log")
-            categorical = column.levels and not np.isnan(column.values).all()
-            self._maps[name] = (
-                _Categorical.learn(column)
-                if categorical
-                else replace(
-                    _Numeric.learn(column, (weights or {}).get(name)),
-                    slope_beyond=FAINT_SLOPE * (str(name) in (exact or {})),
-                )
-            )
-            place = view_of_column[name], features[name]
-            described += [(feature, *place) for feature in self._maps[name].names(name)]
+        self._maps: dict[Any, _Numeric | _Categorical] = {
+            name: _learn(table, name, linear, weights or {}, exact or {})
+            for name in sorted(view_of_column, key=table.auxiliary.__contains__)
+        }
+        position = {name: at for at, name in enumerate(table.features)}
+        described = [
+            (feature, view_of_column[name], position[name])
+            for name, encoding in self._maps.items()
+            for feature in encoding.names(name)
+        ]
         # Without any feature, one constant stands in, so that every model keeps its shapes.
         names, view_of, column_of = zip(*described or [("(no feature)", 0, 0)])
         self.names: list[str] = list(names)
@@ -200,7 +219,7 @@ class Encoder:
         self.column_of = np.array(column_of)  # feature to its position in `table.features`
         self._features = table.features
         auxiliary = sum(len(self.positions(name)) for name in table.auxiliary)
-        self.n_predictors = len(names) - auxiliary  # the first features: the label's model's
+        self.n_predictors = len(names) - auxiliary  # how many features the label's model uses
         self._blank = {name: table.columns[name].without_rows() for name in table.features}
 
     @property
@@ -208,24 +227,24 @@ class Encoder:
         return self._features
 
     def encode(self, columns: Mapping[Any, Column], rows: int | None = None) -> np.ndarray:
-        """Shaped (row, feature). `rows` is their number, if no column is there to show it."""
+        """The features, shaped (row, feature). `rows` gives the count if `columns` is empty."""
         if not self._maps:
             return np.zeros((rows or len(next(iter(columns.values())).values), 1))
         return np.hstack([encoding.encode(columns[name]) for name, encoding in self._maps.items()])
 
     def without_logarithm(self, columns: Mapping[Any, Column]) -> list[Any]:
-        """The columns under the log that have since got a value of zero or less."""
+        """The names of the log-transformed columns that now hold a value of zero or less."""
         logged = (n for n, own in self._maps.items() if getattr(own, "transform", None) == "log")
         return [name for name in logged if (columns[name].values <= 0).any()]
 
     def by_feature(self, by_column: np.ndarray) -> np.ndarray:
-        """From a mask (…, column of the table's features) to one (…, feature)."""
+        """Expand a mask (…, column of `table.features`) to a mask (…, encoded feature)."""
         if not self._maps:
             return np.zeros((*by_column.shape[:-1], 1), bool)
         return by_column[..., self.column_of]
 
     def decode(self, x: np.ndarray) -> pd.DataFrame:
-        """The nearest values in the user's units."""
+        """`decode_column` for all columns: from (row, feature) to a frame in the user's units."""
         return pd.DataFrame(
             {name: self.decode_column(name, x[:, self.positions(name)]) for name in self._features}
         )
@@ -257,7 +276,7 @@ class Encoder:
         return self._maps[name].encode(self._blank[name].holding(cells))
 
     def exact_values(self, name: Hashable, x: np.ndarray) -> np.ndarray:
-        """The numbers of which these are the column's feature."""
+        """Invert an `exact` column's feature (any shape) to the user's units, without clipping."""
         encoding: Any = self._maps[name]
         return encoding.invert(x)
 

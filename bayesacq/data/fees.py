@@ -24,6 +24,7 @@ class Fees:
 
     @classmethod
     def of(cls, table: Table, owed: Collection[Cell] = (), set_up: Collection[Any] = ()) -> Self:
+        """The fees due in `table`. The `owed` cells and the `set_up` sources are paid for."""
         due = np.zeros((len(table.ids), len(table.fees)))
         for at, (name, columns) in enumerate(table.fees.items()):
             due[:, at] = np.nan_to_num(table.row_prices(name)) * table.gaps(columns).all(1)
@@ -33,11 +34,11 @@ class Fees:
         return cls(column_masks(table.features, table.fees.values()), due, setups)
 
     def for_gaps(self, rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """The fees that buying `gaps` (row, column) brings in each of these rows."""
+        """The fees incurred in each of these rows by buying its `gaps` (row, column)."""
         return (self.due[rows] * (gaps @ self.covers.T)).sum(1)
 
     def after(self, rows: np.ndarray, gaps: np.ndarray, source: Any = None) -> Self:
-        """Once these gaps, and a label from `source` if there is one, are bought."""
+        """The fees still due once these gaps, and any label from `source`, are bought."""
         due = self.due.copy()
         due[rows] *= ~(gaps @ self.covers.T)
         setups = {item: price for item, price in self.setups.items() if item != source}

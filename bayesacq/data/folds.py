@@ -8,11 +8,11 @@ import pandas as pd
 from bayesacq.arguments import check_count
 from bayesacq.data.table import Table
 
-MAX_FOLDS = 50
+MAX_FOLDS = 50  # each takes a fit
 
 
 def held_out(table: Table, ids: pd.Index, count: int) -> Iterator[tuple[pd.Index, Table]]:
-    """Each fold of these rows, with the table that lacks all that was said of their labels.
+    """Yield each fold's ids, and the table without that fold's labels and annotators' answers.
 
     Folds are dealt in the order of the labels, so each has its share of every class.
     """

@@ -1,4 +1,4 @@
-"""Formulas, parsed by `formulae`. A file may hold one, so it runs no code of its author's."""
+"""Formulas, parsed by `formulae`. A settings file may hold one, so it must not run any code."""
 
 import re
 from collections.abc import Collection
@@ -23,12 +23,14 @@ TRANSFORMS = (*_FUNCTIONS, *(f"np.{name}" for name in _NUMPY), "I", *_CODINGS, *
 MAX_DEGREE = 50  # or `df`, of a spline or a polynomial
 
 
-class _Holds(IntEnum):
+class _Kind(IntEnum):
+    """What an expression evaluates to. An operation has the larger kind of its operands."""
+
     NUMBER, TEXT, COLUMN = range(3)
 
 
 def parse(text: str, functions: Collection[str] = TRANSFORMS) -> Any:
-    """Its description by `formulae`, if it calls only these functions and is of a usable size."""
+    """The formula as a `formulae` model. It may call only `functions`, and its size is limited."""
     from formulae.parser import Parser
     from formulae.resolver import Resolver
     from formulae.scanner import Scanner
@@ -55,12 +57,12 @@ def environment() -> Any:
 
 
 def spelling(term: str) -> tuple[str, ...]:
-    """The same for all ways of writing a term."""
+    """A key that is equal for all spellings of a term, such as `a:b` and `b : a`."""
     return tuple(sorted("".join(term.replace("`", "").split()).split(":")))
 
 
 def _size(node: Any, functions: Collection[str]) -> int:
-    """At least the number of its terms."""
+    """An upper bound on the number of terms that `node` expands to. Its calls are checked too."""
     from formulae import expr
 
     match node:
@@ -72,32 +74,35 @@ def _size(node: Any, functions: Collection[str]) -> int:
                 return min(2**a, a ** min(int(right.value), a))
             products = {"COLON": a * b, "STAR": a + b + a * b, "PIPE": (a + 1) * b}
             return products.get(operator.kind, a + b)
-    _holds(node, functions)
+    _checked_kind(node, functions)
     return 1
 
 
-def _holds(node: Any, functions: Collection[str]) -> _Holds:
-    """Of an expression in a call. Python's own arithmetic on constants might never end."""
+def _checked_kind(node: Any, functions: Collection[str]) -> _Kind:
+    """The kind of an expression within a term. Unknown functions are refused.
+
+    So is arithmetic on text and a power of two constants, which Python might never finish.
+    """
     from formulae import expr
 
     match node:
         case expr.Grouping(expression=inner) | expr.Unary(right=inner) | expr.Assign(value=inner):
-            return _holds(inner, functions)
+            return _checked_kind(inner, functions)
         case expr.Literal(value=value):
-            return _Holds.TEXT if isinstance(value, str) else _Holds.NUMBER
+            return _Kind.TEXT if isinstance(value, str) else _Kind.NUMBER
         case expr.Binary(operator=operator, left=left, right=right):
-            sides = _holds(left, functions), _holds(right, functions)
-            if _Holds.TEXT in sides and operator.lexeme not in ("==", "!=", "<", "<=", ">", ">="):
+            sides = _checked_kind(left, functions), _checked_kind(right, functions)
+            if _Kind.TEXT in sides and operator.lexeme not in ("==", "!=", "<", "<=", ">", ">="):
                 raise ValueError("Text can only be compared.")
-            if operator.kind == "STAR_STAR" and _Holds.COLUMN not in sides:
+            if operator.kind == "STAR_STAR" and _Kind.COLUMN not in sides:
                 raise ValueError("Write a power of two numbers as one number.")
             return max(sides)
         case expr.Call(callee=callee, args=arguments):
             require(callee.name.lexeme, functions, "In it,", "a function that it may call")
             for argument in arguments[1:] if callee.name.lexeme in _BASES else ():
                 _check_degree(argument)
-            return max((_holds(each, functions) for each in arguments), default=_Holds.NUMBER)
-    return _Holds.COLUMN
+            return max((_checked_kind(each, functions) for each in arguments), default=_Kind.NUMBER)
+    return _Kind.COLUMN
 
 
 def _check_degree(argument: Any) -> None:

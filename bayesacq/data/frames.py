@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def as_frame(given: Any, what: str, id_name: Hashable = None) -> pd.DataFrame:
-    """A pandas, polars or Arrow frame. One without an index has its ids in the column `id_name`."""
+    """A pandas, polars or Arrow frame as pandas. The latter two get `id_name` as their index."""
     df = to_pandas(given)
     if not isinstance(df, pd.DataFrame):
         kind = type(given)
@@ -25,12 +25,12 @@ def as_frame(given: Any, what: str, id_name: Hashable = None) -> pd.DataFrame:
 
 
 def to_pandas(given: Any) -> Any:
-    """A frame or a column of another library as pandas has it. Anything else stays."""
+    """Convert another library's frame or column to pandas. Anything else is returned as it is."""
     return given.to_pandas() if hasattr(type(given), "to_pandas") else given
 
 
 def as_series(cells: pd.Series) -> pd.Series:
-    """An Arrow dictionary as the categorical that it is, and Arrow's views of text as text."""
+    """Convert an Arrow dictionary to a categorical, and an Arrow `string_view` to plain text."""
     if not _is_foreign(cells.dtype):
         return cells
     import pyarrow as pa
@@ -44,5 +44,5 @@ def as_series(cells: pd.Series) -> pd.Series:
 
 
 def _is_foreign(dtype: Any) -> bool:
-    """Of the Arrow types that pandas carries, but does not know as its own."""
+    """Whether it is an Arrow type that pandas stores, but does not treat as text or category."""
     return isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith(("dictionary", "string_view"))

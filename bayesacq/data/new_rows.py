@@ -18,7 +18,7 @@ from bayesacq.data.plausibility import NEAR, warn
 from bayesacq.data.spelling import group_positions
 from bayesacq.data.table import Table
 
-type Finding = tuple[np.ndarray, str]  # which cases, and what is said of the first
+type Finding = tuple[np.ndarray, str]  # a mask of cases, and a phrase about the first of them
 
 
 class UnfamiliarCaseWarning(UserWarning):
@@ -34,6 +34,8 @@ class UnfamiliarCaseWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
+    """Rows that are not in `table`, with their features and covariates read as its own."""
+
     table: Table
     frame: pd.DataFrame  # as given
     features: dict[Any, Column]
@@ -44,7 +46,7 @@ class NewRows:
     def read(
         cls, table: Table, given: Any, needed: Collection[Any] = (), partial: bool = False
     ) -> Self:
-        """A frame, or one row as a mapping or a Series.
+        """Read a frame, or one row as a mapping or a Series.
 
         A feature that it lacks is refused, or if `partial` is a gap. `needed` are the columns in
         no view that the model reads.
@@ -75,7 +77,7 @@ class NewRows:
     def warn_of_unseen(
         self, levels: Mapping[Any, Sequence[Any] | None], groups: Mapping[Any, Sequence[Any]]
     ) -> None:
-        """Of categories that are not among a feature's `levels`, or a covariate's `groups`."""
+        """Warn of categories that are not among a feature's `levels` or a covariate's `groups`."""
         if found := [*self._unseen_levels(levels), *self._unseen_groups(groups)]:
             advice = "It is taken as unknown, with the doubt that this brings."
             warn_of_cases(self.frame.index, found, advice)
@@ -109,7 +111,10 @@ def known_labels(table: Table, df: pd.DataFrame) -> Column:
 def stray_columns(
     table: Table, names: Collection[Any], needed: Collection[Any] = ()
 ) -> dict[Hashable, Any]:
-    """Each of these names that the table lacks, to the absent column that it resembles, or None."""
+    """Map each name that the table lacks to the missing column that it resembles, or to None.
+
+    The result is empty if `names` has every feature and every `needed` column.
+    """
     absent = [name for name in (*table.features, *needed) if name not in names]
     strays = [
         n for n in names if n not in (*table.columns, *table.covariates, *table.label_columns)
@@ -125,6 +130,7 @@ def nearest(written: Any, known: Iterable[Any]) -> Any:
 
 
 def warn_of_cases(ids: pd.Index, found: Sequence[Finding], advice: str) -> None:
+    """One warning that explains the first case found, and names up to five others."""
     first, reason = found[0]
     everyone = np.any([cases for cases, _ in found], axis=0)
     everyone[first.argmax()] = False

@@ -10,13 +10,16 @@ import pandas as pd
 
 from bayesacq.arguments import plain, require
 from bayesacq.data.cells import as_number, find_level, fold, is_text_or_number, recode
-from bayesacq.data.censoring import ReadBound, parted
-from bayesacq.data.decimals import MARKS, is_doubtful, read_decimal, shown_marks
+from bayesacq.data.censoring import ReadBound, parted, signed
+from bayesacq.data.decimals import check_mark, is_doubtful, read_decimal, shown_marks
 
 
 @dataclass(frozen=True)
 class Notation:
-    """Reading is idempotent: a cell that was read stays as it is when a journal is replayed."""
+    """One column's missing codes, substitutes and decimal mark.
+
+    Reading is idempotent: a cell that was read stays as it is when a journal is replayed.
+    """
 
     missing: list[Any] = field(default_factory=list)
     substitutes: dict[str, Any] = field(default_factory=dict)
@@ -41,7 +44,7 @@ class Notation:
         return recode(cells, {cell: self._meaning(cell, levels, verbatim) for cell in distinct})
 
     def read_bounds(self, name: Hashable, cells: pd.Series) -> pd.Series:
-        """As `read`, also of the number in a label such as "<0,01"."""
+        """`read` for censored labels, which also reads the number in a bound such as "<0,01"."""
         is_raw = np.array([type(cell) is not ReadBound for cell in cells], bool)
         if not parted(cells)[1].any():
             return self.read(name, cells)
@@ -51,11 +54,11 @@ class Notation:
         at = np.flatnonzero(is_raw & (sides != 0))
         for place, number in zip(at, self.read(name, numbers.iloc[at])):
             if number is not None:
-                read[place] = ReadBound(f"{'<' if sides[place] < 0 else '>'}{number}")
+                read[place] = ReadBound(signed(number, sides[place]))
         return pd.Series(read, cells.index, object)
 
     def read_unused(self, name: Hashable, cells: pd.Series) -> pd.Series:
-        """As `read`, but a column that is only carried along is no reason to refuse a table."""
+        """`read` for a covariate. An ambiguous mark leaves its numbers as text, and is no error."""
         return self.read(name, cells, verbatim=bool(self._doubtful(cells, ())))
 
     def _meaning(self, cell: Any, levels: Sequence[Any], verbatim: bool) -> Any:
@@ -73,7 +76,7 @@ class Notation:
         return cell if number is None or verbatim else number
 
     def _doubtful(self, cells: Iterable[Any], levels: Sequence[Any]) -> list[str]:
-        """The texts whose mark `decimal` does not settle."""
+        """The texts such as "1,250" that stay ambiguous under this `decimal`."""
         if not self.decimal:
             return []
         texts = {cell for cell in cells if isinstance(cell, str)}.difference(levels)
@@ -104,6 +107,7 @@ def notation_of(
 
 
 def doubt(name: Hashable, text: str) -> ValueError:
+    """The error for a number whose mark is ambiguous."""
     return ValueError(
         f"Column {name!r} holds {text!r}, whose mark may stand for decimals or for thousands. Set "
         '`decimal` to "," or ".", or write the number so that it has one reading.'
@@ -138,8 +142,7 @@ def _checked(name: Hashable, missing: Any, decimal: Any, substitutes: Any) -> No
     missing, substitutes = [] if missing is None else missing, substitutes or {}
     if not pd.api.types.is_list_like(missing) or not all(map(is_text_or_number, missing)):
         raise ValueError(f"`missing` must list numbers or texts, such as [-999], not {missing!r}.")
-    if decimal not in (None, *MARKS):
-        raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')
+    check_mark(decimal)
     if not isinstance(substitutes, Mapping) or not all(
         isinstance(text, str) and pd.isna(as_number(text)) and is_text_or_number(meant)
         for text, meant in substitutes.items()

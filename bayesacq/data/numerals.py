@@ -6,12 +6,12 @@ from math import floor, isfinite, log10
 
 
 def numeral(value: float, digits: int = 12) -> str:
-    """To so many significant digits. Twelve leave out the error of floating-point sums."""
+    """The value to `digits` significant digits. Twelve hide the error of floating-point sums."""
     return f"{Decimal(f'{value + 0.0:.{digits}g}'):,f}"
 
 
 def estimate(value: float, error: float = 0.0) -> str:
-    """Rounded to the largest power of ten within twice its `error`, with one to three digits."""
+    """The value to one to three digits, the last at the largest power of ten ≤ 2 × `error`."""
     if not value or not isfinite(value):
         return numeral(value)
     known = _place(value) - _place(2 * error) + 1 if 0 < error < float("inf") else 3
@@ -19,7 +19,7 @@ def estimate(value: float, error: float = 0.0) -> str:
 
 
 def with_interval(value: float, low: float, high: float) -> tuple[str, ...]:
-    """The three, to the place that gives the interval's width two digits."""
+    """An estimate and its bounds, to the decimal place that shows two digits of their width."""
     if not 0 < high - low < float("inf"):
         return tuple(numeral(own, 4) for own in (value, low, high))
     places = 1 - _place(high - low)
@@ -49,7 +49,7 @@ class Money:
         return self._with_currency(numeral(amount, min(max(digits, 4), 15)))
 
     def about(self, amount: float, error: float = 0.0) -> str:
-        """An `estimate`."""
+        """An uncertain amount, rounded as `estimate` rounds it."""
         return self._with_currency(estimate(amount, error))
 
     def _with_currency(self, text: str) -> str:
@@ -62,5 +62,5 @@ class Money:
 
 
 def remainder(amount: float, scale: float) -> float:
-    """What a subtraction left: not below zero, and without its rounding error beside `scale`."""
+    """A difference of amounts, clipped at zero and rounded at the ninth digit of `scale`."""
     return max(round(float(amount), 8 - _place(scale or 1)), 0.0)

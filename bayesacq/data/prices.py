@@ -13,7 +13,7 @@ from bayesacq.data.columns import read_numbers
 def read_groups(
     argument: str, groups: Any, views: Mapping[Any, tuple[Any, ...]], taken: Collection[Any]
 ) -> dict[Any, tuple[Any, ...]]:
-    """`panels` or `fees`: each name, to the columns of the views and columns that it lists."""
+    """The `panels` or `fees` argument as a mapping from name to columns, with views expanded."""
     check_type(argument, groups, Mapping, "a mapping from a name to views or columns")
     members = {column: (column,) for columns in views.values() for column in columns} | dict(views)
     read = {}
@@ -31,7 +31,7 @@ def read_groups(
 
 
 def read_price(item: Hashable, price: Any, covariates: pd.DataFrame) -> Any:
-    """A number, NaN for no price, a Series by row, or the name of one of the `covariates`."""
+    """A checked price: a number, NaN for none, a Series by row, or a covariate's name."""
     what = f"The price of {item!r}"
     if isinstance(price, str):
         if price not in covariates:
@@ -78,5 +78,8 @@ def column_prices(rows: pd.DataFrame, name: str) -> np.ndarray:
 
 def column_masks(features: Sequence[Any], groups: Iterable[Collection[Any]]) -> np.ndarray:
     """Which of the `features` each group of columns holds: (group, column)."""
-    masks = [[column in group for column in features] for group in map(set, groups)]
-    return np.array(masks, dtype=bool).reshape(len(masks), len(features))
+    position, groups = {column: at for at, column in enumerate(features)}, list(groups)
+    masks = np.zeros((len(groups), len(features)), bool)
+    for mask, group in zip(masks, groups):
+        mask[[position[column] for column in group if column in position]] = True
+    return masks

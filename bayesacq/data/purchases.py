@@ -57,13 +57,13 @@ class Purchase:
 
 
 def cells_of(purchase: Purchase) -> list[Cell]:
-    """Where the answers go. An annotator's go under the annotator's name."""
+    """The (row, column) cells that a purchase fills. An annotator's name counts as a column."""
     columns = (purchase.item,) if purchase.kind == "label" else purchase.columns
     return [(row, column) for row in purchase.rows for column in columns]
 
 
 def prices_in_turn(table: Table, fees: Fees, purchases: Iterable[Purchase]) -> list[float]:
-    """The quotes, with each of the `fees` moved to the first of these purchases that needs it."""
+    """The purchases' prices if bought in this order: the first to need a fee is charged it."""
     prices = []
     for purchase in purchases:
         rows = table.locate(purchase.rows)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 DOUBLE_ERROR = 1e-13  # relative: the 15 digits that spreadsheets keep, after a long sum
-SINGLE_ERROR = 4 * float(np.finfo(np.float32).eps)
+SINGLE_ERROR = 4 * float(np.finfo(np.float32).eps)  # the same for a column stored as float32
 MOST_ERROR = 1e-3  # of a whole number, however large: more is a fraction that was meant
 
 
@@ -33,5 +33,8 @@ def without_rounding_error(ascending: np.ndarray) -> np.ndarray:
 
 
 def _is_cancelled(values: np.ndarray) -> np.ndarray:
-    """What is left of `0.1 + 0.2 - 0.3`: tiny and, unlike a tiny measurement, of a few bits."""
+    """Which values are residues of cancellation, like `0.1 + 0.2 - 0.3`.
+
+    Those are tiny and, unlike a tiny measurement, have at most 12 significant bits.
+    """
     return (np.abs(values) < 1e-10) & (np.frexp(values)[0] * 2**12 % 1 == 0)

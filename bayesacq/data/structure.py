@@ -115,7 +115,7 @@ def read_columns(
     notations: Mapping[Any, Notation],
     annotators: Collection[Any] = (),
 ) -> dict[Any, Column]:
-    """The features and the label, whose classes may be shown by the annotators' columns too."""
+    """Read the features and the label. Unlisted classes are found among annotators' answers too."""
     check_type("transforms", transforms, Mapping, "a mapping by column")
     features, transforms = [name for view in views.values() for name in view], transforms or {}
     for name, transform in transforms.items():
@@ -140,7 +140,7 @@ def read_columns(
 def _classes_among(
     label: Hashable, labels: pd.Series, answers: pd.Series, outcome: Any, codes: Collection[Any]
 ) -> tuple[Any, ...] | None:
-    """Spelt as the true labels spell them."""
+    """The classes that occur in the labels or the answers, spelt as the labels spell them."""
     answers = answers[~says_unsure(answers, labels.dropna().unique().tolist())].dropna()
     own = read_categories(label, labels.astype(object))
     shown = own.levels or ()
@@ -161,7 +161,7 @@ def _classes_among(
 def stored_column(
     name: Hashable, cells: pd.Series, transform: str | None, verbatim: bool
 ) -> Column:
-    """A feature whose cells are spelt as a table holds them."""
+    """A feature's column from cells that are read already, so without respelling or warnings."""
     return read_codes(name, cells) if verbatim else read_column(name, cells, transform)
 
 
