@@ -193,8 +193,8 @@ def list_candidates(
         bought, price = _whole_rows(table, gaps, in_view, in_panel)
         listing.add(Offer("row", "all features"), price, bought.any(1), bought)
     if "deployment" in kinds:
-        for offer, price in _deployments(table, gaps, in_view, closed_rows):
-            listing.add_deployment(offer, price)
+        for offer, total in _deployments(table, gaps, in_view, closed_rows):
+            listing.add_deployment(offer, total)
     candidates, price = listing.finish()
     candidates = replace(candidates, fees=fees)
     return candidates, price + candidates.fee

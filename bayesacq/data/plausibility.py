@@ -222,7 +222,7 @@ def warn_of_far_labels(column: Column, ids: pd.Index, is_skewed: bool) -> None:
             return
 
 
-def _understatement(count: int) -> float:
+def _understatement(count: int | np.integer) -> float:
     """An allowance for how far the range of a few values falls short of their population's."""
     return 10 / count
 

@@ -163,7 +163,7 @@ class Table:
         check_type("prices", prices, Mapping | pd.Series, "a mapping by name")
         asked = {name: annotator.price for name, annotator in self.annotators.items()}
         priced = self.with_prices(dict({} if prices is None else prices) | asked, setup_prices)
-        answers = {
+        answers: dict[Cell, Any] = {
             (row, name): value
             for name in self.annotators
             if name in df
