@@ -14,7 +14,7 @@ MOST_LISTED = 12
 
 
 def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
-    """Refuse a name that is not among `known`, with the nearest one."""
+    """Refuse a name that is not `known`: "{subject} {name} is not {kind}", and the nearest one."""
     known = list(dict.fromkeys(known))
     if name not in known:
         near = get_close_matches(str(name).lower(), [str(k) for k in known], n=1)
@@ -24,7 +24,7 @@ def require(name: Any, known: Iterable[Any], subject: str, kind: str) -> None:
 
 
 def read_amount(amount: Any, what: str) -> float:
-    """A sum of money."""
+    """A finite number, zero or more, as a float. Anything else is refused."""
     is_number = isinstance(amount, Real) and not isinstance(amount, bool)
     if not is_number or not 0 <= plain(amount) <= sys.float_info.max:
         raise ValueError(f"{what} must be a finite number, zero or more, not {plain(amount)!r}.")
@@ -42,6 +42,7 @@ def plain(value: Any) -> Any:
 
 
 def check_type(name: str, value: Any, kind: Any, example: str) -> None:
+    """Refuse an optional argument that is neither None nor a `kind`."""
     if value is not None and not isinstance(value, kind):
         raise ValueError(f"`{name}` must be {example}, not {value!r}.")
 
@@ -55,6 +56,7 @@ def check_named_prior(name: Any, prior: Any) -> None:
 
 
 def check_priors(part: Any, *names: str) -> None:
+    """Refuse each of these attributes of `part` that is neither None nor callable."""
     for name in names:
         prior = getattr(part, name)
         if prior is not None and not callable(prior):

@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from bayesacq.progress import collected
 
-FEW_PARTS = 8
+FEW_PARTS = 8  # up to this many, `map_blocks` shows no progress bar
 
 _local = threading.local()
 
@@ -28,7 +28,7 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Take BLAS's threads for `map_blocks`.
+    """Within this, BLAS runs on one thread, and `map_blocks` uses as many as BLAS had.
 
     NumPy and SciPy each bring a pool of spinning threads, and on small matrices the two fight.
     """
@@ -44,7 +44,7 @@ def serial_blas() -> Iterator[None]:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A loop compiled by Numba for `map_blocks`' threads, and cached if a folder can be written."""
+    """Compile a loop with Numba, without the GIL, and cached if a folder can be written."""
     options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}}
     try:
         return numba.njit(function, cache=True, **options)
@@ -76,7 +76,7 @@ def map_blocks[A, B](function: Callable[[A], B], parts: Sequence[A], what: str =
 
 
 def map_tasks[A, B](function: Callable[[A], B], tasks: Iterable[A], executor: Any) -> Iterator[B]:
-    """Results in order: here, or on a `concurrent.futures` executor or a dask client."""
+    """`map`, in this process or on a `concurrent.futures` executor or a dask client."""
     if executor is None:
         yield from map(function, tasks)
         return

@@ -18,7 +18,7 @@ from rich.progress import (
 from rich.table import Column, Table
 
 DELAY = 2.0  # seconds
-REFRESH = 0.25
+REFRESH = 0.25  # seconds between redraws
 
 _outer: ContextVar["_Bars | None"] = ContextVar("bars", default=None)
 
@@ -27,7 +27,7 @@ _outer: ContextVar["_Bars | None"] = ContextVar("bars", default=None)
 def progress(
     what: str, total: float | None = None, show: bool = True
 ) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes how much is done.
+    """Show a bar within this context, and yield a function that sets how much is done.
 
     Bars may nest, and the outermost decides whether they `show`. They go to a terminal's standard
     error or to a notebook, never to a file.
@@ -63,7 +63,7 @@ class _Bars(Progress):
         yield self._table()
 
     def _table(self) -> Table:
-        """Of Rich's renderables, a table is one that a notebook can show by itself."""
+        """The bars older than `DELAY`, as a table, which a notebook can show without widgets."""
         return self.make_tasks_table(task for task in self.tasks if (task.elapsed or 0) >= DELAY)
 
     def refresh(self) -> None:
@@ -85,7 +85,7 @@ class _Bars(Progress):
 
 
 def _columns(width: int) -> list[ProgressColumn]:
-    """The bar gives way first. Text is cropped, since not every terminal has an ellipsis."""
+    """A bar's parts for this width. Text is cropped, since not every terminal has an ellipsis."""
 
     def cropped() -> Column:
         return Column(no_wrap=True, overflow="crop")

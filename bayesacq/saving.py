@@ -39,7 +39,7 @@ def save(path: Path, content: bytes) -> None:
 
 
 def _stands_in(draft: Path, path: Path) -> bool:
-    """Give the draft the file's owner, group and mode. Whether it can then take its place."""
+    """Give the draft the file's owner, group and mode; return whether it can replace the file."""
     old = path.stat()
     with suppress(OSError, AttributeError):  # not permitted, or Windows
         os.chown(draft, old.st_uid, old.st_gid)

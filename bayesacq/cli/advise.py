@@ -1,13 +1,12 @@
 """Say which test to obtain next for each new case, or to stop and decide."""
 
-import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import bayesacq as ba
 from bayesacq.cli.options import add_study_source, open_study
-from bayesacq.cli.output import print_table, say
+from bayesacq.cli.output import print_csv, print_table, say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from bayesacq.io.settings import read_cases
-    from bayesacq.io.sheets import as_text
     from bayesacq.planning.policy.weights import weight_column
 
     study, unavailable = open_study(arguments), arguments.unavailable
@@ -42,8 +40,7 @@ def run(arguments: Namespace) -> None:
     advice = policy.advise(cases, unavailable=unavailable, weights=weights)
     advice = advice.rename_axis(cases.index.name or "case")
     if arguments.csv:
-        sheet = advice.reset_index().rename(columns=as_text).map(as_text)
-        sheet.to_csv(sys.stdout, index=False, lineterminator="\n")
+        print_csv(advice.reset_index())
         return
     stops = advice["item"].isna()
     shown = advice.assign(item=("obtain " + advice["item"].map(str)).mask(stops, "stop"))
@@ -63,7 +60,7 @@ def _cell(value: Any) -> str:
 
 
 def _weights(study: "ba.Study", cases: Any, column: Any) -> Any:
-    """As the policy takes them: the cases' own column, or else by id if the file has ids."""
+    """The policy's `weights`: the cases' own column, or else None to look them up by id, or 1."""
     if getattr(study.criterion, "row_weights", None) is None:
         return None
     if isinstance(column, str) and column in cases:

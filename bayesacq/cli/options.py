@@ -20,7 +20,7 @@ def add_seed(parser: ArgumentParser) -> None:
 
 
 def add_study_source(parser: ArgumentParser, positional: bool = False) -> None:
-    """For `open_study`: a journal, or a table with its settings."""
+    """Add the arguments that `open_study` reads: a journal, or a table with its settings."""
     parser.set_defaults(source=None)
     if positional:
         parser.add_argument("source", nargs="?", help="a journal, or with --settings a table")

@@ -50,7 +50,7 @@ def lenient_streams() -> Iterator[None]:
 
 @contextmanager
 def utf8_stdout() -> Iterator[None]:
-    """For data, whose ids must come back as they are, and which this package reads as UTF-8."""
+    """Within this, standard output is UTF-8, so that the ids in a CSV can be read back."""
     if not hasattr(sys.stdout, "buffer"):
         yield
         return
@@ -67,7 +67,7 @@ def say(text: str) -> None:
 
 
 def print_table(frame: Any, index: bool = True) -> None:
-    """A DataFrame of text; where the terminal is too narrow for it, one row after another."""
+    """Print a DataFrame of text as a table, or row by row if the terminal is too narrow."""
     table = frame.to_string(index=index, col_space={name: len(str(name)) + 2 for name in frame})
     if max(map(len, table.splitlines())) <= _width():
         print(table)
@@ -85,17 +85,23 @@ def print_table(frame: Any, index: bool = True) -> None:
             )
 
 
-def print_result(frame: Any, as_csv: bool) -> None:
-    """Figures with intervals, whose notes have gone out as warnings."""
-    from bayesacq.data.numerals import numeral
+def print_csv(frame: Any) -> None:
+    """Print a DataFrame without its index, and guard the text that a spreadsheet would change."""
     from bayesacq.io.sheets import as_text
 
+    frame.rename(columns=as_text).map(as_text).to_csv(sys.stdout, index=False, lineterminator="\n")
+
+
+def print_result(frame: Any, as_csv: bool) -> None:
+    """Print the figures of `estimate` or `evaluate`: as CSV, or as a table with four digits."""
+    from bayesacq.data.numerals import numeral
+
     if as_csv:
-        frame.reset_index().map(as_text).to_csv(sys.stdout, index=False, lineterminator="\n")
+        print_csv(frame.reset_index())
     else:
         print_table(frame.map(lambda value: numeral(value, 4), na_action="ignore").fillna("-"))
 
 
 def _width() -> int:
-    """Of the terminal, or COLUMNS. A file or a pipe has no limit."""
+    """The terminal's width, or COLUMNS if that is set. A file or a pipe has no limit."""
     return shutil.get_terminal_size((sys.maxsize, 0)).columns

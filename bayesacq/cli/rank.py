@@ -1,12 +1,11 @@
 """Rank everything for sale in a table."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import bayesacq as ba
 from bayesacq.cli.options import add_seed, count, new_study
-from bayesacq.cli.output import print_table, say
+from bayesacq.cli.output import print_csv, print_table, say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,21 +17,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bayesacq.io.sheets import as_text
-
     study = new_study(arguments)
     if isinstance(study.criterion, ba.Precision):
         raise ValueError(
             "Rows for an [estimate] are drawn at random, and not ranked. Use `bayesacq ask`."
         )
     if arguments.csv:
-        ranking = study.rank().drop(columns="purchase").iloc[: arguments.top]
-        ranking.map(as_text).to_csv(sys.stdout, index=False, lineterminator="\n")
+        print_csv(study.rank().drop(columns="purchase").iloc[: arguments.top])
     else:
         print_ranking(study, arguments.top or 15)
-        say(
-            f"\nBuy next: {_describe(p)}." if (p := study.ask()) else f"\nStop. {study.stop_reason}"
-        )
+        purchase = study.ask()
+        say(f"\nBuy next: {_describe(purchase)}." if purchase else f"\nStop. {study.stop_reason}")
 
 
 def print_ranking(study: "ba.Study", top: int) -> None:
@@ -41,7 +36,7 @@ def print_ranking(study: "ba.Study", top: int) -> None:
     from bayesacq.analysis.on_offer import is_audition, is_planned
     from bayesacq.progress import progress
 
-    with progress("Ranking", None, show=True):
+    with progress("Ranking"):
         ranking = study.rank()
     say(f"{study.table.headline()}.")
     if ranking.empty:

@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _read_name(text: str, known: Collection[str]) -> tuple[str, str]:
-    """Either side may hold "=", as the class "<=50K" does."""
+    """Split OLD=NEW where OLD is a known name. Either side may hold "=", as "<=50K" does."""
     splits = [(text[:at], text[at + 1 :]) for at, mark in enumerate(text) if mark == "="]
     if not splits:
         raise ValueError(f"--name takes OLD=NEW, not {text!r}.")

@@ -45,7 +45,7 @@ def refuse_misnamed(path: Path) -> None:
 
 @contextmanager
 def opening(path: Path) -> Iterator[None]:
-    """Around a library's parsing, whose errors on a damaged file are of every type."""
+    """Turn a parser's error, which for a damaged file may be of any type, into advice."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # of parts that a save would lose

@@ -21,10 +21,11 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "formula": (str,), "event": (str,), "censored": (str,),
 }  # fmt: skip
 _WORDS = {str: "text in quotes", list: "a list in brackets", dict: "a [section]", int: "a number"}
-_BELONG = "Settings that follow a [section] belong to it."
+BELONG = "Settings that follow a [section] belong to it."
 
 
 def read_keys(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Parse a TOML settings file, and check the names and types of its keys."""
     values = _parsed(Path(path))
     for key, value in values.items():
         require(key, _KEYS, "The key", "a setting")
@@ -49,24 +50,24 @@ def read_keys(path: str | os.PathLike[str]) -> dict[str, Any]:
     for key in _KEYS:
         holder = _section_with({n: values.get(n) for n in ("views", "substitutes")}, key)
         if holder and key not in values and key not in values.get("prices", ()):
-            warn(f"`{key}` is read as an entry of [{holder}], and not as a setting. {_BELONG}")
+            warn(f"`{key}` is read as an entry of [{holder}], and not as a setting. {BELONG}")
     return values
 
 
 def where(values: dict[str, Any], key: str) -> str:
-    """A sentence to add, if a setting that is missed stands in a section."""
+    """A hint for a missing setting that stands in a section by mistake, or else ""."""
     section = _section_with(values, key)
-    return f" It stands in [{section}]. {_BELONG}" if section else ""
+    return f" It stands in [{section}]. {BELONG}" if section else ""
 
 
 def check_setting(key: str, value: Any, types: tuple[type, ...]) -> None:
     if isinstance(value, bool) or not isinstance(value, types):
-        hint = f" {_BELONG}" if "." in key and key.rpartition(".")[2] in _KEYS else ""
+        hint = f" {BELONG}" if "." in key and key.rpartition(".")[2] in _KEYS else ""
         raise ValueError(f"The setting `{key}` must be {_WORDS[types[0]]}, not {value!r}.{hint}")
 
 
 def _section_with(values: dict[str, Any], key: str) -> str | None:
-    """The section in which `key` holds what the setting of that name would."""
+    """The dotted name of a section that has `key`, with a value of that setting's type."""
     for name, section in values.items():
         if isinstance(section, dict):
             if isinstance(section.get(key), _KEYS[key]):

@@ -17,8 +17,10 @@ def settle_marks(
 ) -> dict[Any, Notation]:
     """Each column's notation for this file. Numbers that disagree on the mark are refused.
 
-    Only a column's own numbers can show that the other mark groups thousands, and not if they are
-    `typed_by_hand`. Those may all differ from a declared mark, if each has but one reading.
+    Columns with the same declared mark, or with none, are judged together. An undeclared mark is
+    `assumed`, so that the other mark is not read as grouping thousands, unless the column's own
+    numbers show it and were not `typed_by_hand`. Numbers that were may all use the other mark than
+    the declared one, if none is ambiguous.
     """
     settled = {}
     for declared in (None, *MARKS):
@@ -53,6 +55,6 @@ def _declared(notation: Notation) -> str | None:
 
 
 def without_signs(table: Table, columns: Mapping[Any, pd.Series]) -> dict[Any, pd.Series]:
-    """The columns, with the numbers of censored labels such as "<0,5" laid bare."""
+    """The columns, with the sign taken off censored labels such as "<0,5"."""
     signed = [table.label] if table.censoring else []
     return {name: parted(own)[0] if name in signed else own for name, own in columns.items()}

@@ -32,12 +32,12 @@ type Match = tuple[int, int] | tuple[()]  # how many known names a line has, and
 
 @dataclass(frozen=True)
 class Format:
-    """What a file may not show by itself. None is worked out, or refused if ambiguous."""
+    """How to read a file. A field left as None is worked out, or refused if ambiguous."""
 
     separator: str | None = None
     encoding: str = "utf-8-sig"
     sheet: str | None = None
-    any_name: bool = False  # the header may be known by one name, and not only by the first
+    any_name: bool = False  # any one of the names marks the header, and not only the first
     all_modelled: bool = False  # so that too many columns can be refused before they are read
 
 
@@ -79,6 +79,7 @@ def _cells_of_any_length() -> Iterator[None]:
 
 
 def _read_text(path: Path, names: Sequence[str], form: Format) -> dict[int, list[Any]]:
+    """The cells of a CSV file by line number, from the header on."""
     try:
         text = path.read_text(form.encoding)
     except LookupError:
@@ -144,7 +145,7 @@ def _are_rows(lines: list[str], header: list[str], separator: str) -> bool:
 
 
 def _check_widths(grid: dict[int, list[str]], path: Path, separator: str) -> None:
-    """pandas pads a short line in silence, which would shift or lose values."""
+    """Refuse a line with too few or too many cells, whose values may be shifted or lost."""
     header = next(iter(grid.values()))
     named = max(at for at, name in enumerate(header) if name.strip()) + 1
     for line, cells in grid.items():
@@ -182,7 +183,7 @@ def _read_workbook(path: Path, names: Sequence[str], form: Format) -> dict[int, 
 def _find_header(
     rows: Iterable[Collection[Any]], names: Sequence[str], form: Format
 ) -> tuple[Match, int]:
-    """How well the best line matches, and its position."""
+    """The `Match` of the line that is most like a header, and its position. () if none is."""
     wanted = {_heading(name) for name in names}
     best: tuple[Match, int] = (), 0
     for at, row in enumerate(rows):
@@ -220,6 +221,7 @@ def _stripped(cell: Any) -> Any:
 
 
 def _named(body: pd.DataFrame, header: list[Any], names: Sequence[str], path: Path) -> pd.DataFrame:
+    """`body` under its headings, spelt as in `names`. An empty column without one is dropped."""
     spelled = {_heading(name): name for name in names}
     columns = {}
     for at, written in enumerate(header):
@@ -234,7 +236,7 @@ def _named(body: pd.DataFrame, header: list[Any], names: Sequence[str], path: Pa
 
 
 def as_text(value: Any) -> Any:
-    """Text that a spreadsheet would run, or turn into a number or a date, behind an apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would take for a formula, number or date."""
     if not isinstance(value, str) or re.fullmatch(r"0|[1-9]\d{0,10}", value):
         return value
     return (

@@ -33,7 +33,7 @@ class Workbook:
         self._book.close()
 
     def first_rows(self, sheet: str, count: int | None) -> list[list[Any]]:
-        """Cells with errors hold their text, where pandas would leave a gap."""
+        """The first `count` rows, or all. An error cell is text here; pandas would leave a gap."""
         with opening(self._path):
             if self._book.engine != "openpyxl":
                 grid = self._book.parse(
@@ -44,6 +44,7 @@ class Workbook:
             return [list(map(_unescaped, row)) for row in islice(page.values, count)]
 
     def rows(self, sheet: str) -> list[list[Any]]:
+        """All rows, with `UNCALCULATED` for each formula that has no result."""
         rows = self.first_rows(sheet, None)
         if self._book.engine == "openpyxl":
             with opening(self._path):
@@ -76,7 +77,7 @@ class Workbook:
         return lacking + (zeros if zeros and self._asks_to_be_calculated() else [])
 
     def _asks_to_be_calculated(self) -> bool:
-        """From the file itself, since openpyxl says so of any workbook that does not deny it."""
+        """Whether `fullCalcOnLoad` is set. It is read raw, since openpyxl defaults it to true."""
         with ZipFile(self._path) as parts:
             own = [name for name in parts.namelist() if name.endswith("workbook.xml")]
             return any(re.search(rb'fullCalcOnLoad="(1|true)"', parts.read(name)) for name in own)

@@ -20,7 +20,7 @@ from bayesacq.arguments import require
 from bayesacq.data.annotators import UNSURE
 from bayesacq.data.cells import as_number, find_level, fold
 from bayesacq.data.columns import Column
-from bayesacq.data.decimals import MARKS
+from bayesacq.data.decimals import MARKS, check_mark
 from bayesacq.data.purchases import Purchase, cells_of
 from bayesacq.data.reader import by_column
 from bayesacq.data.table import Cell, Table
@@ -68,7 +68,7 @@ def write_worklist(study: Study, path: str | os.PathLike[str]) -> None:
 
 
 def _workbook(sheet: pd.DataFrame, expects_text: list[bool]) -> bytes:
-    """Cells are typed as text, or "=A1" would become a formula and the category "1-2" a date."""
+    """The sheet as .xlsx. Cells are text, or "=A1" would become a formula and "1-2" a date."""
     with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
         sheet.to_excel(writer, sheet_name="worklist", index=False, freeze_panes=(1, 0))
         page = writer.sheets["worklist"]
@@ -104,8 +104,7 @@ def read_worklist(
     >>> study.pending
     []
     """
-    if decimal not in (None, *MARKS):
-        raise ValueError(f'`decimal` must be "." or ",", not {decimal!r}.')
+    check_mark(decimal)
     values, declined = _read(study, _read_lines(path, encoding), decimal)
     return study.enter(values, declined)
 
@@ -118,6 +117,7 @@ def check_name(path: Path) -> None:
 
 
 def check_writable(study: Study, path: Path) -> None:
+    """Refuse to overwrite a worklist that holds unread values, or anything that a person added."""
     check_name(path)
     if not path.exists() or not path.stat().st_size:
         return
@@ -141,6 +141,7 @@ def check_writable(study: Study, path: Path) -> None:
 
 
 def _may_hold_news(study: Study, sheet: pd.DataFrame, decimal: str | None) -> bool:
+    """Whether the sheet, read with this decimal mark, is unreadable or would change the study."""
     with suppress(ValueError):
         values, declined = _read(study, sheet, decimal)
         return bool(intake.unseen_cells(study.table, values) or declined & _awaited(study))
@@ -148,6 +149,7 @@ def _may_hold_news(study: Study, sheet: pd.DataFrame, decimal: str | None) -> bo
 
 
 def _additions(sheet: pd.DataFrame, path: Path) -> list[str]:
+    """Phrases for what the file holds beyond what `write_worklist` wrote."""
     added = [f"the column {name!r}" for name in sheet if name not in (*HEADER, CHANCE)]
     added += [f"line {line}" for line in sheet.index[sheet["key"].isna()][:3]]
     if sheet.attrs["header"] > 1:
@@ -250,13 +252,13 @@ def _as_meant(table: Table, values: dict[Cell, Any], decimal: str | None) -> dic
 
 
 def _lines(table: Table, cells: Iterable[Cell]) -> list[Cell]:
-    """A label that may be censored has a second line, for its status."""
+    """The cells that get a line each: these, and the status of a label that may be censored."""
     names = {table.label: table.label_columns}
     return [(row, each) for row, name in cells for each in names.get(name, [name])]
 
 
 def _column(table: Table, name: Any) -> Column:
-    """A status is read as text."""
+    """The table's column of that name, or for the statuses an empty column of codes."""
     return table.columns.get(name) or Column(name, np.empty(0), (), verbatim=True)
 
 
@@ -270,7 +272,7 @@ def _key(cell: Cell) -> str:
 
 
 def _printable(name: Any) -> str:
-    """Without the control characters that a workbook cannot hold, and within its cells' length."""
+    """The name as a workbook's cell can hold it: without control characters, and cut short."""
     return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", str(name))[:32_000]
 
 
@@ -296,6 +298,7 @@ def _shows(cell: Any, name: Any, names: set[str]) -> bool:
 
 
 def _expects(table: Table, name: Any) -> str:
+    """The text that tells whoever fills in a line what kind of value it takes."""
     if table.censoring and name == table.censoring.column:
         return table.censoring.expects
     if levels := table.columns[name].levels:

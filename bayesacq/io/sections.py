@@ -1,21 +1,26 @@
-"""The sections of the settings that state a loss or an annotator."""
+"""The sections of a settings file that become objects: [loss], [estimate] and [annotators]."""
 
 from typing import Any
 
 import pandas as pd
 
 from bayesacq.arguments import require
+from bayesacq.criteria.precision import Precision
 from bayesacq.data.annotators import Annotator
-from bayesacq.io.keys import NUMBER, check_setting
+from bayesacq.estimation.coefficient import Coefficient
+from bayesacq.estimation.mean import Mean
+from bayesacq.io.keys import BELONG, NUMBER, check_setting
 from bayesacq.losses.absolute import AbsoluteError
 from bayesacq.losses.actions import Actions, Threshold
 
 _THRESHOLD = ("limit", "miss", "false_alarm")
 _TERMS = ("fixed", "per_unit")
+_OF_MEAN, _OF_COEFFICIENT = ("mean", "by"), ("formula", "term", "family")
+_OF_STOP = ("loss", "margin", "level")
 
 
 def read_loss_setting(value: Any) -> Any:
-    """As `_matrix`; or a section for an absolute error, a threshold, or actions on a number."""
+    """The setting `loss` as a number, an `AbsoluteError`, a `Threshold`, `Actions` or a matrix."""
     if not isinstance(value, dict):
         return value
     plain = {key for key, entry in value.items() if not isinstance(entry, dict)}
@@ -40,6 +45,18 @@ def read_loss_setting(value: Any) -> Any:
     return _matrix("loss", value)
 
 
+def read_precision(section: dict[str, Any]) -> Precision:
+    """The criterion that [estimate] states: a `Mean` or a `Coefficient`, and when to stop."""
+    if ("mean" in section) == ("formula" in section and "term" in section):
+        raise ValueError("The section [estimate] needs either `mean`, or `formula` and `term`.")
+    own = _OF_MEAN if "mean" in section else _OF_COEFFICIENT
+    for key, value in section.items():
+        require(key, (*own, *_OF_STOP), "In [estimate], the key", f"one that goes with `{own[0]}`")
+        check_setting(f"estimate.{key}", value, (str,) if key in own else NUMBER)
+    quantity = (Mean if "mean" in section else Coefficient)(*map(section.get, own))  # type: ignore[arg-type]
+    return Precision(quantity, **{key: section[key] for key in _OF_STOP if key in section})
+
+
 def read_annotator(name: str, values: Any) -> Annotator:
     check_setting(key := f"annotators.{name}", values, (dict,))
     _check_keys(key, {"price": None, "error": None} | values, ("price", "error"))
@@ -53,13 +70,13 @@ def _check_keys(section: str, values: dict[str, Any], wanted: tuple[str, ...]) -
     stray, lacking = [k for k in values if k not in wanted], [k for k in wanted if k not in values]
     if stray or lacking:
         fault = f"has `{stray[0]}`" if stray else f"lacks `{lacking[0]}`"
-        hint = " Settings that follow a [section] belong to it." if stray else ""
+        hint = f" {BELONG}" if stray else ""
         needed = " and ".join(f"`{key}`" for key in wanted)
         raise ValueError(f"The setting `{section}` needs just {needed}, and {fault}.{hint}")
 
 
 def _matrix(key: str, value: Any) -> Any:
-    """A number, or a section with a row for each action or class."""
+    """A number as it is, or a section of sections as a frame with a row for each inner one."""
     if not isinstance(value, dict):
         check_setting(key, value, NUMBER)
         return value
