@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,22 @@ def test_a_file_in_a_folder_that_takes_no_draft_is_written_in_place(tmp_path, mo
     monkeypatch.setattr(os, "access", lambda *_: False)  # modes do not stop root
     save(path, b"later")
     assert (path.read_bytes(), path.stat().st_ino) == (b"later", inode)
+
+
+def test_a_write_in_place_that_fails_halfway_is_undone(tmp_path, monkeypatch):
+    (path := tmp_path / "report.html").write_bytes(b"earlier")
+    write = Path.write_bytes
+
+    def until_full(self, content):
+        write(self, content[:7])
+        if len(content) > 7:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(Path, "write_bytes", until_full)
+    with pytest.raises(OSError, match="No space"):
+        save(path, b"much too long")
+    assert path.read_bytes() == b"earlier"
 
 
 def test_a_hard_link_sees_the_new_content(tmp_path):

@@ -73,6 +73,11 @@ def test_a_column_that_is_constant_but_for_rounding_says_nothing(values, transfo
     assert not encoded(values, transforms=transforms).any()
 
 
+@pytest.mark.parametrize("raised", [1, 4, 20])
+def test_the_values_of_a_flag_lie_two_apart_however_rare_one_is(raised):
+    assert np.ptp(encoded(1.0 * (np.arange(40) < raised))) == pytest.approx(2)
+
+
 def test_rounding_does_not_set_the_scale_of_a_flag():
     flag = np.arange(40) < 4
     np.testing.assert_allclose(encoded(SHARES.sum(1) + flag), encoded(1.0 + flag), atol=1e-9)

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import bayesacq as ba
-from bayesacq.data.candidates import list_candidates
+from bayesacq.data.candidates import Offer, list_candidates
+from bayesacq.data.folds import held_out
 
 
 def labelled(labels, **settings):
@@ -36,6 +37,24 @@ def test_only_an_exact_measurement_settles_a_row():
     assert [table.confusion(s).item() for s in ("y", "rough")] == [0, 1]
     assert list_candidates(table, ["label"])[0].row.tolist() == [1]
     assert ba.Table.from_dict(table.to_dict()).answers.equals(table.answers)
+
+
+@pytest.mark.parametrize(
+    ("said", "chance"), [([0, 1, None], 1), (["unsure"] * 3, 1 / 4), ([0, 1, "unsure"], 3 / 4)]
+)
+def test_the_chance_of_an_answer_falls_with_each_unsure_one_but_not_to_zero(said, chance):
+    table = labelled([0, 1, None], annotators={"nurse": ba.Annotator(1)})
+    table = table.with_cells({(row, "nurse"): answer for row, answer in enumerate(said)})
+    assert Offer.of_label(table, "nurse").answering == chance
+
+
+def test_each_fold_hides_its_share_of_every_class():
+    table = labelled([1] * 5 + [0] * 35)
+    folds = list(held_out(table, table.ids, 5))
+    assert sorted(row for fold, _ in folds for row in fold) == list(table.ids)
+    for fold, rest in folds:
+        assert table.frame.loc[fold, "y"].tolist() == [1] + [0] * 7
+        assert rest.ids[rest.gaps(["y"])[:, 0]].equals(fold)
 
 
 def test_ordinal_classes_keep_their_order():

@@ -57,6 +57,13 @@ def test_a_whole_row_uses_a_panel_where_that_is_cheaper(panel, expected):
     assert list_candidates(priced, ["row"])[1].tolist() == expected
 
 
+@pytest.mark.parametrize(("second", "expected"), [(5, 6), (3, 5)])
+def test_a_whole_row_takes_a_second_panel_only_if_the_total_falls(second, expected):
+    prices = {"a": 3, "b": 4, "first": 2, "second": second}
+    priced = table(blank_targets(31), prices=prices, panels={"first": ["a"], "second": ["b"]})
+    assert list_candidates(priced, ["row"])[1].tolist() == [expected]
+
+
 def test_a_batch_never_pays_twice_for_a_gap():
     prices = {"a": 0.01, "b": 0.01, "both": 0.015}
     one = study(table(blank_targets(), prices=prices, panels={"both": ["a", "b"]}))
