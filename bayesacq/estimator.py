@@ -16,10 +16,11 @@ from sklearn.utils.validation import (
 
 from bayesacq.arguments import plain
 from bayesacq.criteria.baselines import Random
-from bayesacq.data.columns import Column, as_number, read_numbers
+from bayesacq.data.cells import as_number, distinct_cells, gist
+from bayesacq.data.columns import Column, read_numbers
 from bayesacq.data.frames import as_frame, as_series, to_pandas
 from bayesacq.data.plausibility import possible_marks, warn
-from bayesacq.data.spelling import UNLABELLED, distinct_cells, gist, respell
+from bayesacq.data.spelling import UNLABELLED, respell
 from bayesacq.data.table import Table
 from bayesacq.study.study import Study
 

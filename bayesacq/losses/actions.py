@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import check_type, read_amount
-from bayesacq.data.columns import find_level
+from bayesacq.data.cells import find_level
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
 from bayesacq.losses.breaks import MOST_BREAKS, Scan

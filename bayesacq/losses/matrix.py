@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesacq.data.columns import find_level
+from bayesacq.data.cells import find_level
 from bayesacq.data.table import Table
 from bayesacq.losses.loss import Loss
 from bayesacq.parallel import kernel

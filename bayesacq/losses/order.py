@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from bayesacq.data.columns import as_number, sort_levels
+from bayesacq.data.cells import as_number, sort_levels
 from bayesacq.data.table import Table
 
 ADVICE = 'Give the table `outcome="ordinal"`, and `classes` from the lowest to the highest.'

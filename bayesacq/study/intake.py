@@ -8,14 +8,16 @@ import pandas as pd
 
 from bayesacq.arguments import plain
 from bayesacq.data.annotators import says_unsure
+from bayesacq.data.cells import as_number, refuse_error
 from bayesacq.data.censoring import parted
-from bayesacq.data.columns import Column, as_number, refuse_error
+from bayesacq.data.columns import Column
 from bayesacq.data.frames import as_frame
 from bayesacq.data.new_rows import nearest
 from bayesacq.data.plausibility import look_like_quantities, warn, warn_if_far
 from bayesacq.data.purchases import Purchase, cells_of
+from bayesacq.data.reader import by_column
 from bayesacq.data.structure import check_frame
-from bayesacq.data.table import Cell, Table, by_column
+from bayesacq.data.table import Cell, Table
 
 
 def row_cells(row: Any, values: Any) -> dict[Cell, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesacq.arguments import plain
-from bayesacq.data.columns import as_number, read_column
+from bayesacq.data.cells import as_number
+from bayesacq.data.columns import read_column
 from bayesacq.data.encoding import Encoder
 from bayesacq.data.spelling import find_groups, group_positions
 from bayesacq.data.table import Table
