@@ -189,8 +189,11 @@ def _inverse_link(logits: np.ndarray, link: str) -> np.ndarray:
         p = np.exp(logits, out=logits)
         p /= p.sum(-2, keepdims=True)
         return p
-    if link == "probit":
-        return ndtr(logits)
+    return ndtr(logits) if link == "probit" else logistic(logits)
+
+
+def logistic(logits: np.ndarray) -> np.ndarray:
+    """`scipy.special.expit` in place, and several times as fast in single precision."""
     with np.errstate(over="ignore"):  # to odds of ∞ against, which is right
         odds = np.exp(np.negative(logits, out=logits), out=logits)
     return np.reciprocal(np.add(odds, 1, out=odds), out=odds)

@@ -16,7 +16,7 @@ from scipy.special import expit
 from bayesacq.arguments import Prior
 from bayesacq.inference.distribution import Distribution, keep_priors
 from bayesacq.outcomes.class_likelihood import FLOOR, SOFTENING
-from bayesacq.outcomes.classes import Classes
+from bayesacq.outcomes.classes import Classes, logistic
 from bayesacq.outcomes.outcome import LabelLikelihood, LinearOutput, OwnParameter, Slopes
 
 steps_prior = Distribution("LogNormal", mu=0.3, sigma=0.7)
@@ -74,9 +74,11 @@ class Ordinal(Classes):
         if eta.variance is not None:
             logits /= np.sqrt(1 + SOFTENING["logit"] * eta.variance)[eta.pattern, :, None]
         weights = eta.responsibilities.astype(logits.dtype)
-        above = np.einsum("nk,nkcs->ncs", weights, 0.5 + 0.5 * np.tanh(0.5 * logits))
-        one = np.ones((), above.dtype)
-        return np.maximum(-np.diff(above, axis=1, prepend=one, append=0 * one), FLOOR)
+        above = np.einsum("nk,nkcs->ncs", weights, logistic(logits))
+        p = np.empty((len(above), len(self.classes), above.shape[2]), above.dtype)
+        p[:, 0], p[:, 1:] = 1, above
+        p[:, :-1] -= above
+        return np.maximum(p, FLOOR, out=p)
 
 
 class GradeLikelihood:

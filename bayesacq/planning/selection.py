@@ -180,11 +180,22 @@ class Selection:
             scores = [score(belief, candidates, self.rng) for belief in beliefs]
             return scores[0] and Gains(*np.array(scores).transpose(1, 0, 2)).averaged(stratified)
 
-        gain, mcse = mean(criterion.score, ranking.candidates)
-        ranking = replace(ranking, gain=gain, mcse=mcse)
-        rescore = partial(mean, criterion.rescore)
+        def scored(ranking: Ranking, at: np.ndarray) -> Ranking:
+            gains = mean(criterion.score, ranking.candidates[at]) if len(at) else None
+            return ranking.with_gains(at, gains) if gains else ranking
+
+        is_deployment = ranking.candidates.of_kind("deployment")
+        singles = np.flatnonzero(~is_deployment)
+        screened = scored(ranking, singles)
+        rescore, count = partial(mean, criterion.rescore), LEADERS // 2 + size
+        finer = without_luck(screened[singles], self.money, rescore, count)
         # The fantasies are the same, and so is most of the error.
-        return replace(without_luck(ranking, self.money, rescore, LEADERS // 2 + size), mcse=mcse)
+        ranking = screened.with_gains(singles, Gains(finer.gain, screened.mcse[singles]))
+        # A deployment takes refits to score, and earlier picks seldom raise a gain. So it keeps its
+        # own, until that would put it among the picks.
+        while len(due := np.intersect1d(np.flatnonzero(is_deployment), ranking.order()[:size])):
+            ranking, is_deployment[due] = scored(ranking, due), False
+        return ranking
 
 
 def _shortlist(ranking: Ranking, size: int) -> Ranking:

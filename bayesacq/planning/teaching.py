@@ -86,10 +86,11 @@ class Teaching:
         is_open = np.ones(len(price), bool)
 
         def observe(purchase: int) -> None:
-            for axis in np.flatnonzero(self.purchase == purchase):
-                overlap = left @ signals[axis] / (1 + left[axis] @ signals[axis])
-                for factor in (left, at_stake):
-                    factor -= overlap[:, None] * factor[axis]
+            axes = np.flatnonzero(self.purchase == purchase)
+            shared = left @ signals[axes].T
+            overlap = shared @ np.linalg.inv(np.eye(len(axes), dtype="f4") + shared[axes])
+            for factor in (left, at_stake):
+                factor -= np.dot(overlap, factor[axes])
             is_open[rows == rows[purchase]] = False
 
         def share() -> np.ndarray:
