@@ -12,13 +12,13 @@ from bayesacq.inference.mode import Gaussian
 type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 TRAJECTORY = 1.4  # about a quarter turn, after which a Gaussian has forgotten its start
-SINGLE_PRECISION = 100  # entries, beyond which halving the work is worth the rounding
 MAX_LEAPS = 10
 LONGEST_LEAP = 0.7
 TARGET_ACCEPTANCE = 0.75
 MAX_MATCHING_ROUNDS = 12
 MIN_SPREAD_TO_RESCALE = 0.4  # of a log scale; within less, Hamiltonian moves do as well
-RESCALINGS, RESCALING_ACCEPTANCE = 2, 0.45
+RESCALINGS = 2  # before each move of the warm-up; later, one before every second move does as well
+RESCALING_ACCEPTANCE = 0.45  # the best rate for a random walk in one dimension
 
 
 class Whitened:
@@ -35,7 +35,7 @@ class Whitened:
         self._density, self._centre = density, gaussian.point
         self._hyper_count = hyper_count = density.sampled_count
         self.size = hyper_count + len(gaussian.root)
-        self._dtype = "f4" if self.size > SINGLE_PRECISION and density.takes_single else "f8"
+        self._dtype = "f4" if density.takes_single else "f8"
         root, self._axes = gaussian.root, gaussian.root.astype(self._dtype)
         if not hyper_count:
             return
@@ -135,7 +135,7 @@ def run_chains(
     state = tuple(part.repeat(group, 0)[: len(noise)] for part in (starts, *scaled(starts)))
     step, size, accepted, history = LONGEST_LEAP, 1.0, [], []
     for count in range(warmup + kept):
-        for _ in range(target.can_rescale * (RESCALINGS if count < warmup else 1)):
+        for _ in range(target.can_rescale * (RESCALINGS if count < warmup else count % 2)):
             state, rate = rescale(state, size)
             size *= np.exp(1.5 * (rate - RESCALING_ACCEPTANCE)) if count < warmup else 1
         leap = min(step, LONGEST_LEAP)
