@@ -80,6 +80,7 @@ class Teaching:
         purchases that will follow, but smoothly and on few draws. Its gain is sharp, but for today.
         """
         signals, price, rows = self.signals, self.ranking.price, self.ranking.candidates.row
+        for_sale = self.ranking
         scale = np.abs(stakes).max() or 1.0  # for single precision
         # With P the covariance that is left, and Q the stakes: a P, and a P Q, for each signal a.
         left, at_stake = signals.copy(), signals @ (stakes / scale).astype("f4")
@@ -111,6 +112,8 @@ class Teaching:
             gains.append(self.ranking.gain[best] - (1 - untold[best]) * today[best])
             observe(best)
             money -= price[best]
+            for_sale = for_sale.after(for_sale.candidates, best)  # a set-up price is paid once
+            price = for_sale.price
         return Run(np.array(run, int), np.array(gains), worths[0])
 
     def news(self, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

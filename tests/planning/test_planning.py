@@ -213,6 +213,16 @@ def test_it_goes_on_where_labels_and_views_pay_only_together():
     assert history["loss"].iloc[-1] + run.spent < 0.8 * history["loss"][0]
 
 
+def test_a_run_of_labels_pays_its_set_up_once():
+    def planned(set_up):
+        on = paying_only_together()
+        settings = {"prices": on.prices, "targets": on.targets, "setup_prices": {"y": set_up}}
+        return plan_of(study(ba.Table(on.frame, label="y", **settings), 3 + set_up)).members
+
+    assert len(planned(0)) > 5
+    assert planned(2).tolist() == planned(0).tolist()
+
+
 def test_the_report_advises_a_run_that_pays_only_as_a_whole():
     run = study(paying_only_together(), None, loss=1)
     advice, planned = advise(run, run.state, 5), run.rank().query("why == 'planned'")
