@@ -96,7 +96,7 @@ class InformationGain(Criterion):
                         gain[at] = [_deployed(updates, *candidates.extent(a), size) for a in at]
                     else:
                         gain[at] = updates.features(candidates.row[at], candidates.gaps[at]).gain()
-        return Gains.exact(gain)
+        return Gains.exact(candidates.answering * gain)
 
 
 def _member(fit: Belief) -> Fit:

@@ -27,7 +27,9 @@ class LabelSignals:
     ) -> None:
         fit, loss, count, rows = risk.fit, risk.loss, len(draws), labels.row
         experiment = fit.trial(labels, draws, (1, 1), rng)
-        strength = np.sqrt(fit.rows.inlier_probability[rows, None, None] / count)
+        # A corrupt row teaches nothing, and nor does "unsure".
+        informative = fit.rows.inlier_probability[rows] * labels.answering
+        strength = np.sqrt(informative[:, None, None] / count)
         learner, taught = fit.for_learning(), experiment
         if learner is None:
             strength *= 0
@@ -38,7 +40,7 @@ class LabelSignals:
         joint = experiment.statistics(loss, in_group)
         now = loss.statistics(experiment.predictive).mean(-1, dtype=float)
         regret = loss.regret(now, joint).sum(1)
-        self.own = risk.own_weights[rows, None] * regret  # (label, group of draws)
+        self.own = (risk.own_weights[rows] * labels.answering)[:, None] * regret
 
 
 def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:

@@ -54,7 +54,7 @@ class Refit(RiskCriterion):
         work = partial(_score_task, replace(self, executor=None), fit)
         done = map_tasks(work, tasks, self.executor)
         results = [g for task in collected("Refitting", done, len(parts)) for g in task]
-        return Gains(*np.reshape(results, (-1, 2)).T)
+        return Gains(*(candidates.answering * np.reshape(results, (-1, 2)).T))
 
 
 def _score_task(

@@ -1,7 +1,7 @@
 """Looking past one step: purchases that pay together though none pays alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress, product
 
 import numpy as np
@@ -43,13 +43,9 @@ def best_bundle(
     """The affordable bundle that pays best, if any does so by this many Monte Carlo errors."""
     if (criterion := ranking.criterion.by_reweighting()) is None:
         return None
-    answering = ranking.candidates.answering
     # The cheaper search first: one bundle that pays is reason enough to go on.
     for search in (_within_rows, _second_opinions, _runs_of_labels):
-        found = (
-            replace(each, gain=each.gain * answering[each.members].mean())
-            for each in search(ranking, criterion, fit, money, rng)
-        )
+        found = search(ranking, criterion, fit, money, rng)
         if paying := [b for b in found if b.margin(errors) > 0 and b.price <= money]:
             return max(paying, key=lambda bundle: bundle.margin(errors))
     return None
@@ -104,7 +100,8 @@ def _second_opinions(
         members, gains = turns[:count, : length + 1].T.ravel(), saved[:, count - 1, length]
         members = members[members >= 0]
         error = gains.std(ddof=1) / np.sqrt(len(gains))
-        yield Bundle(members, ranking.running_price(members)[-1], gains.mean(), error)
+        gain = gains.mean() * candidates.answering[members].mean()
+        yield Bundle(members, ranking.running_price(members)[-1], gain, error)
 
 
 def _most_doubtful(risk: TargetRisk, rows: np.ndarray) -> np.ndarray:

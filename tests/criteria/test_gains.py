@@ -140,6 +140,18 @@ def test_a_perfect_annotator_is_the_label_and_a_coin_is_nothing():
     assert "r20" not in set(by_oracle.rank()["row"])
 
 
+@pytest.mark.parametrize("criterion", [ba.Refit(10), ba.InformationGain()])
+def test_an_annotators_gain_shrinks_by_how_often_they_are_unsure(criterion):
+    nurse = {"nurse": ba.Annotator(pd.Series({"r20": 0.1}), 0.1)}
+
+    def gain(said):
+        df = hide(known()).assign(nurse=pd.Series(said, ["r30", "r31", "r32"], object))
+        run = study(table(df, prices={}, annotators=nurse), criterion=criterion)
+        return run.rank()["gain"].item()
+
+    assert gain("unsure") / gain(None) == pytest.approx(1 / 4)
+
+
 def test_a_noisy_answer_enters_the_likelihood_as_noisy():
     run = study(table(annotators={"nurse": ba.Annotator(0.1, 0.3)}), inference=MANY_DRAWS)
     p = run.fit.probabilities(np.arange(80))[:, 1].astype(float)

@@ -305,6 +305,18 @@ def test_nothing_is_planned_for_targets_whose_labels_are_on_order():
     assert not len(plan.make_plan(ranking, run.fit, 900, np.random.default_rng(0), pending).members)
 
 
+def test_a_plan_allows_for_an_annotator_who_is_mostly_unsure():
+    table = replay()
+    df = table.frame.assign(shy=None, bold=None)
+    df.loc[table.targets[:9], "shy"] = "unsure"
+    price = pd.Series(0.05, df.index[df["y"].isna()].difference(table.targets))
+    annotators = {"shy": ba.Annotator(price, 0.1), "bold": ba.Annotator(price, 0.1)}
+    settings = {"views": VIEWS, "prices": dict.fromkeys(VIEWS, 0.05), "targets": table.targets}
+    ranked = study(ba.Table(df, label="y", annotators=annotators, **settings)).rank()
+    worth = ranked.groupby("item")["worth"].max()
+    assert 0.05 < worth["shy"] / worth["bold"] < 0.2  # shy answers one time in ten
+
+
 def test_the_price_of_labels_moves_the_split():
     def labels(price):
         batch = study(replay(label_price=price)).ask_batch(100)
