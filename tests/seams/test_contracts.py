@@ -1,7 +1,6 @@
 """What every implementation of each seam must satisfy. Add a new one to its list."""
 
 import pickle
-import re
 from functools import cache
 from types import SimpleNamespace
 
@@ -358,10 +357,6 @@ def test_quantity(name):
     np.testing.assert_allclose(moved / 2, step @ equation.influence(terms, weights), rtol=1e-3)
 
 
-# These imagine values by other draws than those that predict from them.
-DRIFTS = re.compile("co-training|joint mixture|average")
-
-
 @pytest.mark.parametrize("name", BELIEFS)
 def test_belief(name):
     belief, rng = BELIEFS[name](), np.random.default_rng(0)
@@ -386,14 +381,15 @@ def test_belief(name):
     gaps, draws = table.gaps(table.features)[rows], slice(None, None, 4)
     now = belief.mean_statistics(loss, belief.cases(rows), belief.evidence(rows, draws), draws)
     for bought, offer in ((gaps, Offer("row", "")), (gaps & False, Offer.of_label(table, "nurse"))):
-        experiment = belief.trial(Candidates((offer,), 0 * rows, rows, bought), draws, (4, 32), rng)
+        candidates = Candidates((offer,), 0 * rows, rows, bought)
+        experiment = belief.trial(candidates, draws, (4, 128), rng)
         likelihood = experiment.likelihood
         np.testing.assert_allclose(likelihood.sum(1), 1, atol=1e-3)
         mean = np.full((likelihood.shape[-1], 1), 1 / likelihood.shape[-1], "f4")
         joint = experiment.statistics(loss, mean)
-        if offer.kind == "row" and DRIFTS.search(name):  # as `Reweighting` mends it
-            joint = loss.recentred(joint, joint.sum(1), now[..., None])
         rough = 0.02 * belief.rows.per_class  # one variance tempers a softmax
+        if offer.kind == "row" and name == "co-training on graphs":
+            rough = 0.15  # it integrates a view out over its terms, but imagines its features
         # A process takes what its gaps add for a normal, whose tail a count's square feels.
         share = [0.05, 0.05, 0.15] if name == "Gaussian process, of counts" else 0.05
         assert np.all(np.abs(joint.sum((1, 3)) - now) <= 0.05 + rough + share * np.abs(now))
