@@ -88,10 +88,8 @@ class EncodedTable:
 
     def updated(self, table: Table) -> "EncodedTable":
         """A later state of the same rows, under the same encoding."""
-        x, (evidence, said) = (
-            self.encoder.encode(table.columns),
-            _what_was_said(table, self.outcome),
-        )
+        x = self.encoder.encode(table.columns)
+        evidence, said = _what_was_said(table, self.outcome)
         if (slips := self.outcome.slips(evidence)).any():
             warn_of_slips(table, table.ids[slips], evidence[slips, 0])
         for name in self.encoder.without_logarithm(table.columns):
@@ -126,10 +124,8 @@ class EncodedTable:
     ) -> "EncodedTable":
         """The same from learned annotators. A row may come several times."""
         assert self.said is not None
-        said, evidence = (
-            self.said._replace(answers=self.said.answers.copy()),
-            self.label_likelihood.copy(),
-        )
+        said = self.said._replace(answers=self.said.answers.copy())
+        evidence = self.label_likelihood.copy()
         said.answers[rows, annotators] = answers
         new = rows[~self.labelled[rows]]
         evidence[new] = self.outcome.with_opinions(said.stated[new], said.answers[new])

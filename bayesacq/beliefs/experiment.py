@@ -95,7 +95,7 @@ class Experiment:
             joint = grouped(loss.statistics(self.predictive))
         else:
             joint = loss.of_histogram(
-                self._with_answer(self.predictive.split_at(loss.breaks), grouped)
+                self._joint_with_answer(self.predictive.split_at(loss.breaks), grouped)
             )
         return joint.reshape(len(self.x), -1, *joint.shape[-2:])
 
@@ -113,13 +113,13 @@ class Experiment:
         )
         if self.answers is None:
             return rows
-        return self._told(rows, self.answers.values[each * values + value, answer])
+        return self._record(rows, self.answers.values[each * values + value, answer])
 
-    def _told(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
+    def _record(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
         assert self.error is not None
         return rows.with_answers(self.positions, said, self.error)
 
-    def _with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
+    def _joint_with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
         assert self.error is not None
         return predictive.by_answer(self.error, grouped(predictive.nodes().chances))
 
@@ -146,8 +146,8 @@ class Consultation(Experiment):
         chances = self._weighted(self.reply.chances)
         return chances.reshape(len(self.x), -1, chances.shape[-1])
 
-    def _told(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
+    def _record(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
         return rows.with_opinions(self.positions, said, self.annotators)
 
-    def _with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
+    def _joint_with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
         return self.reply.joint(predictive, grouped)

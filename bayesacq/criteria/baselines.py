@@ -39,16 +39,19 @@ class Uncertainty(Criterion):
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
         risk = self.decision_risk(fit)
         doubt = risk.loss.risk(risk.row_statistics(np.arange(len(fit.rows.x)))).clip(0)
-        gain = doubt[candidates.row]
-        for at in np.flatnonzero(candidates.row < 0):
-            gain[at] = doubt[candidates.extent(at)[0]].mean()
+        gain = _mean_over_rows(doubt, candidates)
         tie_break = 1e-9 * (1 - rng.random(len(candidates)))
         return Gains.exact((gain + tie_break) * _can_matter(fit, candidates))
 
 
 def _can_matter(fit: Belief, candidates: Candidates) -> np.ndarray:
     used = fit.rows.labelled | fit.table.is_target
-    matters = used[candidates.row] | candidates.of_kind("label")
+    return candidates.of_kind("label") | (_mean_over_rows(1.0 * used, candidates) > 0)
+
+
+def _mean_over_rows(by_row: np.ndarray, candidates: Candidates) -> np.ndarray:
+    """Each candidate's value of `by_row`; for a deployment, the mean over its rows."""
+    values = by_row[candidates.row]
     for at in np.flatnonzero(candidates.row < 0):
-        matters[at] = used[candidates.extent(at)[0]].any()
-    return matters
+        values[at] = by_row[candidates.extent(at)[0]].mean()
+    return values

@@ -65,51 +65,51 @@ class InformationGain(Criterion):
             )
 
     def unused_settings(
-        self, classifier: Model, kinds: Collection[str], table: Table | None = None
+        self, classifier: Model, kinds: Collection[str], table: Table
     ) -> Iterator[str]:
         cotrains = any(isinstance(model, CoTraining) for model in classifier.members.values())
-        is_empty = table is not None and not table.gaps(table.features)[table.settled].any()
-        if is_empty and "label" not in kinds and not cotrains:
+        is_complete = not table.gaps(table.features)[table.settled].any()
+        if is_complete and "label" not in kinds and not cotrains:
             yield (
                 "InformationGain has nothing to value: no labelled row has a gap, and those of "
                 "other rows count only under CoTraining(). Use that, or PredictiveInformation()."
             )
-        has_papers = any(map(_papers, classifier.members.values()))
-        if self.plug_in and not (has_papers and set(kinds) - {"label"}):
+        has_paper_model = any(map(_as_in_paper, classifier.members.values()))
+        if self.plug_in and not (has_paper_model and set(kinds) - {"label"}):
             yield (
                 "InformationGain makes no use of `plug_in`, which is for views under "
                 'CoTraining(basis="linear").'
             )
 
     def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
-        whole, fit, gain = fit, _member(fit.of_labels), np.zeros(len(candidates))
+        member, gain = _scored_member(fit.of_labels), np.zeros(len(candidates))
         with serial_blas():
-            size, paper = BLOCK // len(fit.gaussian.root), _papers(fit.fitter.classifier)
+            size, paper = BLOCK // len(member.gaussian.root), _as_in_paper(member.fitter.classifier)
             updates: Updates = (
-                PaperUpdates(fit, paper, self.plug_in) if paper else FisherUpdates(fit)
+                PaperUpdates(member, paper, self.plug_in) if paper else FisherUpdates(member)
             )
             for offer, index in candidates.by_offer():
                 for at in (index[block] for block in blocks(len(index), size)):
                     if offer.kind == "label":
-                        gain[at] = updates.label(candidates.row[at], whole.confusion(offer)).gain()
+                        gain[at] = updates.label(candidates.row[at], fit.confusion(offer)).gain()
                     elif offer.kind == "deployment":
-                        gain[at] = [_deployed(updates, *candidates.extent(a), size) for a in at]
+                        gain[at] = [_gain_of_all(updates, *candidates.extent(a), size) for a in at]
                     else:
                         gain[at] = updates.features(candidates.row[at], candidates.gaps[at]).gain()
         return Gains.exact(candidates.answering * gain)
 
 
-def _member(fit: Belief) -> Fit:
+def _scored_member(fit: Belief) -> Fit:
     heaviest = fit.weighted_members[fit.model_weights.idxmax()].first_member
     is_cotraining = isinstance(heaviest, Fit) and isinstance(heaviest.fitter.classifier, CoTraining)
     return cast(Fit, heaviest if is_cotraining else fit.first_member)
 
 
-def _papers(model: object) -> CoTraining | None:
+def _as_in_paper(model: object) -> CoTraining | None:
     """The model, if it is co-training on the paper's basis."""
     return model if isinstance(model, CoTraining) and model.is_the_papers else None
 
 
-def _deployed(updates: Updates, rows: np.ndarray, gaps: np.ndarray, size: int) -> float:
+def _gain_of_all(updates: Updates, rows: np.ndarray, gaps: np.ndarray, size: int) -> float:
     parts = [updates.features(rows[at], gaps[at]).pooled() for at in blocks(len(rows), size)]
     return float(Update.join(parts).gain()[0])

@@ -41,7 +41,7 @@ class PaperUpdates:
 
     def features(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
         """A part of a view counts as that share of the whole."""
-        bought, view_of = gaps[:, self._rows.encoder.column_of], self._rows.view_of
+        bought, view_of = self._rows.encoder.by_feature(gaps), self._rows.view_of
         return Update.join(
             [
                 self._view(rows, view).scaled(bought[:, view_of == view].mean(1))
@@ -91,17 +91,19 @@ class PaperUpdates:
             return self._fisher(terms, np.eye(classes), np.ones((count, classes)))
         weights = self._mode[:, 1] - self._mode[:, 0]
         mass, centres, spread = bell_moments(weights, terms, self._covariance(view, k))
-        wide = self._wide("bell", view, k, lambda: spread, count)
-        return Update.join([self._outer(centres[:, None]), wide]).scaled(mass)
+        wide = self._shared_update("bell", view, k, lambda: spread, count)
+        return Update.join([self._outer_products(centres[:, None]), wide]).scaled(mass)
 
     def _agreement(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
         others = self._views.has_view(self._rows.x[rows])
         others[:, view] = False
         differences = terms[:, None] - self._views.terms[rows, None] * self._views.membership
-        update = self._outer(differences * others[..., None])
+        update = self._outer_products(differences * others[..., None])
         if self._plug_in:
             return update
-        spread = self._wide("spread", view, k, lambda: self._covariance(view, k), len(rows))
+        spread = self._shared_update(
+            "spread", view, k, lambda: self._covariance(view, k), len(rows)
+        )
         return Update.join([update, spread.scaled(others.sum(1))])
 
     def _graph(self, terms: np.ndarray, view: int, k: int) -> Update:
@@ -116,7 +118,7 @@ class PaperUpdates:
                 )
                 return full
 
-            return self._wide("graph", view, k, matrix, len(terms))
+            return self._shared_update("graph", view, k, matrix, len(terms))
         kernel = np.exp(-squared_distances(terms[:, at], graph.points) / (2 * graph.width**2))
         here, there = (np.tensordot(x, self._root[at], 1) for x in (terms[:, at], graph.points))
         flat = (x.reshape(len(x), here[0].size) for x in (here, there))
@@ -136,12 +138,12 @@ class PaperUpdates:
         full[np.ix_(at, at)] = np.linalg.inv(precision[np.ix_(at, at)])
         return full
 
-    def _outer(self, vectors: np.ndarray) -> Update:
+    def _outer_products(self, vectors: np.ndarray) -> Update:
         """Σ vvᵀ over vectors (row, any, term)."""
         factors = np.tensordot(vectors, self._root, 1)
         return Update(factors.reshape(len(vectors), -1, factors.shape[-1]), np.zeros(len(vectors)))
 
-    def _wide(
+    def _shared_update(
         self, name: str, view: int, k: int, matrix: Callable[[], np.ndarray], count: int
     ) -> Update:
         """A matrix that all rows share, factorised once."""

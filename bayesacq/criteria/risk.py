@@ -40,10 +40,9 @@ class RiskCriterion(Criterion):
         is_number = not isinstance(self.loss, Loss) and np.ndim(self.loss) == 0
         if is_number and not read_amount(self.loss, "`loss`"):
             raise ValueError("`loss` must be above zero, or nothing is worth buying.")
-        with suppress(TypeError):  # a loss of the user's may hold what cannot be copied
-            object.__setattr__(
-                self, "loss", deepcopy(self.loss)
-            )  # so that no later edit reaches it
+        # A copy, so that no later edit reaches it. A user's loss may hold what cannot be copied.
+        with suppress(TypeError):
+            object.__setattr__(self, "loss", deepcopy(self.loss))
         check_population(self.population)
         check_type("row_weights", self.row_weights, pd.Series | Mapping, "a Series by row")
         if self.row_weights is not None:

@@ -1,5 +1,6 @@
 """The decisions that a purchase can improve, and how much each counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -53,14 +54,14 @@ class TargetRisk:
     @cached_property
     def own_weights(self) -> np.ndarray:
         """How much the decision about each row of the table counts; zero if it is no target."""
-        return self.fit.table.is_target * self._factors * min(self._scale, 1.0)
+        return self.fit.table.is_target * self._row_factors * min(self._decisions_per_target, 1.0)
 
     @cached_property
     def population_weights(self) -> np.ndarray:
         """How many future rows each row of the table represents."""
         represents = self._ever_targets if self._ever_targets.any() else True
-        beyond = max(self._scale - self._ever_targets.any(), 0.0)
-        return represents * self._factors * beyond
+        beyond = max(self._decisions_per_target - self._ever_targets.any(), 0.0)
+        return represents * self._row_factors * beyond
 
     @property
     def target_statistics(self) -> np.ndarray:
@@ -96,7 +97,7 @@ class TargetRisk:
 
         With `on_average`, a target whose label it knows counts by the mean over that label.
         """
-        fit, future, (targets, now) = self.fit, self._future, self._counted_targets
+        fit, future, (targets, now) = self.fit, self._future_rows, self._counted_targets
 
         def regret(now: np.ndarray, later: np.ndarray) -> np.ndarray:
             return self.loss.regret(now, later[:, None, :, None])[:, 0, 0]
@@ -112,13 +113,13 @@ class TargetRisk:
         return float(total)
 
     def scaled(self, factor: float) -> "TargetRisk":
-        return replace(self, row_weights=factor * self._factors)
+        return replace(self, row_weights=factor * self._row_factors)
 
     def sampled(self, draws: int, rng: np.random.Generator) -> "TargetRisk":
         """A rough stand-in for `regret`: on so many draws, and about `MAX_TARGETS` of the rows."""
         counts = int(np.count_nonzero(self.own_weights + self.population_weights))
         chance = min(MAX_TARGETS / max(counts, 1), 1.0)
-        weights = self._factors * (rng.random(len(self._factors)) < chance) / chance
+        weights = self._row_factors * (rng.random(len(self._row_factors)) < chance) / chance
         index = np.sort(rng.permutation(self.fit.n_draws)[:draws])
         return replace(self, fit=self.fit.resampled(index), row_weights=weights)
 
@@ -148,7 +149,7 @@ class TargetRisk:
         order = np.argsort(positions, kind="stable")
         is_own = order >= np.count_nonzero(shared)
         every = EvaluationRows(positions[order], weights[None, order].astype("f4"), is_own)
-        return every if len(positions) <= MAX_TARGETS else self._sampled(every, rng)
+        return every if len(positions) <= MAX_TARGETS else self._importance_sample(every, rng)
 
     def statistics(self, rows: EvaluationRows, draws: Any = EVERY_DRAW) -> np.ndarray:
         """The loss's statistics under each draw: (row, statistic, draw)."""
@@ -161,7 +162,7 @@ class TargetRisk:
             statistics[rows.is_own] = self.loss.statistics(predictive)
         return statistics
 
-    def _sampled(self, every: EvaluationRows, rng: np.random.Generator) -> EvaluationRows:
+    def _importance_sample(self, every: EvaluationRows, rng: np.random.Generator) -> EvaluationRows:
         fit, [weights] = self.fit, every.weights
         some_draws = slice(None, None, max(fit.n_draws // 32, 1))
         mean = fit.mean_statistics(self.loss, fit.cases(every.positions), draws=some_draws)
@@ -187,27 +188,27 @@ class TargetRisk:
         return table.is_target | np.isin(np.arange(len(table.ids)), table.closed_targets)
 
     @property
-    def _scale(self) -> float:
+    def _decisions_per_target(self) -> float:
         if self.population is None:
             return float(self._ever_targets.any())
         return self.population / (int(self._ever_targets.sum()) or len(self._ever_targets))
 
     @property
-    def _factors(self) -> np.ndarray:
+    def _row_factors(self) -> np.ndarray:
         return np.ones(len(self.fit.table.ids)) if self.row_weights is None else self.row_weights
 
     @cached_property
-    def _future(self) -> np.ndarray:
+    def _future_rows(self) -> np.ndarray:
         return np.flatnonzero(self.population_weights)
 
     @cached_property
     def _population_statistics(self) -> np.ndarray:
-        fit, future = self.fit, self._future
+        fit, future = self.fit, self._future_rows
         if np.array_equal(future, fit.targets) and not fit.rows.labelled[future].any():
             return self.target_statistics
         return fit.mean_statistics(self.loss, fit.cases(future))
 
-    def _future_total(self, measure: Any) -> float:
-        if not len(self._future):
+    def _future_total(self, measure: Callable[[np.ndarray], np.ndarray]) -> float:
+        if not len(self._future_rows):
             return 0.0
-        return self.population_weights[self._future] @ measure(self._population_statistics)
+        return self.population_weights[self._future_rows] @ measure(self._population_statistics)

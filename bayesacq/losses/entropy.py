@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import entr
 
-from bayesacq.losses.loss import TINY, Loss
+from bayesacq.losses.loss import TINY, Loss, is_other_row, sum_over_targets
 
 
 class Entropy(Loss):
@@ -26,9 +26,8 @@ class Entropy(Loss):
         skip: tuple[np.ndarray, np.ndarray],
     ) -> tuple[np.ndarray, np.ndarray]:
         log_ratio = _log_ratio(product.sum(0), now.T, axis=1)
-        log_ratio *= (skip[0][:, None] != skip[1])[:, None]
-        regret = np.einsum("goct,oct->got", product, log_ratio)
-        return (regret @ weights.sum(0)).T, regret.sum(0) @ weights.T
+        log_ratio *= is_other_row(*skip)[:, None]
+        return sum_over_targets(np.einsum("goct,oct->got", product, log_ratio), weights)
 
 
 def _log_ratio(joint: np.ndarray, now: np.ndarray, axis: int) -> np.ndarray:

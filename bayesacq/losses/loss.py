@@ -163,9 +163,8 @@ class Loss(ABC):
         are the same, the pair is left out.
         """
         saving = self.penalties(now) - self._penalties_after(product.sum(0).mT)
-        saving *= (skip[0][:, None] != skip[1])[..., None]
-        regret = np.einsum("gost,ots->got", product, saving)
-        return (regret @ weights.sum(0)).T, regret.sum(0) @ weights.T
+        saving *= is_other_row(*skip)[..., None]
+        return sum_over_targets(np.einsum("gost,ots->got", product, saving), weights)
 
     def _penalties_after(self, joint: np.ndarray) -> np.ndarray:
         return self.penalties((joint + TINY) / self.chance(joint + TINY))
@@ -220,6 +219,16 @@ class NumericLoss(Loss):
     def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         share = joint[:, :, :1] / before[:, None, :1]
         return joint + share * (wanted - before)[:, None]
+
+
+def is_other_row(outcome_rows: np.ndarray, target_rows: np.ndarray) -> np.ndarray:
+    """Whether the target is another row than the one that is bought: (outcome, target)."""
+    return outcome_rows[:, None] != target_rows
+
+
+def sum_over_targets(regret: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two results of `Loss.total_regret`, from the regret (group, outcome, target)."""
+    return (regret @ weights.sum(0)).T, regret.sum(0) @ weights.T
 
 
 def seen_labels(table: Table) -> np.ndarray:

@@ -51,7 +51,7 @@ def by_side(
 ) -> Iterator[tuple[int, np.ndarray, float]]:
     """Each censored side, the labels' shares under it, and the share whose loss no label shows."""
     for side in np.intersect1d([LEFT, RIGHT], sides):
-        reach = np.minimum(side * labels, horizon := _horizon(loss, table, side))
+        reach = np.minimum(side * labels, horizon := _flat_beyond(loss, table, side))
         is_cut = (sides == side) & (reach < reach.max())
         order = np.lexsort((is_cut, reach))
         shares = np.empty(len(labels))
@@ -59,7 +59,7 @@ def by_side(
         yield side, shares, shares[(sides == side) & (reach < horizon)].sum()
 
 
-def _horizon(loss: Loss, table: Table, side: int) -> float:
+def _flat_beyond(loss: Loss, table: Table, side: int) -> float:
     """Times `side`: the label beyond which the loss stays the same."""
     if not loss.breaks:
         return np.inf

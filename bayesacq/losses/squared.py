@@ -6,7 +6,14 @@ from typing import ClassVar
 import numpy as np
 
 from bayesacq.data.table import Table
-from bayesacq.losses.loss import TINY, Loss, NumericLoss, seen_labels
+from bayesacq.losses.loss import (
+    TINY,
+    Loss,
+    NumericLoss,
+    is_other_row,
+    seen_labels,
+    sum_over_targets,
+)
 from bayesacq.outcomes.outcome import Predictive
 
 
@@ -43,10 +50,10 @@ class QuadraticRegret(NumericLoss):
         """Each group is multiplied by the others, so that the draws' noise is not squared."""
         parts, groups = product[:, :, 0], len(product)
         regret = parts * (parts.sum(0) - parts)
-        regret *= (skip[0][:, None] != skip[1]) * np.float32(groups / (groups - 1))
-        by_group = (regret @ weights.sum(0)).T
+        regret *= is_other_row(*skip) * np.float32(groups / (groups - 1))
+        by_group, by_set = sum_over_targets(regret, weights)
         # A group stands on both sides of the product, so it moves the sum by twice its part.
-        return 2 * by_group - by_group.mean(1, keepdims=True), regret.sum(0) @ weights.T
+        return 2 * by_group - by_group.mean(1, keepdims=True), by_set
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,8 @@ def worth_of_auditions(
 ) -> np.ndarray | None:
     """For each candidate, beyond its gain. None if there is no choice among learned annotators."""
     who = candidates.annotator
-    if not len(answers := np.flatnonzero((who >= 0) & (price <= money))) or not np.ptp(
-        who[answers]
-    ):
+    answers = np.flatnonzero((who >= 0) & (price <= money))
+    if len(np.unique(who[answers])) < 2:
         return None
     price = np.maximum(price - candidates.fee, 1e-6 * price[answers].max() or 1e-12)
     per_price = gain / price
@@ -40,12 +39,13 @@ def worth_of_auditions(
     fit, avoidable = risk.fit, risk.avoidable_risk()
     information = fit.annotator_information
     count, asked = len(information), who[answers]
-    room, offers = (
-        np.bincount(asked, own, count) for own in (price[answers], candidates.answering[answers])
-    )
-    merit = information * (offers / np.maximum(room, 1e-300))[:, None]
+    # By annotator: the price of all their answers that are for sale, and how many would come.
+    room = np.bincount(asked, price[answers], count)
+    offers = np.bincount(asked, candidates.answering[answers], count)
+    merit = information * (offers / np.maximum(room, 1e-300))[:, None]  # (annotator, draw)
     merit /= merit.mean(1).max()
     mean, spread = merit.mean(1), merit.std(1) + 1e-9
+    # The bar is the merit of the annotator at whom the money runs out, when the best go first.
     best = np.argsort(-mean)[: np.count_nonzero(offers)]
     funded = room[best].cumsum().searchsorted(min(money, DIMINISHING * avoidable / rate))
     bar = mean[best[np.clip(funded, 1, len(best) - 1)]]
@@ -53,16 +53,17 @@ def worth_of_auditions(
     distance = np.abs(mean - bar) / spread
 
     nearest = np.argsort(-stakes * spread * normal_loss(distance))[:ANNOTATORS]
-    tried = _worth_trying(risk, candidates, per_price, nearest, rng)
+    tried = _shortlist(risk, candidates, per_price, nearest, rng)
     worth, scores = np.zeros(len(gain)), ((merit - mean[:, None]) / spread[:, None]).astype("f4")
     for at in (tried[group] for group in candidates[tried].by_source()):
-        one = _explained(fit, candidates[at], scores, rng).clip(1e-12, 1)
+        one = _variance_explained(fit, candidates[at], scores, rng).clip(1e-12, 1)
+        # The deviation by which a run of like answers moves the mean merit, in units of `spread`.
         moves = np.sqrt(RUNS * one / (1 + (RUNS - 1) * one))
         worth[at] = (moves * normal_loss(distance / moves) / RUNS).max(0) @ (stakes * spread)
     return worth * candidates.answering
 
 
-def _worth_trying(
+def _shortlist(
     risk: TargetRisk,
     candidates: Candidates,
     per_price: np.ndarray,
@@ -74,20 +75,20 @@ def _worth_trying(
     doubt = np.where(fit.rows.known, 0, np.inf)
     doubt[fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
     is_label = candidates.of_kind("label")
-    parts = [_best(np.flatnonzero(is_label & (who < 0)), per_price, SHORTLIST // 4)]
-    parts.append(_best(np.flatnonzero(who >= 0), per_price, SHORTLIST))
+    parts = [_largest(np.flatnonzero(is_label & (who < 0)), per_price, SHORTLIST // 4)]
+    parts.append(_largest(np.flatnonzero(who >= 0), per_price, SHORTLIST))
     sureness = -doubt[candidates.row]
     for own in (np.flatnonzero(who == annotator) for annotator in annotators):
-        sure = _best(rng.permutation(own), sureness, SURE_ROWS)
-        parts += [_best(own, per_price, ROWS), rng.permutation(sure)[:ROWS]]
+        sure = _largest(rng.permutation(own), sureness, SURE_ROWS)
+        parts += [_largest(own, per_price, ROWS), rng.permutation(sure)[:ROWS]]
     return np.unique(np.concatenate(parts))
 
 
-def _best(among: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+def _largest(among: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return among if len(among) <= count else among[np.argpartition(-values[among], count)[:count]]
 
 
-def _explained(
+def _variance_explained(
     fit: Belief, labels: Candidates, merit: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The share of the variance of each standardised merit that an answer explains.

@@ -15,11 +15,14 @@ from bayesacq.data.candidates import Candidates, Offer
 from bayesacq.planning.doubt import ShareOfDoubt
 from bayesacq.planning.ranking import CLEAR_ERRORS, NEGLIGIBLE, Ranking, rank
 
-LONGEST_RUN = 64
-REPEATS = 12
-MAX_ROWS = 300
-MAX_LABELS_WITH_FEATURES = 32
-OPINION_ROWS, MAX_OPINIONS, OPINION_REPEATS = np.array([1, 4, 16, 64]), 6, 24
+# These bound the effort of the three searches.
+LONGEST_RUN = 64  # of labels
+MAX_ROWS = 300  # whose views are bundled
+MAX_LABELS_WITH_FEATURES = 32  # leading labels that are bundled with their row's views
+REPEATS = 12  # scorings of the best such bundle of each size, which are averaged
+OPINION_ROWS = np.array([1, 4, 16, 64])  # numbers of doubtful targets that are bundled together
+MAX_OPINIONS = 6  # annotators asked about one row
+OPINION_REPEATS = 24  # simulations of their answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +87,8 @@ def _second_opinions(
     errs = np.array([o.kind == "label" and not o.settles for o in candidates.offers])
     is_open = errs[candidates.offer] & (ranking.price <= money)
     rows = np.flatnonzero(np.bincount(candidates.row[is_open], minlength=1) > 1)
-    if not len(rows := _most_doubtful(risk, np.intersect1d(rows, fit.targets))[: OPINION_ROWS[-1]]):
+    rows = _most_doubtful(risk, np.intersect1d(rows, fit.targets))[: OPINION_ROWS[-1]]
+    if not len(rows):
         return
     at = np.flatnonzero(is_open & np.isin(candidates.row, rows))
     telling = ShareOfDoubt.of(risk).score(fit, candidates[at], rng).gain
@@ -94,9 +98,8 @@ def _second_opinions(
     for own, members in zip(turns, each):
         own[: len(members)] = members
     saved = simulated_savings(risk, candidates, turns, OPINION_REPEATS, rng).cumsum(1)
-    for count, length in product(
-        np.unique(OPINION_ROWS.clip(0, len(rows))), range(1, turns.shape[1])
-    ):
+    counts = np.unique(OPINION_ROWS.clip(0, len(rows)))
+    for count, length in product(counts, range(1, turns.shape[1])):
         members, gains = turns[:count, : length + 1].T.ravel(), saved[:, count - 1, length]
         members = members[members >= 0]
         error = gains.std(ddof=1) / np.sqrt(len(gains))

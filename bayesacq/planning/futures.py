@@ -69,9 +69,8 @@ class Future:
         table, informs = belief.rows, False
         x = table.x.copy()
         for offer, at in bought.by_offer():
-            rows, gaps = (
-                (bought.row[at], bought.gaps[at]) if offer.rows is None else bought.extent(at[0])
-            )
+            each = bought[at] if offer.rows is None else bought.by_row(at[0])
+            rows, gaps = each.row, each.gaps
             x[rows] = np.where(table.encoder.by_feature(gaps), self.x[rows], x[rows])
             if offer.kind == "label":
                 table = self.risk.fit.imagined(table, bought[at], self.labels[rows], self.draw, rng)
@@ -111,7 +110,9 @@ class Future:
                     instead, parted = Branch(less, list(stages)), spent + less
             else:
                 bought = selection.round(ranking, ceil(size), Fantasy.of(belief))
-            if not len(bought) and not len(bought := selection.look_further(ranking, ceil(size))):
+            if not len(bought):
+                bought = selection.look_further(ranking, ceil(size))
+            if not len(bought):
                 return
             belief, money, size = self.answered(belief, bought, rng), selection.money, size * GROWTH
             spent += sum(pick.purchase.price for pick in selection.picks)
@@ -121,7 +122,8 @@ class Future:
             is_short |= bool(selection.started and too_dear.any() and too_dear.all())
             savings = self.saving(belief), self.risk.regret(belief), self.avoidable_risk(belief)
             yield Stage(selection.picks, *savings, is_short, instead)
-            if len((ranking := left[left.price <= money]).price):
+            ranking = left[~too_dear]
+            if len(ranking.price):
                 anew = rank(left.criterion, belief, ranking.candidates, ranking.price, money, rng)
                 ranking = resolved(anew, belief, money, rng)
 

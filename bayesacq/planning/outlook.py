@@ -34,12 +34,12 @@ class Outlook:
         rng: np.random.Generator,
     ) -> Self:
         lengths = np.unique(LENGTHS.clip(max=len(run)))
-        news, known = teaching.news(run)
+        moves, known = teaching.innovations(run)
         # In pairs of opposite sign, and of variance 1 exactly, since short runs differ by little.
-        surprises = rng.normal(size=(len(news), FUTURES // 2))
+        surprises = rng.normal(size=(len(moves), FUTURES // 2))
         surprises /= np.sqrt((surprises**2).mean(1, keepdims=True))
         surprises = np.hstack([surprises, -surprises]).astype("f4")
-        shifts = np.hstack([news[:end].T @ surprises[:end] for end in known[lengths]])
+        shifts = np.hstack([moves[:end].T @ surprises[:end] for end in known[lengths]])
 
         # A row whose label is bought has its `credit`, and gains no more from what is taught.
         rows, earlier = teaching.ranking.candidates.row, np.arange(teaching.earlier)

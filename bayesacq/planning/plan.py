@@ -48,11 +48,12 @@ class Plan:
 
     def to_frame(self, ranking: Ranking, table: Table, money: float) -> pd.DataFrame:
         """The ranking with the members first, and why each other purchase is behind them."""
-        order = ranking.order()
-        order = np.append(self.members, order[~np.isin(order, self.members)])
+        by_merit = ranking.order()
+        order = np.append(self.members, by_merit[~np.isin(by_merit, self.members)])
         why = self._reasons(ranking, money)
-        is_test = (ranking.worth > ranking.gain) & (why == "")
-        why, worth = np.where(is_test, AUDITION, why), np.where(is_test, ranking.worth, self.worth)
+        is_audition = (ranking.worth > ranking.gain) & (why == "")
+        why = np.where(is_audition, AUDITION, why)
+        worth = np.where(is_audition, ranking.worth, self.worth)
         frame = ranking.to_frame(table, order)
         return frame.assign(worth=worth[order], why=why[order].astype(object))
 
@@ -90,13 +91,14 @@ def make_plan(
     """The best run to make with this money, after what is `pending`."""
     if not ranking.criterion.plans:
         return Plan.empty(len(ranking.price))
-    ranking, ordered = ranking.given(ranking.candidates[:0] if pending is None else pending)
+    ranking, is_pending = ranking.given(ranking.candidates[:0] if pending is None else pending)
     candidates, order = ranking.candidates, ranking.order()
     teaches = that_teach(fit, candidates)
     of_target = np.isin(candidates.row, fit.targets)
     waits, worth = of_target & ~teaches, np.full(len(candidates), np.nan)
-    can_buy = (ranking.price <= money) & ~ordered
-    can_buy &= ~(of_target & np.isin(candidates.row, candidates.row[teaches & ordered]))
+    can_buy = (ranking.price <= money) & ~is_pending
+    # A target whose label is on order needs nothing else.
+    can_buy &= ~(of_target & np.isin(candidates.row, candidates.row[teaches & is_pending]))
     # A purchase of neither sort, such as a deployment, is bought when its gain leads.
     leader = order[(ranking.worthwhile & can_buy)[order]][:1]
     if not (
@@ -107,7 +109,7 @@ def make_plan(
     ):
         return Plan.empty(len(candidates))
 
-    asked = np.flatnonzero(teaches & ordered)
+    asked = np.flatnonzero(teaches & is_pending)
     asked = asked[np.unique(candidates.row[asked], return_index=True)[1]]
     at = np.append(asked, ranking.shortlist(LABELS, FEATURES, teaches & can_buy))
 
@@ -117,7 +119,8 @@ def make_plan(
         teaching = Teaching.of(risk, ranking[at], len(asked), index, rng)
         targets = Targets.of(risk, index, rng)
         waiting = Waiting.of(risk, ranking[of_target & can_buy], index, rng)
-        return teaching.beside(ranking[waits & can_buy], waiting.rate(money)), targets, waiting
+        teaching = teaching.net_of_waiting(ranking[waits & can_buy], waiting.rate(money))
+        return teaching, targets, waiting
 
     with serial_blas():
         teaching, targets, waiting = foresee(at, DRAWS)
@@ -133,5 +136,5 @@ def make_plan(
             teaching, targets, waiting = foresee(np.append(asked, at[run[:length]]), CHECK_DRAWS)
             outlook = Outlook.of(teaching, len(asked) + np.arange(length), targets, waiting, rng)
             length, advantage, mcse = outlook.best(money)
-            length *= bool(advantage > mcse)
+            length = length if advantage > mcse else 0
     return Plan(teaches, waits, worth, at[run[:length]], gains[:length], advantage, mcse, outlook)

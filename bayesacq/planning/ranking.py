@@ -35,9 +35,7 @@ class Ranking:
     gain: np.ndarray
     mcse: np.ndarray
     tolerance: float = 0.0  # an amount, in the gains' unit, that is too small to matter
-    audition: np.ndarray | None = (
-        None  # what each is worth beyond its gain, as a test of annotators
-    )
+    audition: np.ndarray | None = None  # what each is worth beyond its gain: see `auditions`
 
     @classmethod
     def of(
@@ -218,9 +216,10 @@ def without_luck(
 ) -> Ranking:
     """With so many leaders at a time scored again, since the best of noisy gains is too high."""
     rescored, affordable = np.zeros(len(ranking.price), bool), ranking.price <= money
-    for among in (affordable,) if also is None else (affordable, affordable & also):
+    everything = np.ones(len(affordable), bool)
+    for among in [affordable] if also is None else [affordable, affordable & also]:
         for _ in range(MAX_ROUNDS):
-            leaders = np.append(ranking.leading(1, among | True), ranking.leading(1, among))
+            leaders = np.append(ranking.leading(1, everything), ranking.leading(1, among))
             if rescored[leaders].all():
                 break
             hopeful = ranking.leading(count, among & ~rescored, optimism=1)

@@ -62,7 +62,7 @@ class Teaching:
             np.concatenate([at.repeat(signals.shape[1]) for at, signals in parts]),
         )
 
-    def beside(self, features: Ranking, rate: float) -> Self:
+    def net_of_waiting(self, features: Ranking, rate: float) -> Self:
         """With credit only for what a target's label adds to waiting, where money earns `rate`.
 
         The label could be bought later, and its row's `features` first, which may make it needless.
@@ -116,7 +116,7 @@ class Teaching:
             price = for_sale.price
         return Run(np.array(run, int), np.array(gains), worths[0])
 
-    def news(self, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def innovations(self, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How the posterior moves for one deviation of what each axis newly tells: (axis, draw).
 
         With it, how many of those axes are known after none of the run, one, and so on.

@@ -32,13 +32,13 @@ class Waiting:
     rows: np.ndarray  # (target,)
     stands_for: np.ndarray  # (target,): how many targets each represents
     weights: np.ndarray  # (target,): on its loss
-    as_they_are: Prospects  # (target,)
+    before: Prospects  # (target,)
     target: np.ndarray  # (option,), never falling
     price: np.ndarray  # (option,)
     saving: np.ndarray  # (option, draw), if the values are decided on by today's belief
     option: np.ndarray  # (value,) that the features may take, never falling
     chance: np.ndarray  # (value,)
-    once_bought: Prospects  # (value,)
+    after: Prospects  # (value,)
 
     @classmethod
     def of(
@@ -55,7 +55,7 @@ class Waiting:
         price = np.array([ranking.running_price(members)[-1] for members in options])
         today = fit.statistics_by_draw(loss, rows, draws)
 
-        def tried(job: tuple[slice, np.random.Generator]) -> tuple[np.ndarray, ...]:
+        def evaluate(job: tuple[slice, np.random.Generator]) -> tuple[np.ndarray, ...]:
             at, rng = job
             trial = fit.experiment(rows[target[at]], gaps[at], None, draws, (1, VALUES), rng)
             statistics, now = loss.statistics(trial.predictive), today[target[at]]
@@ -70,36 +70,26 @@ class Waiting:
             )
 
         parts = blocks(len(options), BLOCK // (VALUES * fit.width * len(draws)))
-        found = map_blocks(tried, list(zip(parts, rng.spawn(len(parts)))))
+        found = map_blocks(evaluate, list(zip(parts, rng.spawn(len(parts)))))
         saving, option, chance, differences = map(np.concatenate, zip(*found))
 
         # A label fills no gap. It settles a share of its row's doubt, and leaves the rest as it is.
-        as_they_are, first = Prospects.of(loss, today), np.array([each[0] for each in options])
+        before, first = Prospects.of(loss, today), np.array([each[0] for each in options])
         for at in candidates[first].by_source():
             own = rows[target[at]]
-            doubt = loss.avoidable_risk(today[target[at]].mT) + as_they_are.regret()[target[at]]
+            doubt = loss.avoidable_risk(today[target[at]].mT) + before.regret()[target[at]]
             saved = LabelSignals(risk, candidates[first[at]], draws, rng).own.sum(1)
             share = np.zeros(len(options))
             share[at] = (saved / (risk.own_weights[own] * doubt.mean(-1) + TINY)).clip(0, 1)
             saving[at], chance = share[at, None] * doubt, chance * (1 - share[option])
-        return cls(
-            rows,
-            stands_for,
-            risk.own_weights[rows],
-            as_they_are,
-            target,
-            price,
-            saving,
-            option,
-            chance,
-            Prospects(loss, differences),
-        )
+        weights, after = risk.own_weights[rows], Prospects(loss, differences)
+        return cls(rows, stands_for, weights, before, target, price, saving, option, chance, after)
 
     def gains(self, shifts: np.ndarray | None = None) -> np.ndarray:
         """Of each option as it will then be seen, (option, future); see `Prospects.regret`."""
         saving = self.saving if shifts is None else shifted(self.saving, shifts)
-        saving = saving + self._mean_over_values @ self.once_bought.regret(shifts)
-        saving -= self.as_they_are.regret(shifts)[self.target]
+        saving = saving + self._mean_over_values @ self.after.regret(shifts)
+        saving -= self.before.regret(shifts)[self.target]
         return self.weights[self.target, None] * saving
 
     def spend(self, gains: np.ndarray, money: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,16 +118,16 @@ class Waiting:
         best = np.maximum.reduceat(net, self._starts).clip(0)
         today = self.weights[self.target] * self.saving.mean(-1)
         best_today = np.maximum.reduceat(today[:, None] - charge, self._starts).clip(0)
-        alone = self.weights * self.as_they_are.regret().mean(-1)
+        alone = self.weights * self.before.regret().mean(-1)
         ceiling = (alone + (best - best_today).mean(-1)).clip(0)
 
         taken, left = ((net >= best[self.target]) & (net > 0)).mean(-1), (best <= 0).mean(-1)
-        by_option = taken * (self._mean_over_values @ self.once_bought.variance)
-        variance = left * self.as_they_are.variance + np.add.reduceat(by_option, self._starts)
+        by_option = taken * (self._mean_over_values @ self.after.variance)
+        variance = left * self.before.variance + np.add.reduceat(by_option, self._starts)
         slope = self.stands_for * ceiling / (variance + TINY)
-        counted = self.stands_for * alone / self.as_they_are.variance
-        bought = self.once_bought.stakes((slope[self.target] * taken)[self.option] * self.chance)
-        return bought + self.as_they_are.stakes(slope * left - counted)
+        counted = self.stands_for * alone / self.before.variance
+        bought = self.after.stakes((slope[self.target] * taken)[self.option] * self.chance)
+        return bought + self.before.stakes(slope * left - counted)
 
     @property
     def price_of_all(self) -> float:

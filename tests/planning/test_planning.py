@@ -98,7 +98,7 @@ def test_a_run_takes_what_explains_most_of_the_stakes_for_its_price():
         expected.append((added / price).argmax())
     found = teaching.best_run(stakes, np.inf, 5)[0]
     assert found.tolist() == expected[2:]
-    news, known = teaching.news(found)
+    news, known = teaching.innovations(found)
     for length, end in enumerate(known, 2):
         moved = np.trace(stakes @ news[:end].T @ news[:end])
         assert moved == pytest.approx(explained(expected[:length]), rel=1e-4)
@@ -292,7 +292,7 @@ def test_a_waiting_label_saves_its_rows_risk():
     labels = ranking[ranking.candidates.of_kind("label")]
     later = waiting.Waiting.of(risk, labels, np.arange(run.fit.n_draws), np.random.default_rng(0))
     np.testing.assert_allclose(
-        later.gains().mean(1) + later.as_they_are.regret().mean(1),
+        later.gains().mean(1) + later.before.regret().mean(1),
         run.decide()["risk"][85:],
         rtol=0.02,
     )
