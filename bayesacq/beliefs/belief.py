@@ -1,4 +1,4 @@
-"""The seam for beliefs."""
+"""`Belief`: the interface through which criteria and planning see a fitted model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -23,13 +23,13 @@ from bayesacq.parallel import blocks, map_blocks, serial_blas
 
 EVERY_DRAW = slice(None)
 BLOCK = 2_000_000  # numbers in the predictive of one block of rows
-KEPT = 8_000_000  # numbers in the targets' predictive, up to which it is made only once
-NODES = 36  # a guess at those of a numeric outcome, to size blocks by
+KEPT = 8_000_000  # the most numbers in the targets' predictive for which it is cached
+NODES = 36  # typical quadrature nodes of a numeric outcome, to size blocks and effort by
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """Rows to predict, from a table or not."""
+    """Encoded rows to predict. They may be rows of the table, or new ones."""
 
     x: np.ndarray  # (row, feature), encoded; NaN is a gap
     covariates: pd.DataFrame  # the columns in no view, which a user's model may read
@@ -46,7 +46,7 @@ class Cases:
         return Cases(self.x[rows], self.covariates, self.positions[rows])
 
     def completed(self, x: np.ndarray) -> "Cases":
-        """A case for each row and value of `x` (row, value, feature)."""
+        """Repeat each case once for each of its completions `x` (row, value, feature)."""
         return Cases(x.reshape(-1, x.shape[-1]), self.covariates, self.positions.repeat(x.shape[1]))
 
 
@@ -78,7 +78,7 @@ class Belief(ABC):
 
     @abstractmethod
     def predict(self, cases: Cases, draws: Any = EVERY_DRAW) -> Predictive:
-        """p(label | observed cells, draw)."""
+        """The predictive p(label | observed cells, draw), with gaps integrated out."""
 
     @abstractmethod
     def complete(
@@ -89,29 +89,35 @@ class Belief(ABC):
         draws: Any,
         rng: np.random.Generator | None,
     ) -> Points:
-        """Values for the `wanted` gaps, as `FeatureFit.complete` gives them, labels unseen."""
+        """Sample the `wanted` gaps from p(gaps | observed cells), ignoring any label.
+
+        The arguments and the result are those of `FeatureFit.complete`.
+        """
 
     @abstractmethod
     def with_rows(self, rows: EncodedTable) -> Self:
-        """The same draws, facing rows that have imagined answers."""
+        """This belief with its rows replaced by `rows`. The draws are not updated."""
 
     @abstractmethod
     def resampled(self, index: np.ndarray) -> Self:
-        """These of the draws, which may repeat."""
+        """This belief with only the draws at `index`, which may repeat."""
 
     @abstractmethod
     def refitted(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
-        """New draws, from the posterior given these rows."""
+        """Sample the posterior again, given `rows`."""
 
     def carried_to(self, table: Table, rows: EncodedTable) -> "Belief | None":
-        """These draws, for a table that differs only in the cells of unlabelled rows.
+        """Reuse these draws for a table that differs only in cells of unlabelled rows.
 
-        None if the model learns from those, and must be fitted again.
+        Returns None if the model learns from such cells, and so must be fitted again.
         """
         return None
 
     def moved(self, rows: EncodedTable, rng: np.random.Generator) -> "Belief":
-        """As `refitted`, for rows that change the posterior little. It may move these draws."""
+        """A cheaper `refitted`, for rows that change the posterior little.
+
+        A model may shift the present draws to the new mode, and not sample again.
+        """
         return self.refitted(rows, rng)
 
     @property
@@ -136,6 +142,7 @@ class Belief(ABC):
 
     @property
     def first_member(self) -> "Belief":
+        """The fit of an average's first model; of a single model, itself."""
         return self
 
     @property
@@ -145,16 +152,20 @@ class Belief(ABC):
 
     @property
     def annotator_errors(self) -> dict[str, np.ndarray]:
-        """Of `Table.learned`, against the true label, with the draws last.
+        """Draws of the errors of the annotators in `Table.learned`, with the draws last.
 
-        For classes "confusion" (annotator, class, answer). For a number "offset", "slope" and
-        "noise", and over the table's rows "mean_error" and "rms_error".
+        They are measured against the true label. For classes the key is "confusion" (annotator,
+        class, answer). For a number the keys are "offset", "slope" and "noise", and "mean_error"
+        and "rms_error" over the table's rows.
         """
         return {}
 
     @property
     def annotator_information(self) -> np.ndarray:
-        """In proportion to what one answer of each tells of a row: (annotator, draw)."""
+        """How much one answer of each learned annotator tells: (annotator, draw).
+
+        It is the squared correlation of the answer with a typical row's apparent label.
+        """
         return np.empty((0, self.n_draws))
 
     @property
@@ -164,7 +175,7 @@ class Belief(ABC):
 
     @property
     def allows_for_choice(self) -> bool:
-        """Whether it stays right when the known labels have had a say in what was measured."""
+        """Whether the fit stays unbiased if labels decided which cells were measured."""
         return True
 
     def for_cases(self) -> "Belief":
@@ -172,9 +183,10 @@ class Belief(ABC):
         return self
 
     def for_learning(self) -> "Belief | None":
-        """The belief, with as many draws, that values what one row teaches about the others.
+        """The belief with which to value what one row teaches about the others.
 
-        None if these draws are so noisy that chance covariances between rows would pass for gains.
+        It has as many draws as this one. It is None if the draws are so noisy that chance
+        covariances between rows would pass for gains.
         """
         return self
 
@@ -195,20 +207,20 @@ class Belief(ABC):
         return
 
     def cases(self, positions: np.ndarray) -> Cases:
-        """These rows of the table."""
+        """The rows of the table at `positions`, as cases to predict."""
         return Cases(self.rows.x[positions], self.rows.covariates, positions)
 
     @property
     def groups(self) -> dict[Any, list[Any]]:
-        """Each column in no view that the model reads as groups, to the groups it has seen."""
+        """The levels seen in each column that is in no view, and that the model groups by."""
         return {}
 
     def read(self, df: Any) -> Cases:
-        """New rows in the user's units, read and encoded as the table's are."""
+        """Check and encode a user's new rows, as the table's own were."""
         return self.encode(NewRows.read(self.table, df, self.groups))
 
     def encode(self, new: NewRows) -> Cases:
-        """With a warning for any category that the fit has not seen."""
+        """Encode rows that are already checked, and warn of categories new to the fit."""
         encoder = self.rows.encoder
         new.warn_of_unseen({name: encoder.levels(name) for name in new.features}, self.groups)
         count = len(new.frame)
@@ -227,9 +239,10 @@ class Belief(ABC):
     def evidence(
         self, positions: np.ndarray, draws: Any = EVERY_DRAW, predicted: Predictive | None = None
     ) -> np.ndarray:
-        """What was said of these rows' labels, as a `Predictive` of these draws takes it.
+        """The likelihood of what was said of these rows' labels, for `Predictive.given`.
 
-        It may depend on what is `predicted` of them, which a caller who has it can pass on.
+        With learned annotators it depends on the draw and on the rows' predictive. A caller who
+        already has that passes it as `predicted`.
         """
         return self.rows.label_likelihood[positions]
 
@@ -264,7 +277,7 @@ class Belief(ABC):
         return self._mean_statistics(loss, predictive, cases, draws)
 
     def row_statistics(self, loss: Loss, positions: np.ndarray) -> np.ndarray:
-        """The same for rows of the table, given what was said of their labels."""
+        """`mean_statistics` for rows of the table, given what was said of their labels."""
         cases = self.cases(positions)
         return self._mean_statistics(loss, lambda at: self.predictive(positions[at]), cases)
 
@@ -289,9 +302,11 @@ class Belief(ABC):
         sizes: tuple[int, int],
         rng: np.random.Generator,
     ) -> Experiment:
-        """Buying `gaps` (row, column) and, with `error`, an answer from such a source of labels.
+        """The experiment of buying `gaps` (row, column) in the rows at `positions`.
 
-        `sizes` is the number of independent replicates, and of evenly spread values in each.
+        If `error` is given, a source of labels with that error is then asked too. `sizes` is the
+        number of independent replicates of the gaps' values, and of quasi-random values in each. In
+        a labelled row, the values are weighted by the likelihood of its label.
         """
         cases = self.cases(positions)
         wanted = self.rows.encoder.by_feature(gaps) & np.isnan(cases.x)
@@ -313,20 +328,30 @@ class Belief(ABC):
     def trial(
         self, candidates: Candidates, draws: Any, sizes: tuple[int, int], rng: np.random.Generator
     ) -> Experiment:
-        """The `experiment` of features of single rows, or of one group of `by_source`."""
+        """The `experiment` of candidates for one row each.
+
+        They must all be features, or all be labels from one group of `Candidates.by_source`.
+        """
         error = candidates.offers[candidates.offer[0]].confusion
         return self.experiment(candidates.row, candidates.gaps, error, draws, sizes, rng)
 
     def imagined(
         self, rows: EncodedTable, asked: Candidates, labels: np.ndarray, draw: int, rng: Any
     ) -> EncodedTable:
-        """`rows` with the answers of one group of `by_source`, if labels and draw are true."""
+        """Add simulated answers to `rows`, taking `labels` and this `draw` for the truth.
+
+        `asked` is one group of `Candidates.by_source`.
+        """
         error = asked.offers[asked.offer[0]].confusion
         assert error is not None
         return rows.with_answers(asked.row, rows.outcome.measured(labels, error, rng), error)
 
     def own_gains(self, loss: Loss, asked: Candidates) -> np.ndarray:
-        """Quickly and roughly, what learned annotators' answers save in their own rows."""
+        """A quick estimate of what each learned annotator's answer saves in its own row.
+
+        It leaves out what the answer teaches about the model and the annotator, and row weights.
+        Only a belief with learned annotators implements it.
+        """
         raise NotImplementedError(f"{type(self).__name__} has learned of no annotator.")
 
     def confusion(self, offer: Offer) -> np.ndarray:
@@ -334,7 +359,7 @@ class Belief(ABC):
         assert offer.confusion is not None
         return offer.confusion
 
-    # The same as plain arrays, for classes.
+    # Predictions as plain arrays, for labels that are classes.
 
     def probabilities(
         self, positions: np.ndarray, draws: Any = EVERY_DRAW, x: np.ndarray | None = None
@@ -344,11 +369,14 @@ class Belief(ABC):
         return self.predict(cases if x is None else replace(cases, x=x), draws).nodes().chances
 
     def beliefs(self, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
-        """The same, given also what was said of each row's class."""
+        """p(class | features, what was said of the class, draw): (row, class, draw)."""
         return self.predictive(positions, draws).nodes().chances
 
     def average(self, per_draw: Any, positions: np.ndarray, draws: Any = EVERY_DRAW) -> np.ndarray:
-        """`probabilities` or `beliefs`, averaged over draws: (row, class)."""
+        """The mean over draws of `per_draw`, which is `probabilities` or `beliefs`.
+
+        The result is shaped (row, class).
+        """
         mean = self._by_block(
             lambda at: per_draw(positions[at], draws).mean(-1, dtype=float),
             self.cases(positions),
@@ -375,6 +403,7 @@ class Belief(ABC):
         return 0 < len(self.targets) * self.width * self.n_draws <= KEPT
 
     def _of_targets(self, loss: Loss) -> _TargetStatistics:
+        """The targets' statistics, cached by loss. Those by draw are kept if they fit `KEPT`."""
         key = repr(loss) if loss.numeric else None  # for classes, always their probabilities
         if key not in self._target_statistics:
             if self._has_few_targets:
@@ -407,6 +436,7 @@ class Belief(ABC):
     def _by_block(
         self, function: Callable[[slice], np.ndarray], cases: Cases, draws: Any
     ) -> np.ndarray:
+        """Stack `function` over blocks of the cases, each of about `BLOCK` numbers."""
         if not len(cases):
             return np.empty((0, len(self.rows.outcome.summary_columns(None))))
         size = BLOCK // (self.width * np.arange(self.n_draws)[draws].size)

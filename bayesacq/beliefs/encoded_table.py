@@ -57,9 +57,11 @@ class EncodedTable:
         plain_link: bool = False,
         exact: Mapping[str, bool] | None = None,
     ) -> "EncodedTable":
-        """The table under an encoding and an outcome that are learned from it.
+        """Learn an encoding, an outcome and a mixture from the table, and encode it.
 
-        Where the labels chose the cells, the encoding and the mixture's size allow for that.
+        If the labels decided which cells were measured, it is encoded a second time, with those
+        cells weighted to stand for all rows. The mixture then gets enough components for their
+        shape.
         """
         outcome = outcome_of(table).with_plain_link() if plain_link else outcome_of(table)
         rows = cls._encoded(table, mixture, Encoder(table, linear, None, exact), outcome)
@@ -87,7 +89,7 @@ class EncodedTable:
         return cls(x, evidence, table.covariates, coords, features, encoder, outcome, said=said)
 
     def updated(self, table: Table) -> "EncodedTable":
-        """A later state of the same rows, under the same encoding."""
+        """Encode a later state of the same table, keeping the encoding and the outcome."""
         x = self.encoder.encode(table.columns)
         evidence, said = _what_was_said(table, self.outcome)
         if (slips := self.outcome.slips(evidence)).any():
@@ -101,7 +103,7 @@ class EncodedTable:
         return replace(self, x=x, label_likelihood=evidence, mixture=mixture, said=said)
 
     def given(self, rows: np.ndarray, x: np.ndarray, evidence: np.ndarray) -> "EncodedTable":
-        """These rows replaced. The mixture stays as it is."""
+        """A copy with the features and the evidence of `rows` replaced, and the same mixture."""
         new_x, new_evidence = self.x.copy(), self.label_likelihood.copy()
         new_x[rows], new_evidence[rows] = x, evidence
         return replace(self, x=new_x, label_likelihood=new_evidence)
@@ -109,7 +111,7 @@ class EncodedTable:
     def with_answers(
         self, rows: np.ndarray, answers: np.ndarray, error: np.ndarray
     ) -> "EncodedTable":
-        """With one more answer in each of these rows, from a source with this error."""
+        """A copy with one more answer in each of `rows`, from a source with a stated `error`."""
 
         def after(evidence: np.ndarray) -> np.ndarray:
             evidence = evidence.copy()
@@ -122,7 +124,7 @@ class EncodedTable:
     def with_opinions(
         self, rows: np.ndarray, answers: np.ndarray, annotators: np.ndarray
     ) -> "EncodedTable":
-        """The same from learned annotators. A row may come several times."""
+        """A copy with answers from learned annotators. A row may occur several times."""
         assert self.said is not None
         said = self.said._replace(answers=self.said.answers.copy())
         evidence = self.label_likelihood.copy()
@@ -132,7 +134,7 @@ class EncodedTable:
         return replace(self, label_likelihood=evidence, said=said)
 
     def under(self, mixture: MixtureFit, terms: Components | None = None) -> "EncodedTable":
-        """The same rows under another mixture. What does not depend on it is not computed again."""
+        """A copy with another mixture, which keeps the caches that do not depend on it."""
         other = copy.copy(self)
         vars(other).update(mixture=mixture, term_components=terms, _derived=self._derived)
         vars(other).pop("summed", None)
@@ -145,7 +147,7 @@ class EncodedTable:
 
     @property
     def n_predictors(self) -> int:
-        """The label's model reads the first so many features. The rest are auxiliary."""
+        """The number of leading features that the label's model reads; the rest are auxiliary."""
         return len(self.coords["feature"])
 
     @property
@@ -169,17 +171,17 @@ class EncodedTable:
 
     @cached_property
     def known(self) -> np.ndarray:
-        """Rows whose label is certain."""
+        """For each row, whether its label is certain."""
         return ~np.isnan(self.labels)
 
     @cached_property
     def recorded(self) -> np.ndarray:
-        """Rows whose label is certain, or else censored."""
+        """For each row, whether its label is certain or censored."""
         return ~np.isnan(self.outcome.recorded(self.label_likelihood))
 
     @cached_property
     def labelled(self) -> np.ndarray:
-        """Rows of whose label anything was said."""
+        """For each row, whether any source has said anything of its label."""
         return self.outcome.labelled(self.label_likelihood)
 
     @cached_property
@@ -192,25 +194,25 @@ class EncodedTable:
 
     @cached_property
     def training_with_gaps(self) -> np.ndarray:
-        """Positions of the `training` rows whose label can say something of their features."""
+        """Positions of the `training` rows that have both a label and a gap."""
         rows = self.training
         return rows[self.labelled[rows] & np.isnan(self.x[rows]).any(1)]
 
     @cached_property
     def chosen(self) -> np.ndarray:
-        """For each feature, whether the label had a say in which rows have it."""
+        """For each feature, whether its gaps depend on the label, as in a case-control study."""
         return chosen_features(*self.by_stratum)
 
     @property
     def balance(self) -> np.ndarray:
-        """A weight for each row, under which the `chosen` gaps say nothing of the label."""
+        """Row weights under which the `chosen` features' gaps are as common for every label."""
         (x, strata), weights = self.by_stratum, np.ones(len(self.x))
         if self.mixture.settings.joint:  # two steps take all gaps to be at random
             weights[self.training] = balancing_weights(np.isnan(x[:, self.chosen]), strata)
         return weights
 
     def cell_weights(self, column: Any) -> np.ndarray:
-        """A weight for each row, under which a `chosen` column's cells stand for all rows."""
+        """Row weights under which a `chosen` column's observed cells represent all rows."""
         (x, strata), weights = self.by_stratum, np.ones(len(self.x))
         if self.chosen[feature := self.encoder.positions(column)[0]]:
             weights[self.training] = inverse_chances(~np.isnan(x[:, feature]), strata)
@@ -229,7 +231,10 @@ class EncodedTable:
 
     @property
     def sums_wide_categories(self) -> bool:
-        """Whether no `chosen` column has too many levels to sum over. Flags add up to a normal."""
+        """Whether every `chosen` category with many levels is among the `summed_levels`.
+
+        Flags need not be, since their sum is near a normal.
+        """
         left_out = (own for own in self.mixture.levels if own not in self.summed_levels)
         return not any(
             self.chosen[own.features[0]] and len(own.features) > MAX_COMBINATIONS
@@ -238,11 +243,11 @@ class EncodedTable:
 
     @property
     def training_gaps(self) -> Conditional:
-        """What the gaps of the `training` rows may hold, labels unseen."""
+        """p(gaps | observed cells) for the `training` rows, ignoring their labels."""
         return self.gaps(self.x[self.training])
 
     def gaps(self, x: np.ndarray) -> Conditional:
-        """What the gaps of these rows may hold, with a component for each of the summed levels."""
+        """p(gaps | observed cells) for the rows `x`, with each component split by summed level."""
         gaps = self.mixture.condition(x)
         return self.summed.split(gaps, x) if self.summed_levels else gaps
 
@@ -272,12 +277,15 @@ class EncodedTable:
 
     @cached_property
     def in_joint_fit(self) -> np.ndarray:
-        """The mixture's rows and all labelled ones: to omit some for their gaps is a choice."""
+        """Positions of the rows that the joint fit uses: the mixture's sample, and `training`.
+
+        Leaving out labelled rows for their gaps would itself select on what was measured.
+        """
         return np.union1d(self.mixture.sample, self.training)
 
     @property
     def by_stratum(self) -> tuple[np.ndarray, np.ndarray]:
-        """The `training` rows, and the stratum of each one's label."""
+        """The features of the `training` rows, and the stratum of each one's label."""
         return self.x[self.training], self.outcome.strata(self.label_likelihood[self.training])
 
     @cached_property
@@ -297,7 +305,10 @@ class EncodedTable:
 
 
 def _what_was_said(table: Table, outcome: Outcome) -> tuple[np.ndarray, Said | None]:
-    """The evidence, which is rough where it rests on errors that a fit has yet to learn."""
+    """The evidence on each label, and the answers by source if annotators are learned.
+
+    Their errors are not known before a fit, so the evidence from their answers is provisional.
+    """
     if not table.learned:
         return outcome.evidence(table), None
     said = Said(outcome.opinions(table), outcome.evidence(table))

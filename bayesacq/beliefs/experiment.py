@@ -13,14 +13,15 @@ from bayesacq.losses.loss import Loss
 from bayesacq.outcomes.histogram import Histogram
 from bayesacq.outcomes.outcome import Answers, Predictive
 
-DEGREE = 3
+DEGREE = 3  # of `Experiment.scores`: a few smooth functions hold nearly all that an answer tells
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """For each of some rows: values that the bought gaps may take, then an answer on the label.
+    """One purchase in each of some rows: the values of the bought gaps, then a label's answer.
 
-    An outcome is a value and an answer, numbered value by value.
+    Either part may be absent. An outcome is a pair of a value and an answer, and has the number
+    value · answers + answer.
     """
 
     positions: np.ndarray
@@ -32,6 +33,7 @@ class Experiment:
 
     @cached_property
     def answers(self) -> Answers | None:
+        """The answers that the source may give, for each row and value; None if none is asked."""
         return None if self.error is None else self.predictive.answers(self.error)
 
     @property
@@ -51,9 +53,10 @@ class Experiment:
 
     @cached_property
     def scores(self) -> np.ndarray | None:
-        """For the answers on a number alone: orthonormal polynomials in their normal scores.
+        """Polynomials of degree 1 to `DEGREE` in the answer's normal score.
 
-        Shaped (row, degree from 1, outcome). None for other outcomes, which have no order.
+        They are orthonormal under P(outcome), and shaped (row, degree, outcome). The result is None
+        unless the outcomes are answers about a number, since other outcomes have no order.
         """
         if self.answers is None or not self.predictive.is_numeric or self.x.shape[1] > 1:
             return None
@@ -65,9 +68,11 @@ class Experiment:
         return (orthonormal / root)[..., 1:].mT.astype("f4")
 
     def signals(self) -> np.ndarray:
-        """What each draw expects of the outcome, centred and in units of the outcome's own noise.
+        """The outcome as a linear observation of the draws, with noise of unit variance.
 
-        Shaped (row, axis, draw). Its squares, averaged over draws, are signal-to-noise ratios.
+        A signal is Σ^(−½) (E[t | draw] − E[t]), where t is the outcome's indicator vector (for a
+        number, its first score) and Σ is the mean over draws of Cov(t | draw). The shape is (row,
+        axis, draw). The mean square over draws is each axis's signal-to-noise ratio.
         """
         likelihood = self.likelihood.astype(float)
         mean, count = likelihood.mean(-1, keepdims=True), likelihood.shape[-1]
@@ -100,12 +105,12 @@ class Experiment:
         return joint.reshape(len(self.x), -1, *joint.shape[-2:])
 
     def sample(self, draw: int, rng: np.random.Generator) -> np.ndarray:
-        """An outcome for each row, if this draw is the truth."""
+        """Draw the number of one outcome for each row, from P(outcome | this draw)."""
         cumulative = self.likelihood[..., draw].cumsum(1)
         return (rng.random((len(cumulative), 1)) > cumulative[:, :-1]).sum(1)
 
     def apply(self, rows: EncodedTable, outcomes: np.ndarray) -> EncodedTable:
-        """The table once each row has had one of its outcomes."""
+        """`rows` with the values and the answer of each row's outcome filled in."""
         each, values = np.arange(len(outcomes)), self.x.shape[1]
         value, answer = np.divmod(outcomes, self.n_outcomes // values)
         rows = rows.given(
@@ -116,15 +121,17 @@ class Experiment:
         return self._record(rows, self.answers.values[each * values + value, answer])
 
     def _record(self, rows: EncodedTable, said: np.ndarray) -> EncodedTable:
+        """`rows` with these answers added to the evidence on their labels."""
         assert self.error is not None
         return rows.with_answers(self.positions, said, self.error)
 
     def _joint_with_answer(self, predictive: Predictive, grouped: Any) -> Histogram:
+        """P(label, answer) by group of draws. `grouped` sums the draws of each group."""
         assert self.error is not None
         return predictive.by_answer(self.error, grouped(predictive.nodes().chances))
 
     def _weighted(self, by_draw: np.ndarray) -> np.ndarray:
-        """(row by value, any, draw), times the chance of each value."""
+        """Multiply an array (row · value, any, draw) by P(value | draw)."""
         if self.x.shape[1] == 1:
             return by_draw
         return by_draw * self.weights.reshape(len(by_draw), 1, -1)

@@ -12,12 +12,14 @@ from bayesacq.data.candidates import Candidates
 
 __getattr__ = former_names(__name__)
 
-SIZES = (1, 16)  # of the values that a gap may take
-MIN_EFFECTIVE_SHARE = 0.4
+SIZES = (1, 16)  # replicates of a gap's imagined values, and values in each
+MIN_EFFECTIVE_SHARE = 0.4  # of the draws; a fantasy with a smaller effective size is refitted
 NEGLIGIBLE_CHANCE = 1e-8  # of an answer; below the least that a class can have
 
 
 class AnswerRefits(NamedTuple):
+    """The possible answers about one row's label, their chances, and the fit after each."""
+
     answers: np.ndarray  # as the table stores them
     chances: np.ndarray
     beliefs: list[Belief]
@@ -31,10 +33,11 @@ def fantasize(
     rng: np.random.Generator,
     roughly: bool = False,
 ) -> Iterator[Belief]:
-    """Fits to the table with these gaps filled, in `count` independent ways.
+    """Yield `count` beliefs, each after these gaps are filled with simulated values.
 
-    Each takes one draw for the truth, so that the values of all rows agree with their labels
-    through the same weights. `roughly` moves the draws instead of making new ones.
+    Each simulation takes one posterior draw for the truth, so that the values of all rows agree
+    with their labels through the same weights. The model is refitted only if it learns from these
+    rows. `roughly` uses `Belief.moved` for that, in place of `Belief.refitted`.
     """
     informs = belief.informs_weights(rows).any()
     refit = belief.moved if roughly else belief.refitted
@@ -45,7 +48,7 @@ def fantasize(
 
 
 def refits_by_answer(belief: Belief, label: Candidates, rng: np.random.Generator) -> AnswerRefits:
-    """The answers that one row's label may get, their chances, and the fit after each."""
+    """Refit the model once for each answer that one label purchase may get."""
     experiment = belief.trial(replace(label, gaps=label.gaps & False), EVERY_DRAW, (1, 1), rng)
     assert experiment.answers is not None
     chances = experiment.likelihood[0].mean(-1, dtype=float)
@@ -57,7 +60,7 @@ def refits_by_answer(belief: Belief, label: Candidates, rng: np.random.Generator
 
 
 def resampling_index(weights: np.ndarray) -> np.ndarray:
-    """As many draws, in the same order, by systematic resampling."""
+    """Systematic resampling: sorted indices, as many as there are weights."""
     spaced = (np.arange(len(weights)) + 0.5) / len(weights)
     return np.searchsorted(weights.cumsum()[:-1], spaced * weights.sum())
 
@@ -70,7 +73,7 @@ def effective_share(weights: np.ndarray) -> np.ndarray:
 def effective_draws(
     belief: Belief, candidates: Candidates, at: int, rng: np.random.Generator
 ) -> float:
-    """How many draws keep their weight, on average over one candidate's outcomes."""
+    """The effective sample size after reweighting by candidate `at`, averaged over outcomes."""
     experiment = belief.trial(candidates.by_row(at), EVERY_DRAW, SIZES, rng)
     likelihood = experiment.likelihood[0].astype(float) + 1e-30
     return float(belief.n_draws * likelihood.mean(1) @ effective_share(likelihood))
@@ -89,15 +92,17 @@ class Fantasy:
 
     @property
     def belief(self) -> Belief:
-        """With equally weighted draws again."""
+        """The draws, resampled to have equal weights."""
         return self.base.resampled(resampling_index(self.weights))
 
     def after(
         self, candidates: Candidates, at: int, quantile: float, rng: np.random.Generator
     ) -> "Fantasy":
-        """One more purchase answered, by the outcome at `quantile` of its distribution.
+        """Answer candidate `at` with the outcome at `quantile` of its predictive distribution.
 
-        It is refitted only when few draws keep any weight.
+        The weights are multiplied by that outcome's likelihood. The model is refitted if the
+        effective sample size then falls below `MIN_EFFECTIVE_SHARE`. A deployment's values are
+        drawn by `fantasize` instead.
         """
         rows, gaps = candidates.extent(at)
         if len(rows) > 1:
@@ -112,7 +117,10 @@ class Fantasy:
         return Fantasy(self.base.with_rows(after), weights / weights.sum())
 
     def after_all(self, candidates: Candidates, rng: np.random.Generator) -> "Fantasy":
-        """Many purchases answered under one draw, and one refit, since weights would collapse."""
+        """Answer all these candidates under one draw, and refit once if they teach the model.
+
+        Importance weights would collapse over so many answers.
+        """
         belief, draw, informs = self.base, rng.choice(len(self.weights), p=self.weights), False
         for offer, index in candidates.by_offer():
             extents = [candidates.extent(at) for at in index]

@@ -1,4 +1,4 @@
-"""What people do without a value of information, made as fair as it can be."""
+"""Baselines that use no value of information: random and uncertainty sampling."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,7 +12,7 @@ from bayesacq.data.candidates import Candidates
 
 @dataclass(frozen=True)
 class Random(Criterion):
-    """Any purchase that can matter: a label, or features of a labelled row or a target.
+    """Buys at random among the labels, and the features of labelled rows and of targets.
 
     Examples
     --------
@@ -45,6 +45,7 @@ class Uncertainty(Criterion):
 
 
 def _can_matter(fit: Belief, candidates: Candidates) -> np.ndarray:
+    """Whether each candidate is a label, or has features of a labelled row or a target."""
     used = fit.rows.labelled | fit.table.is_target
     return candidates.of_kind("label") | (_mean_over_rows(1.0 * used, candidates) > 0)
 

@@ -1,4 +1,4 @@
-"""What the criteria that reweight posterior draws share."""
+"""The base class of criteria that score a purchase by reweighting posterior draws."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""What a criterion provides."""
+"""`Criterion`, the interface for scoring candidates, and the `Gains` that it returns."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
@@ -16,6 +16,8 @@ from bayesacq.losses.loss import Loss
 from bayesacq.losses.reading import read_loss
 from bayesacq.models.model import Model
 
+# Stratified fantasies differ by more than their mean errs, so only this share of the variance
+# between them counts as error.
 STRATIFIED = 0.3
 TOO_NOISY = (
     "This model's draws are too noisy to value what a label, or a view of a labelled row, teaches "
@@ -38,13 +40,15 @@ class Gains(NamedTuple):
 
     @classmethod
     def exact(cls, gain: np.ndarray) -> "Gains":
+        """Gains without Monte Carlo error."""
         return cls(gain, np.zeros(len(gain)))
 
     def averaged(self, stratified: bool = False) -> "Gains":
-        """The mean of repeats along the first axis, which were scored on the same posterior draws.
+        """Average over the first axis, whose n repeats were scored on the same posterior draws.
 
-        Their spread shows the error that averaging shrinks. What their `mcse` states beyond it is
-        shared, and stays. Fantasies that are `stratified` differ by more than their mean errs.
+        With B the variance between repeats and S their mean squared `mcse`, the mean's variance is
+        B / n + max(S − B, 0): the error from the shared draws does not shrink. For `stratified`
+        fantasies it is (S + `STRATIFIED` · B) / n.
         """
         between, stated = self.gain.var(0, ddof=1), (self.mcse**2).mean(0)
         count = len(self.gain)
@@ -80,12 +84,16 @@ class Criterion(ABC):
         return False
 
     @abstractmethod
-    def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains: ...
+    def score(self, fit: Belief, candidates: Candidates, rng: np.random.Generator) -> Gains:
+        """The gain of each candidate, in `unit`."""
 
     def rescore(
         self, fit: Belief, candidates: Candidates, rng: np.random.Generator
     ) -> Gains | None:
-        """Finer gains for a few leaders, independent of the first ones; None if there are none."""
+        """More precise gains for a few leading candidates, independent of those of `score`.
+
+        A criterion that has no second pass returns None.
+        """
         return None
 
     def check(
@@ -111,7 +119,7 @@ class Criterion(ABC):
         return self.decision_risk(fit)
 
     def undervalued(self, fit: Belief, candidates: Candidates) -> np.ndarray:
-        """The candidates whose gain leaves out what they teach, since the draws are too noisy."""
+        """Mark the candidates whose gain omits what they teach, as the draws are too noisy."""
         return np.zeros(len(candidates), bool)
 
     def by_reweighting(self) -> "Criterion | None":
@@ -120,6 +128,7 @@ class Criterion(ABC):
 
 
 def refuse_numbers(criterion: Criterion, table: Table) -> None:
+    """Raise a `ValueError` unless the table's labels are classes."""
     if not table.classes:
         raise ValueError(
             f"{type(criterion).__name__} is for classes, and {table.label!r} holds numbers. Use "

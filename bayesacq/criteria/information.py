@@ -67,6 +67,7 @@ class InformationGain(Criterion):
     def unused_settings(
         self, classifier: Model, kinds: Collection[str], table: Table
     ) -> Iterator[str]:
+        """Warnings, if the criterion or its `plug_in` can have no effect in this study."""
         cotrains = any(isinstance(model, CoTraining) for model in classifier.members.values())
         is_complete = not table.gaps(table.features)[table.settled].any()
         if is_complete and "label" not in kinds and not cotrains:
@@ -100,16 +101,18 @@ class InformationGain(Criterion):
 
 
 def _scored_member(fit: Belief) -> Fit:
+    """An average's heaviest member if that is a `CoTraining`, and otherwise its first."""
     heaviest = fit.weighted_members[fit.model_weights.idxmax()].first_member
     is_cotraining = isinstance(heaviest, Fit) and isinstance(heaviest.fitter.classifier, CoTraining)
     return cast(Fit, heaviest if is_cotraining else fit.first_member)
 
 
 def _as_in_paper(model: object) -> CoTraining | None:
-    """The model, if it is co-training on the paper's basis."""
+    """The model if it is `CoTraining(basis="linear")`, and otherwise None."""
     return model if isinstance(model, CoTraining) and model.is_the_papers else None
 
 
 def _gain_of_all(updates: Updates, rows: np.ndarray, gaps: np.ndarray, size: int) -> float:
+    """The joint gain of features in many rows, whose updates are pooled `size` at a time."""
     parts = [updates.features(rows[at], gaps[at]).pooled() for at in blocks(len(rows), size)]
     return float(Update.join(parts).gain()[0])

@@ -14,13 +14,18 @@ from bayesacq.data.candidates import Candidates
 
 __getattr__ = former_names(__name__)
 
-MAX_CANDIDATES = 300
-MAX_DRAWS = 512
-GROUPS = 4
+MAX_CANDIDATES, MAX_DRAWS = 300, 512  # which bound the effort of ordering a run
+GROUPS = 4  # of draws, whose spread gives the Monte Carlo error
 
 
 class LabelSignals:
-    """What some labels would tell, as vectors over draws, and what each saves in its own row."""
+    """Some label purchases as linear observations of the posterior draws.
+
+    `signals` (label, axis, draw) is `Experiment.signals` over √draws, so that a signal's squared
+    norm is its signal-to-noise ratio. `own` (label, group of draws), summed over groups, is what
+    each label saves in the decision about its own row. Both are discounted by the chance that the
+    source answers "unsure".
+    """
 
     def __init__(
         self, risk: TargetRisk, labels: Candidates, draws: np.ndarray, rng: np.random.Generator
@@ -44,9 +49,10 @@ class LabelSignals:
 
 
 def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:
-    """Takes what label `at` would explain out of all signals and `others` (…, draw), in place.
+    """Condition `signals` and `others` (…, draw) on label `at`, in place.
 
-    It is a square-root Kalman update, in the space of draws.
+    For each axis a of that label, every vector v becomes v (I + aᵀa)^(−½). This is a square-root
+    Kalman update in the space of draws.
     """
     for axis in range(signals.shape[1]):
         signal = signals[at, axis].copy()
@@ -58,7 +64,11 @@ def observe(signals: np.ndarray, at: int, *others: np.ndarray) -> None:
 def run_of_labels(
     risk: TargetRisk, offered: Candidates, length: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, Gains]:
-    """A greedy order of up to `length` labels of different rows, and the gain of each prefix."""
+    """Order up to `length` of the `offered` labels greedily, and value each prefix.
+
+    The labels must be of different rows. Returns their positions in `offered`, and the gain of the
+    first one, of the first two, and so on.
+    """
     rows = offered.row
     fit, loss = risk.fit, risk.loss
     count = min(fit.n_draws // GROUPS * GROUPS, MAX_DRAWS)
@@ -77,7 +87,7 @@ def run_of_labels(
     bought = (targets == rows[pool[order], None]).cumsum(0) > 0
 
     def savings(part: np.ndarray) -> np.ndarray:
-        """Of each prefix, judged by these of the draws."""
+        """What each prefix saves in the other rows' decisions, by the draws in `part`."""
         signals = labels.signals[order][..., part] * np.float32(np.sqrt(count / len(part)))
         mean = differences[..., part].mean(-1, keepdims=True)
         spread = differences[..., part] - mean
@@ -100,6 +110,11 @@ def run_of_labels(
 def _greedy_order(
     labels: LabelSignals, differences: np.ndarray, ceiling: np.ndarray, length: int
 ) -> list[int]:
+    """Take next the label that saves most: in its own row, and by what it explains.
+
+    A target is credited with its `ceiling`, times the share of the variance of its loss
+    `differences` that the label newly explains.
+    """
     signals, count = labels.signals.copy(), differences.shape[-1]
     spread = differences - differences.mean(-1, keepdims=True)
     per_variance = (ceiling / ((spread**2).sum((1, 2)) + 1e-20)).repeat(differences.shape[1])

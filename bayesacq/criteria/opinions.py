@@ -5,16 +5,16 @@ import numpy as np
 from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 
-DRAWS = 64
+DRAWS = 64  # on which a row is decided again after each simulated answer
 
 
 def simulated_savings(
     risk: TargetRisk, asked: Candidates, turns: np.ndarray, repeats: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """What each row's own decision has saved after each turn: (repeat, row, turn).
+    """Simulate asking annotators in turn, and return the regret saved: (repeat, row, turn).
 
-    `turns` (row, turn) are positions in `asked`, or −1 where a row has no annotator left. Each
-    repeat takes one draw for the truth.
+    Only each row's own decision counts. `turns` (row, turn) are positions in `asked`, or −1 where a
+    row has no annotator left. Each repeat takes one posterior draw for the truth.
     """
     fit, loss, rows = risk.fit, risk.loss, asked.row[turns[:, 0]]
     few = fit.resampled(np.arange(DRAWS) * fit.n_draws // DRAWS)

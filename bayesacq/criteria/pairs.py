@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesacq.data.candidates import Candidates
 
-SURVEYED = 0.4  # of the effort: it shows which annotators, and which rows, have much to teach
-SHRINKAGE = 2  # average pairs that are added to each row's and each annotator's
+SURVEYED = 0.4  # the share of the fully scored pairs that is drawn at random
+SHRINKAGE = 2  # average pairs added to each row and annotator, which pull their factors to 1
 
 
 def screen_pairs(
@@ -17,10 +17,12 @@ def screen_pairs(
     most: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Gain and variance. `score` gives both in full, and `own` the part in each pair's own row.
+    """The gain and its variance (2, pair), with only `most` pairs scored in full.
 
-    What a pair teaches is guessed as its row's factor times its annotator's, from a random survey.
-    The pairs that then lead are scored in full too. The rest keep the guess, and its error.
+    `score(positions)` gives both in full, and `own` is each pair's gain in its own row. A random
+    survey of pairs is scored first. The rest of a gain is then predicted as a factor for the row
+    times one for the annotator, and the leaders by that prediction are scored too. All other pairs
+    keep the prediction, with a variance from its errors in the survey.
     """
     surveyed = rng.choice(len(pairs), int(SURVEYED * most), replace=False)
     found = score(surveyed)

@@ -22,6 +22,8 @@ MAX_AXES = 24  # of a wide matrix; each of the rest is small, and counts to firs
 
 
 class PaperUpdates:
+    """The paper's `Updates`. With `plug_in`, a missing view is set to its conditional mean."""
+
     def __init__(self, fit: Fit, classifier: CoTraining, plug_in: bool) -> None:
         self._views = classifier.view_terms(fit.rows)
         self._rows, self._plug_in = self._views.rows, plug_in
@@ -33,14 +35,14 @@ class PaperUpdates:
         self._shared: dict[tuple[str, int, int], tuple[np.ndarray, float]] = {}
 
     def label(self, rows: np.ndarray, confusion: np.ndarray) -> Update:
-        """One term for each view that the row has (eq. 15)."""
+        """The update for an answer: one Fisher term for each view that the row has (eq. 15)."""
         terms, evidence = self._views.terms[rows], self._rows.label_likelihood[rows]
         return Update.join(
             [self._fisher(terms * m, confusion, evidence) for m in self._views.membership]
         )
 
     def features(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
-        """A part of a view counts as that share of the whole."""
+        """The update for buying `gaps`. A part of a view counts as that share of the whole."""
         bought, view_of = self._rows.encoder.by_feature(gaps), self._rows.view_of
         return Update.join(
             [
@@ -50,7 +52,10 @@ class PaperUpdates:
         )
 
     def _view(self, rows: np.ndarray, view: int) -> Update:
-        """The expected terms of agreement and graph, and of the likelihood if labelled."""
+        """The expected update for one view, summed over the mixture's components.
+
+        It has the agreement and graph terms, and for a labelled row the likelihood term.
+        """
         gaps = self._rows.mixture.components.condition(self._rows.x[rows])
         responsibilities, means = gaps.responsibilities, gaps.means
         if self._plug_in:
@@ -79,6 +84,7 @@ class PaperUpdates:
         return self._views.basis.graphs_of(self._rows.x) if "graph" in self._learned else []
 
     def _fisher(self, terms: np.ndarray, confusion: np.ndarray, evidence: np.ndarray) -> Update:
+        """The Fisher information of an answer, at the mode, for rows with these `terms`."""
         belief = softmax(terms @ self._mode, axis=1) * evidence
         belief /= belief.sum(1, keepdims=True)
         jacobians = softmax_curvature(belief) @ np.tensordot(terms, self._class_root, 1)
@@ -95,6 +101,7 @@ class PaperUpdates:
         return Update.join([self._outer_products(centres[:, None]), wide]).scaled(mass)
 
     def _agreement(self, rows: np.ndarray, terms: np.ndarray, view: int, k: int) -> Update:
+        """E ddᵀ, summed over the row's other views, with d the difference of their terms."""
         others = self._views.has_view(self._rows.x[rows])
         others[:, view] = False
         differences = terms[:, None] - self._views.terms[rows, None] * self._views.membership
@@ -107,6 +114,7 @@ class PaperUpdates:
         return Update.join([update, spread.scaled(others.sum(1))])
 
     def _graph(self, terms: np.ndarray, view: int, k: int) -> Update:
+        """E Σⱼ K(x, xⱼ) (x − xⱼ)(x − xⱼ)ᵀ over the nodes xⱼ of the view's graph."""
         graph, at = self._graphs[view], np.flatnonzero(self._rows.view_of == view)
         if not self._plug_in:
 
@@ -131,7 +139,7 @@ class PaperUpdates:
         return Update(factors, traces.sum(1) - np.take_along_axis(traces, nearest, 1).sum(1))
 
     def _covariance(self, view: int, k: int) -> np.ndarray:
-        """The view's, given the component and all other views, among the terms."""
+        """The view's covariance given component `k` and all other views: (term, term)."""
         at = np.flatnonzero(self._rows.view_of == view)
         full = np.zeros((len(self._mode),) * 2)
         precision = self._rows.mixture.components.precisions[k]
@@ -146,7 +154,10 @@ class PaperUpdates:
     def _shared_update(
         self, name: str, view: int, k: int, matrix: Callable[[], np.ndarray], count: int
     ) -> Update:
-        """A matrix that all rows share, factorised once."""
+        """The update `matrix()` for each of `count` rows. Its factors are cached by name.
+
+        The leading axes are kept, and the others count by their trace.
+        """
         if (name, view, k) not in self._shared:
             whitened = np.einsum(
                 "tca,tcb->ab", self._root, np.tensordot(matrix(), self._root, 1), optimize=True

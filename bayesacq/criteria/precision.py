@@ -1,4 +1,4 @@
-"""Buying to estimate a quantity."""
+"""The criterion that buys to estimate a quantity, such as a mean or a coefficient."""
 
 from dataclasses import dataclass
 

@@ -21,34 +21,41 @@ TINY = 1e-30  # a chance in the place of zero
 
 @dataclass(frozen=True, eq=False)
 class Update:
+    """For each row, a whitened increment FFᵀ of the posterior precision."""
+
     factors: np.ndarray  # (row, column of F, whitened axis)
     rest: np.ndarray  # (row,): the trace of what the factors leave out
 
     @classmethod
     def join(cls, updates: list["Update"]) -> "Update":
+        """The sum of these updates, row by row."""
         factors = np.concatenate([update.factors for update in updates], axis=1)
         return cls(factors, np.sum([update.rest for update in updates], axis=0))
 
     def scaled(self, weights: np.ndarray) -> "Update":
+        """Each row's update, multiplied by its weight."""
         return Update(self.factors * np.sqrt(weights)[:, None, None], self.rest * weights)
 
     def pooled(self) -> "Update":
-        """All rows' updates as one, with no more columns than axes."""
+        """The sum over all rows, as one update with no more columns than axes."""
         columns = self.factors.reshape(-1, self.factors.shape[2])
         return Update(np.linalg.qr(columns, "r")[None], self.rest.sum()[None])
 
     def gain(self) -> np.ndarray:
+        """½ log|I + FᵀF| for each row, plus half of `rest`, which counts to first order."""
         thin = self.factors if self.factors.shape[1] <= self.factors.shape[2] else self.factors.mT
         return 0.5 * (np.linalg.slogdet(np.eye(thin.shape[1]) + thin @ thin.mT)[1] + self.rest)
 
 
 class Updates(Protocol):
+    """What each kind of purchase adds to the precision."""
+
     def label(self, rows: np.ndarray, confusion: np.ndarray) -> Update:
-        """For an answer on each row's label."""
+        """The update for one answer, with this P(answer | class), on each row's label."""
         ...
 
     def features(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
-        """For the cells `gaps` (row, column)."""
+        """The update for buying the cells `gaps` (row, column)."""
         ...
 
 
@@ -63,7 +70,7 @@ def label_update(jacobians: np.ndarray, p: np.ndarray, confusion: np.ndarray) ->
 
 
 class FisherUpdates:
-    """For any model with one prediction a row, differentiated along the posterior's axes."""
+    """`Updates` for any model with weights, by central differences along the posterior's axes."""
 
     def __init__(self, fit: Fit) -> None:
         gaussian, density = fit.gaussian, fit.fitter.shared(Density)
@@ -90,9 +97,10 @@ class FisherUpdates:
         return label_update(*_differentiated(joint / joint.sum(1, keepdims=True)), np.eye(VALUES))
 
     def _as_annotator(self, rows: np.ndarray, gaps: np.ndarray) -> Update:
-        """Under co-training the new view tells the row's class to the views that it has.
+        """The update for features of unlabelled rows, which count only under co-training.
 
-        It is an annotator whose answer is the view's value, and whose confusion the mode gives.
+        The new view tells the row's class to the views that it already has. So it is scored as an
+        annotator whose answer is the view's value, with the confusion that the mode implies.
         """
         chances, predictive = self._imagined(rows, gaps, slice(1))
         classes = predictive.nodes().chances.reshape(len(rows), VALUES, -1)
@@ -112,6 +120,9 @@ class FisherUpdates:
 
 
 def _differentiated(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From values at the mode and a step to each side: the slopes, and those at the mode."""
+    """The central differences (…, axis) of `chances`, and their values at the mode.
+
+    The last axis of `chances` holds the mode, a step up each axis, and a step down each axis.
+    """
     above, below = np.split(chances[..., 1:].astype(float), 2, axis=-1)
     return (above - below) / (2 * STEP), chances[..., 0].astype(float)

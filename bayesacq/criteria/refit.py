@@ -21,7 +21,7 @@ CANDIDATES_PER_TASK = 16
 
 @dataclass(frozen=True, eq=False)
 class Refit(RiskCriterion):
-    """`RiskReduction` by retraining: slow, and the reference for it.
+    """`RiskReduction` by retraining for each outcome: slow, and the reference for its gains.
 
     Parameters
     ----------
@@ -69,11 +69,13 @@ def _score_task(
 def _score_one(
     refit: Refit, risk: TargetRisk, candidates: Candidates, at: int, rng: np.random.Generator
 ) -> tuple[float, float]:
+    """The gain of candidate `at`, and its Monte Carlo error."""
+
     def benefit(after: Belief) -> float:
         return risk.regret(after) if refit.paired else risk.risk() - refit.target_risk(after).risk()
 
     def variance(after: Belief) -> float:
-        """Of the benefit, as judged from the two halves of the new draws."""
+        """The Monte Carlo variance of `benefit(after)`, from the two halves of its draws."""
         if after.n_draws < 2:
             return 0.0
         halves = np.array_split(np.arange(after.n_draws), 2)

@@ -42,6 +42,7 @@ class SampleSizes:
 
     @classmethod
     def screening(cls, draws: int, candidates: int) -> "SampleSizes":
+        """The effort for the first pass, over all candidates, on the first half of the draws."""
         half = _half(draws)
         if candidates > MANY_CANDIDATES:
             return cls(range(min(half, 256)), groups=4, values=(2, 4), own_draws=32, refits=8)
@@ -51,7 +52,10 @@ class SampleSizes:
 
     @classmethod
     def refining(cls, draws: int) -> "SampleSizes":
-        """On the draws that screening left untouched, so that it has no selection bias."""
+        """The effort for rescoring the leaders.
+
+        It uses the half of the draws that screening did not, and so has no selection bias.
+        """
         half, values = _half(draws), (8, _points(max(draws // 128, 4)))
         untouched = range(draws - half, draws)
         return cls(
@@ -65,10 +69,11 @@ class SampleSizes:
         )
 
     def summed(self, rows: int) -> "SampleSizes":
-        """For gains that are added up over so many rows, whose errors then cancel."""
+        """Less effort for gains that are summed over many `rows`, since their errors cancel."""
         return self if rows < 100 else replace(self, values=(2, 4), own_draws=32)
 
     def own_only(self) -> "SampleSizes":
+        """The draws thinned to `own_draws`, for gains in a purchase's own row alone."""
         step = max(len(self.draws) // self.own_draws, 1)
         return replace(self, draws=self.draws[::step][: self.own_draws])
 
@@ -103,6 +108,10 @@ class Reweighting:
         self._is_target = np.isin(np.arange(len(self._fit.rows.x)), self._fit.targets)
 
     def score(self, candidates: Candidates) -> Gains:
+        """Each candidate's expected regret, clipped to between zero and the avoidable risk.
+
+        It is then multiplied by the chance that a source of labels does not answer "unsure".
+        """
         gain, variance = np.zeros((2, len(candidates)))
         if self._risk.is_settled:
             return Gains(gain, variance)
@@ -129,7 +138,7 @@ class Reweighting:
         return shares.clip(0, 1)
 
     def _group(self, candidates: Candidates) -> np.ndarray:
-        """As `_rows`. Of many pairs of row and annotator, only some are scored in full."""
+        """`_rows`, except that too many pairs of row and annotator go to `screen_pairs`."""
         most = MAX_PAIRS // (1 + self._fit.width // 4)
         if self._sizes.is_final or len(candidates) <= most or candidates.annotator[0] < 0:
             return self._rows(candidates, self._sizes)
@@ -140,10 +149,14 @@ class Reweighting:
         )
 
     def _informs(self, candidates: Candidates) -> np.ndarray:
+        """Whether each candidate's outcome would move the posterior."""
         return self._fit.informs_weights(candidates.row) | candidates.of_kind("label")
 
     def _rows(self, candidates: Candidates, sizes: SampleSizes, teaches: bool = True) -> np.ndarray:
-        """Gain and variance of each of these purchases for one row, which share a `trial`."""
+        """The gain and its variance (2, candidate), of candidates that share a `Belief.trial`.
+
+        Without `teaches`, only the decision about each candidate's own row counts.
+        """
         fit, result = self._fit, np.zeros((2, len(candidates)))
         rows, gaps, asks = candidates.row, candidates.gaps, candidates.of_kind("label").any()
         jobs, width = [], fit.width if asks or self._risk.loss.needs_nodes else 4
@@ -172,7 +185,10 @@ class Reweighting:
     def _passes(
         self, informs: np.ndarray, is_target: np.ndarray, sizes: SampleSizes
     ) -> list[tuple[np.ndarray, _Pass]]:
-        """Each with its candidates. A purchase's own row is always judged by the fit itself."""
+        """The passes to make, each with a mask of its candidates. Their gains add up.
+
+        Other rows' decisions are judged by `Belief.for_learning`, and the own row's by the fit.
+        """
         own_only = _Pass(self._fit, sizes.own_only(), own=True, others=False)
         if not informs.any() or (learner := self._fit.for_learning()) is None:
             return [(is_target, own_only)]
@@ -183,6 +199,10 @@ class Reweighting:
         ]
 
     def _measure(self, experiment: Experiment, how: _Pass) -> np.ndarray:
+        """The gain and its variance (2, row) of one experiment, in one pass.
+
+        The variance adds those between groups of draws, replicates of values and sets of targets.
+        """
         (count, _, _), groups, replicates = (
             experiment.x.shape,
             how.sizes.groups,
@@ -205,7 +225,10 @@ class Reweighting:
     def _own_regret(
         self, experiment: Experiment, mine: np.ndarray, sizes: SampleSizes, replicates: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """In the decisions about the bought rows that are targets: by group, and by replicate."""
+        """The regret in the bought rows' own decisions: (row, group) and (row, replicate).
+
+        `mine` marks the experiment's rows that are targets. Only those are returned.
+        """
         fit, loss, draws = self._fit, self._risk.loss, len(sizes.draws)
         in_group = np.eye(sizes.groups, dtype="f4").repeat(draws // sizes.groups, 0) / draws
         now = self._risk.target_statistics[fit.targets.searchsorted(experiment.positions[mine])]
@@ -236,7 +259,7 @@ class Reweighting:
         return own.sum(1), by_replicate
 
     def _others_regret(self, experiment: Experiment) -> tuple[np.ndarray, np.ndarray]:
-        """In the decisions about all other rows, by group of draws and by set of rows."""
+        """The regret in all other rows' decisions: (row, outcome, group), (row, outcome, set)."""
         targets, weights, now, differences = self._evaluation
         likelihood = self._risk.loss.factors(experiment.likelihood, experiment.scores)
         count, outcomes, _ = likelihood.shape
@@ -273,7 +296,11 @@ class Reweighting:
         )
 
     def _deployment(self, each: Candidates) -> np.ndarray:
-        """Importance weights collapse over many rows, so imagined outcomes are refitted."""
+        """The gain and its variance, for a purchase that covers many rows.
+
+        If those rows teach the model, importance weights would collapse, so it is refitted to
+        imagined outcomes. Otherwise the gain is the sum of the rows' own gains.
+        """
         rows, gaps = each.row, each.gaps
         if not self._fit.informs_weights(rows).any():  # each row changes its own decision alone
             at = self._rng.permutation(len(rows))[:DEPLOYMENT_ROWS]
@@ -290,16 +317,16 @@ class Reweighting:
 
 
 def _half(draws: int) -> int:
-    """Rounded down, so that every group gets as many draws."""
+    """Half of the draws, rounded down to a multiple of 32 so that groups are of equal size."""
     return draws // 64 * 32
 
 
 def _points(wanted: int) -> int:
-    """A power of two, as Sobol points need; it grows with the draws, so that all noise falls."""
+    """`wanted`, rounded down to a power of two from 2 to 32, as Sobol points need."""
     return int(2 ** np.log2(np.clip(wanted, 2, 32)).astype(int))
 
 
 def _variance_of_sum(parts: np.ndarray) -> np.ndarray:
-    """Of the sum of independent, like parts along the last axis."""
+    """The variance of the sum over the last axis, if its parts are independent and alike."""
     count = parts.shape[-1]
     return count * parts.var(-1, ddof=1) if count > 1 else np.zeros(len(parts))

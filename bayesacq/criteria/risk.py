@@ -128,6 +128,7 @@ class RiskReduction(RiskCriterion, ByReweighting):
 
 
 def check_population(population: Any) -> None:
+    """Raise a `ValueError` unless `population` is None, or positive and not too large."""
     if population is not None and not _read_weight(population, "`population`"):
         raise ValueError("`population` must be above zero.")
 

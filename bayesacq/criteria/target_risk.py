@@ -11,8 +11,8 @@ from bayesacq.beliefs.belief import EVERY_DRAW, Belief
 from bayesacq.compat.names import former_members
 from bayesacq.losses.loss import Loss
 
-MAX_TARGETS = 1024
-TARGET_SETS = 8
+MAX_TARGETS = 1024  # over which regret is summed; more are sampled
+TARGET_SETS = 8  # into which that sample is dealt, so that their spread gives its error
 
 
 class EvaluationRows(NamedTuple):
@@ -82,7 +82,10 @@ class TargetRisk:
         return statistics
 
     def risk(self) -> float:
-        """With the loss that remains for targets whose label is known, such as a treatment's."""
+        """The weighted expected loss of the best decisions, over targets and future rows.
+
+        It includes what remains for targets whose label is known, such as a treatment's cost.
+        """
         targets = np.flatnonzero(self.fit.table.is_target)
         own = self.own_weights[targets] @ self.loss.risk(self.row_statistics(targets))
         return float(own + self._future_total(self.loss.risk))
@@ -93,9 +96,10 @@ class TargetRisk:
         return float(own + self._future_total(self.loss.avoidable_risk))
 
     def regret(self, after: Belief, *, on_average: bool = False) -> float:
-        """What today's decisions would lose against those of `after`, which knows more.
+        """The expected loss of today's decisions less that of the best ones, under `after`.
 
-        With `on_average`, a target whose label it knows counts by the mean over that label.
+        With `on_average`, a target whose label `after` knows counts by today's expectation of that
+        regret, which is its avoidable risk.
         """
         fit, future, (targets, now) = self.fit, self._future_rows, self._counted_targets
 
@@ -113,10 +117,11 @@ class TargetRisk:
         return float(total)
 
     def scaled(self, factor: float) -> "TargetRisk":
+        """This risk, multiplied by `factor`."""
         return replace(self, row_weights=factor * self._row_factors)
 
     def sampled(self, draws: int, rng: np.random.Generator) -> "TargetRisk":
-        """A rough stand-in for `regret`: on so many draws, and about `MAX_TARGETS` of the rows."""
+        """A cheaper risk for `regret`, on random `draws` and about `MAX_TARGETS` of the rows."""
         counts = int(np.count_nonzero(self.own_weights + self.population_weights))
         chance = min(MAX_TARGETS / max(counts, 1), 1.0)
         weights = self._row_factors * (rng.random(len(self._row_factors)) < chance) / chance
@@ -135,9 +140,9 @@ class TargetRisk:
         return not (self.population_weights + self.own_weights * ~self.fit.rows.known).any()
 
     def evaluation_rows(self, rng: np.random.Generator) -> EvaluationRows:
-        """The targets in doubt and the rows that represent future ones.
+        """The targets in doubt and the rows that represent future ones, with their weights.
 
-        Past `MAX_TARGETS` they are sampled in independent sets, doubtful rows the likelier.
+        If there are more than `MAX_TARGETS`, they are an importance sample in independent sets.
         """
         rows = self.fit.rows
         own = self.own_weights * ~rows.known
@@ -163,6 +168,10 @@ class TargetRisk:
         return statistics
 
     def _importance_sample(self, every: EvaluationRows, rng: np.random.Generator) -> EvaluationRows:
+        """Draw `MAX_TARGETS` rows with replacement, in proportion to weight times doubt.
+
+        A tenth of the mean doubt is added to each row's, which bounds the importance weights.
+        """
         fit, [weights] = self.fit, every.weights
         some_draws = slice(None, None, max(fit.n_draws // 32, 1))
         mean = fit.mean_statistics(self.loss, fit.cases(every.positions), draws=some_draws)
@@ -176,7 +185,7 @@ class TargetRisk:
 
     @cached_property
     def _counted_targets(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `fit.targets` that have any weight, and their statistics."""
+        """The positions of the `fit.targets` that have any weight, and their statistics."""
         fit, rows = self.fit, self.fit.targets[self.own_weights[self.fit.targets] > 0]
         if len(rows) == len(fit.targets):
             return rows, self.target_statistics
@@ -184,11 +193,13 @@ class TargetRisk:
 
     @cached_property
     def _ever_targets(self) -> np.ndarray:
+        """For each row, whether it is a target or was one until it was closed."""
         table = self.fit.table
         return table.is_target | np.isin(np.arange(len(table.ids)), table.closed_targets)
 
     @property
     def _decisions_per_target(self) -> float:
+        """`population` over the number of rows that represent it."""
         if self.population is None:
             return float(self._ever_targets.any())
         return self.population / (int(self._ever_targets.sum()) or len(self._ever_targets))
@@ -209,6 +220,7 @@ class TargetRisk:
         return fit.mean_statistics(self.loss, fit.cases(future))
 
     def _future_total(self, measure: Callable[[np.ndarray], np.ndarray]) -> float:
+        """The sum over future rows of `measure`, a function of their statistics."""
         if not len(self._future_rows):
             return 0.0
         return self.population_weights[self._future_rows] @ measure(self._population_statistics)

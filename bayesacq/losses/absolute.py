@@ -71,14 +71,20 @@ class AbsoluteError(QuadraticRegret):
         return kind(self.per_unit) if (kind := kinds.get(support_of(table.outcome))) else self
 
     def losses(self, labels: np.ndarray) -> np.ndarray:
-        """Of each estimate in `grid`. A subclass that overrides this decides among a grid."""
+        """The loss of each estimate in `grid`, along a new last axis.
+
+        A subclass that overrides this decides among the grid's estimates.
+        """
         return self.per_unit * np.abs(labels[..., None] - np.array(self.grid))
 
     def doubts(self, table: Table) -> Iterator[str]:
         return doubts_of_order(table, "AbsoluteError")
 
     def statistics(self, predictive: Predictive) -> np.ndarray:
-        """Their mean is from the fine histogram, and how the draws differ from the nodes."""
+        """The statistics by draw, shifted so that their mean is that of the fine histogram.
+
+        The differences between draws come from the coarser quadrature cells.
+        """
         pooled = predictive.histogram()
         quantiles = self._quantiles(pooled)
         statistics = self._at(quantiles, predictive.cells())
@@ -95,6 +101,7 @@ class AbsoluteError(QuadraticRegret):
         return self.of_histogram(Histogram.at(labels, np.ones((*labels.shape, 1))))[..., 0]
 
     def decide(self, mean: np.ndarray) -> np.ndarray:
+        """The median, interpolated between the two quantiles around F = ½."""
         below, knots = mean[..., BELOW], _knots(mean)
         upper = (below[..., :-1] < 0.5).sum(-1, keepdims=True).clip(1)
         (low, high), (start, end) = (
@@ -105,7 +112,10 @@ class AbsoluteError(QuadraticRegret):
         return self._estimate(start + share * (end - start))
 
     def penalties(self, mean: np.ndarray) -> np.ndarray:
-        """These hold for `mean` alone, since another belief has other quantiles."""
+        """The risk, as the coefficient of the statistic 1.
+
+        It holds for `mean` alone, since another belief has other quantiles.
+        """
         return self.risk(mean)[..., None] * np.eye(mean.shape[-1])[0]
 
     def risk(self, mean: np.ndarray) -> np.ndarray:
@@ -126,14 +136,17 @@ class AbsoluteError(QuadraticRegret):
         return self._saving(later[to][..., None], *moves)[..., 0]
 
     def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Every outcome's quantiles move by the drift in the mean, on the link's scale."""
+        """Shift every outcome's quantiles by the drift in the mean, on the link's scale."""
         moved, at = joint.copy(), slice(LINKED_MEAN, LINKED_MEAN + 1)
         drift = wanted[:, at] / wanted[:, :1] - before[:, at] / before[:, :1]
         moved[:, :, QUANTILES] += joint[:, :, :1] * drift[:, None]
         return moved
 
     def loss_differences(self, statistics: np.ndarray) -> np.ndarray:
-        """If news moves F at the median by Δ, the regret is Δ² over the density there."""
+        """(½ − F) √(per_unit / density) at today's median, under each draw.
+
+        If news moves F there by Δ, the regret is per_unit · Δ² / density, to second order.
+        """
         below, scale = self._around_median(statistics, np.zeros(1))
         return compact((0.5 - below) * scale[:, None, None])
 
@@ -187,7 +200,10 @@ class AbsoluteError(QuadraticRegret):
         return inside + (upper > last).mean(-1)[..., None] * statistics[..., 0, :]
 
     def _saving(self, statistics: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """What the estimates `end` lose less than `start` (…), for statistics (…, statistic, k)."""
+        """The loss of the estimates `start` (…) less that of `end`: (…, k).
+
+        `statistics` is shaped (…, statistic, k).
+        """
         start, end = np.broadcast_arrays(start, end)
         below = self._below(statistics, self._along(start, end))
         return self.per_unit * (end - start)[..., None] * (statistics[..., 0, :] - 2 * below)
@@ -208,16 +224,21 @@ class AbsoluteError(QuadraticRegret):
 
 
 def _knots(mean: np.ndarray) -> np.ndarray:
-    """The chances' sum misses 1 by rounding, which would move a label far from zero."""
+    """The quantiles on the link's scale, divided by the total chance.
+
+    That total misses 1 by rounding, which would visibly move a label that is far from zero.
+    """
     return mean[..., QUANTILES] / (mean[..., :1] + TINY)
 
 
 class AbsoluteErrorOfPositive(AbsoluteError):
+    """The absolute error of a positive label, whose quantiles are kept on the log scale."""
+
     _link, _inverse_link = np.log, np.exp
 
 
 class AbsoluteErrorOfCount(AbsoluteError):
-    """Estimates are whole. The quantiles lie at halves, where F is exact."""
+    """The absolute error of a count. Estimates are whole; F is kept at halves, so it is exact."""
 
     _link, _inverse_link = np.log1p, np.expm1
 

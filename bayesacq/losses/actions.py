@@ -28,15 +28,19 @@ ROUNDING = 1e-6  # of a statistic in single precision
 
 
 class FiniteActions(NumericLoss):
-    """The statistics are 1, the least loss of any action, and the loss of each."""
+    """A choice among named actions, for a label that is a number.
+
+    The statistics are the means of 1, of the least loss of any action, and of each action's loss.
+    """
 
     @property
     @abstractmethod
-    def names(self) -> tuple[Any, ...]: ...
+    def names(self) -> tuple[Any, ...]:
+        """The actions' names, in the order of `losses`."""
 
     @abstractmethod
     def losses(self, labels: np.ndarray) -> np.ndarray:
-        """Of each action, along a new last axis."""
+        """Each action's loss at these labels, along a new last axis."""
 
     def basis(self, labels: np.ndarray) -> np.ndarray:
         losses = self.losses(labels)
@@ -62,7 +66,7 @@ class FiniteActions(NumericLoss):
         return self.matrix.regret(now, joint)
 
     def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """What an action loses beyond the least is scaled, so it stays zero where it is zero."""
+        """Scale each action's loss beyond the least, so that an excess of zero stays zero."""
         moved = super().recentred(joint, before, wanted)
         floor = ROUNDING * np.abs(before[:, 2:]) + TINY
         was, wished = ((part[:, 2:] - part[:, 1:2]).clip(0) + floor for part in (before, wanted))
@@ -87,7 +91,7 @@ class FiniteActions(NumericLoss):
 
     @property
     def matrix(self) -> LossMatrix:
-        """The same loss, with the statistics in the place of classes."""
+        """The `LossMatrix` that reads each action's expected loss from the statistics."""
         return LossMatrix(np.eye(len(self.names), len(self.names) + 2, 2))
 
 
@@ -130,7 +134,7 @@ class Actions(FiniteActions):
         return vars(self).get("found_breaks", ())
 
     def for_table(self, table: Table) -> Loss:
-        """For classes or grades it is a matrix. For numbers, the loss with its `breaks` found."""
+        """A `LossMatrix` for classes or grades; for numbers, a copy with its `breaks` found."""
         if table.classes:
             return LossMatrix(np.array([self._by_class(n, table) for n in self.names]), self.names)
         self._refuse_undefined(seen := seen_labels(table))
@@ -159,7 +163,7 @@ class Actions(FiniteActions):
                 )
 
     def losses(self, labels: np.ndarray) -> np.ndarray:
-        """NaN where a function is undefined."""
+        """Each action's loss along a new last axis; NaN where its function is undefined."""
         losses = np.empty((*labels.shape, len(self.actions)))
         for at, (name, loss) in enumerate(self.actions.items()):
             if callable(loss):
@@ -169,7 +173,10 @@ class Actions(FiniteActions):
         return losses
 
     def statistics(self, predictive: Predictive) -> np.ndarray:
-        """A loss for each unit takes the label's exact mean, which no nodes give of a long tail."""
+        """Quadrature, corrected so that a loss for each unit uses the label's exact mean.
+
+        The nodes alone miss a part of a long tail.
+        """
         values, chances = (split := predictive.split_at(self.breaks)).nodes()
         statistics = self.expect(values, chances)
         slopes = np.array([self._slope(name) for name in self.names])
@@ -181,6 +188,7 @@ class Actions(FiniteActions):
         return statistics
 
     def expect(self, values: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """Skip labels at which a loss is undefined, or raise if their chance matters."""
         basis = self.basis(values)
         if (undefined := ~np.isfinite(basis).all(-1)).any():
             chance = undefined * chances.mean(-1)
@@ -196,7 +204,7 @@ class Actions(FiniteActions):
 
     @cached_property
     def _terms(self) -> dict[Any, np.ndarray]:
-        """Of each action that is not a function: its fixed loss, and any for each unit."""
+        """The polynomial coefficients, constant first, of each loss that is not a function."""
         return {name: _numbers(name, a) for name, a in self.actions.items() if not callable(a)}
 
     def _slope(self, name: Any) -> float:
@@ -208,6 +216,7 @@ class Actions(FiniteActions):
             require_finite(name, self.actions[name], labels.ravel(), losses)
 
     def _by_class(self, name: Any, table: Table) -> np.ndarray:
+        """One action's loss for each of the table's classes."""
         loss, classes, numbers = self.actions[name], table.classes, class_numbers(table)
         if callable(loss):
             labels = np.array(classes, object)
@@ -236,6 +245,7 @@ class Actions(FiniteActions):
 
 
 def _numbers(name: Any, loss: Any) -> np.ndarray:
+    """A loss that is a number or a sequence, as a vector. Raises unless all are finite."""
     terms = np.array(loss, object)
     is_real = all(
         isinstance(term, Real | Decimal) and np.isfinite(float(term)) for term in terms.flat

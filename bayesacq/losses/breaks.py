@@ -12,7 +12,7 @@ STEPS = np.sinh(np.linspace(-10, 10, 1001))
 COUNT_REACH = 16  # times the largest count
 MAX_LOG = 40  # of the ratio of a positive label to the median
 HALVINGS = 40  # of a window, which finds a jump to 12 digits
-JUDGED_AFTER = 10
+JUDGED_AFTER = 10  # halvings, after which a window that looks smooth is dropped
 # With each halving a second difference falls by 4 where a function is smooth, by about 2 at a
 # bend, and not at all at a jump.
 SMOOTH_DECAY = 3.2
@@ -22,7 +22,7 @@ WHOLE_NUMBERS = 2000  # around the median count, at which a function may have a 
 
 
 class Scan(NamedTuple):
-    """Where to look: on the log scale, for positive labels and counts."""
+    """The range of labels to search. For positive labels and counts, it is on the log scale."""
 
     centre: float
     spread: float
@@ -31,7 +31,11 @@ class Scan(NamedTuple):
 
     @classmethod
     def around(cls, labels: np.ndarray, support: str) -> Self:
-        """Rounded to powers of two, so that a few more labels leave it as it is."""
+        """A scan about the labels' median, in units of their median absolute deviation.
+
+        Both are rounded, so that a few more labels leave the scan, and the breaks cached for it,
+        alone.
+        """
         linked = labels if support == "continuous" else np.log(labels + (support == "count"))
         median = np.median(linked) if len(linked) else 0.0
         distances = np.abs(linked - median)[linked != median]
@@ -42,6 +46,7 @@ class Scan(NamedTuple):
 
     @np.errstate(invalid="ignore", over="ignore")  # the scan goes far beyond any label
     def breaks(self, functions: Functions) -> tuple[float, ...]:
+        """The labels, in rising order, at which any of the functions jumps or bends."""
         offsets = self.spread * STEPS
         if self.support == "continuous":
             return tuple(_find(functions, self.centre + offsets).tolist())

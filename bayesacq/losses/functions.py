@@ -13,7 +13,7 @@ _UNDEFINED = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 
 def evaluate(function: Callable[[Any], Any], labels: np.ndarray) -> np.ndarray:
-    """The function of each in a vector of labels; NaN where it is undefined."""
+    """Apply the function to a vector of labels, at once or else one by one; NaN if undefined."""
 
     def attempt(argument: Any) -> np.ndarray:
         try:
@@ -28,7 +28,7 @@ def evaluate(function: Callable[[Any], Any], labels: np.ndarray) -> np.ndarray:
 
 
 def require_finite(action: Any, loss: Any, labels: np.ndarray, losses: np.ndarray) -> None:
-    """Refuse the first label at which an action's loss is undefined, with the reason if any."""
+    """Raise a `ValueError` for the first label at which an action's loss is not finite."""
     for label in labels[~np.isfinite(losses)][:1]:
         problem = f"The loss of {action!r} is not finite at a label of {plain(label)!r}."
         if callable(loss):

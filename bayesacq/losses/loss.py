@@ -1,12 +1,15 @@
-"""The seam for losses.
+"""`Loss`, the interface for what a decision loses.
 
 A loss reduces a predictive distribution to expectations, its `statistics`, in which the expected
 loss of any decision is linear. A purchase is measured by regret: how much worse today's decision is
 than the best one, once the outcome is known. Its mean over outcomes is the expected fall in risk,
 it is never negative, and it is far less noisy than the difference of two risks.
 
-`mean` is statistics averaged over draws. `joint` is P(outcome) · E[statistics | outcome], in
-parts that come from separate groups of draws.
+`mean` is statistics averaged over draws, and `now` is today's `mean`. `joint` is P(outcome) ·
+E[statistics | outcome], in parts that come from separate groups of draws.
+
+The methods from `loss_differences` to `total_regret` compute the same regret for many targets at
+once: the reweighting is one matrix product of `factors` and `loss_differences`.
 """
 
 from abc import ABC, abstractmethod
@@ -56,7 +59,7 @@ class Loss(ABC):
         """
 
     def for_table(self, table: Table) -> "Loss":
-        """The loss with what it needs to know of this table, or a `ValueError` if it is unfit."""
+        """This loss, adapted to the table's labels. Raises `ValueError` if it cannot be."""
         if self.numeric == bool(table.classes):
             needs, instead = ("numbers", "a matrix") if self.numeric else ("classes", "a number")
             raise ValueError(
@@ -70,7 +73,7 @@ class Loss(ABC):
         return iter(())
 
     def statistics(self, predictive: Predictive) -> np.ndarray:
-        """Shaped (row, statistic, draw)."""
+        """The statistics of a predictive under each draw: (row, statistic, draw)."""
         return self.expect(*predictive.split_at(self.breaks).nodes())
 
     def expect(self, values: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -94,7 +97,7 @@ class Loss(ABC):
         return mean.argmax(1)
 
     def describe(self, decisions: np.ndarray, table: Table) -> list[Any]:
-        """Decisions in the user's terms."""
+        """The results of `decide` in the user's terms: classes, actions or numbers."""
         return [table.classes[decision] for decision in decisions]
 
     def risk(self, mean: np.ndarray) -> np.ndarray:
@@ -114,35 +117,45 @@ class Loss(ABC):
         return self.decide(mean) != labels
 
     def regret(self, now: np.ndarray, joint: np.ndarray) -> np.ndarray:
-        """(row, statistic) and (row, outcome, statistic, group) to (row, outcome, group)."""
+        """P(outcome) times the expected loss that deciding again after that outcome saves.
+
+        `now` is (row, statistic), and `joint` is (row, outcome, statistic, group). The new decision
+        is made on the sum over groups. The result is (row, outcome, group).
+        """
         saving = self.penalties(now)[:, None] - self._penalties_after(joint.sum(-1))
         return np.einsum("nosg,nos->nog", joint, saving)
 
     def excess(self, now: np.ndarray, at: Any, later: np.ndarray, to: Any) -> np.ndarray:
-        """What the decisions of `now[at]` lose under `later[to]`, beyond that belief's own."""
+        """The regret of the decisions made under `now[at]`, if `later[to]` is the true belief."""
         return ((self.penalties(now)[at] - self.penalties(later)[to]) * later[to]).sum(-1)
 
     def recentred(self, joint: np.ndarray, before: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """`joint`, whose sum over outcomes estimates `before`, moved to estimate `wanted`.
+        """Adjust `joint` so that its sum over outcomes is `wanted`, where it was `before`.
 
-        Those two are shaped (row, statistic, group).
+        `before` and `wanted` are shaped (row, statistic, group).
         """
         return joint * (wanted.clip(0) / before.clip(1e-30))[:, None]
 
     def loss_differences(self, statistics: np.ndarray) -> np.ndarray:
-        """The linear functions of (target, statistic, draw) that `total_regret` depends on."""
+        """Reduce statistics to the linear functions of them that regret depends on.
+
+        It takes (target, statistic, draw) to (target, difference, draw).
+        """
         return statistics
 
     def leading(self, differences: np.ndarray, most: int) -> np.ndarray:
-        """At most so many of each target's differences, if the others can be left out."""
+        """Keep each target's `most` important differences, if this loss can drop the others."""
         return differences
 
     def factors(self, update: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
-        """What multiplies the differences, from an `Experiment`'s `likelihood` and `scores`."""
+        """The left factor (row, outcome, draw) of the product that `total_regret` takes.
+
+        `update` and `scores` are an `Experiment`'s `likelihood` and `scores`.
+        """
         return update
 
     def can_change_decision(self, differences: np.ndarray) -> np.ndarray:
-        """The targets for which some reweighting of the draws has regret."""
+        """For each target, whether any reweighting of the draws could change its decision."""
         return np.ones(len(differences), bool)
 
     def regret_by_draw(self, differences: np.ndarray) -> np.ndarray:
@@ -156,11 +169,11 @@ class Loss(ABC):
         weights: np.ndarray,
         skip: tuple[np.ndarray, np.ndarray],
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Reweighted differences (group, outcome, difference, target) to regret over all targets.
+        """Sum the regret over targets, from `product` (group, outcome, difference, target).
 
-        It is returned by (outcome, group), and by (outcome, set) for the sets of targets that
-        `weights` (set, target) holds. `skip` is each outcome's row and each target's: where they
-        are the same, the pair is left out.
+        `weights` is (set, target). The sum is returned twice: as (outcome, group), and as (outcome,
+        set). `skip` holds each outcome's row and each target's row. A pair in which they are the
+        same is left out, since a purchase's own row is valued apart.
         """
         saving = self.penalties(now) - self._penalties_after(product.sum(0).mT)
         saving *= is_other_row(*skip)[..., None]

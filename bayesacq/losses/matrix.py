@@ -77,7 +77,7 @@ class LossMatrix(Loss):
         return self._savings(statistics.mean(-1)).astype("f4") @ statistics
 
     def leading(self, differences: np.ndarray, most: int) -> np.ndarray:
-        """Those of the actions that are fewest deviations behind today's."""
+        """Keep the `most` rival actions that are fewest posterior deviations behind today's."""
         if differences.shape[1] <= most:
             return differences
         behind = -differences.mean(-1) / (differences.std(-1) + 1e-12)
@@ -109,7 +109,7 @@ class LossMatrix(Loss):
 
 
 def class_order(names: list[Any], classes: tuple[Any, ...]) -> list[int] | None:
-    """Where each class stands among `names`, if those are just the classes."""
+    """The position of each class in `names`; None unless those are exactly the classes."""
     found = [find_level(names, name) for name in classes]
     order = [at for at in found if at is not None]
     return order if len(set(order)) == len(classes) == len(names) else None
@@ -125,6 +125,10 @@ def _sum_best_savings(
     by_group: np.ndarray,
     by_set: np.ndarray,
 ) -> None:
+    """Fill `by_group` and `by_set` for `LossMatrix.total_regret`.
+
+    For each outcome and target, it takes the action that saves most over all groups, if any saves.
+    """
     groups, outcomes, differences, targets = product.shape
     zero = np.float32(0)
     total, best = np.empty(targets, np.float32), np.empty(targets, np.float32)

@@ -15,11 +15,16 @@ ESTIMATES = 41
 
 @dataclass(frozen=True)
 class OnGrid(FiniteActions):
+    """Takes the estimates in `loss.grid` for actions, and their losses from `loss.losses`."""
+
     loss: Any  # with a `grid`
 
     @classmethod
     def of(cls, loss: Any, table: Table) -> Self:
-        """By default the grid goes half by the labels' quantiles, and half evenly past them."""
+        """Give a loss without a grid one of `ESTIMATES` points.
+
+        It is the mean of the labels' quantiles and of an even grid that reaches past the labels.
+        """
         if not loss.grid:
             seen, share = np.unique(seen_labels(table)), np.linspace(0, 1, ESTIMATES)
             even = seen[0] + np.ptp(seen) * (5 * share - 1) / 3

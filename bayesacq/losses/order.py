@@ -19,7 +19,7 @@ def class_numbers(table: Table) -> np.ndarray | None:
 
 
 def class_ranks(table: Table, loss: str) -> np.ndarray:
-    """Each class's place, from the lowest. The order that the alphabet gives to words is none."""
+    """Each class's rank, from 0. Raises for words that have no order but the alphabet's."""
     if _are_unordered_words(table) and not (table.classes_listed or _are_a_series(table)):
         raise ValueError(
             f"{loss} needs an order, and the classes {list(table.classes)} have none. {ADVICE}"
@@ -30,13 +30,13 @@ def class_ranks(table: Table, loss: str) -> np.ndarray:
 
 
 def doubts_of_order(table: Table, loss: str) -> Iterator[str]:
-    """Classes may have been listed only to name them all."""
+    """Warn if words are in alphabetical order, since no ranking may have been meant."""
     if _are_unordered_words(table) and (classes := list(table.classes)) == sort_levels(classes):
         yield f"{loss} takes the classes to rise in the alphabet's order, {classes}. {ADVICE}"
 
 
 def _are_a_series(table: Table) -> bool:
-    """As A, B, C, or "stage I" to "stage IV", or "1 low" to "3 high": named to sort in order."""
+    """Whether the names sort in their order: A, B, C; "stage I", …; or "1 low", "2 high"."""
     names = list(map(str, table.classes))
     stem = len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names))))
     return all(re.fullmatch(r"[IV]*|.|\d\D.*", name[stem:]) for name in names)

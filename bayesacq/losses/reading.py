@@ -12,7 +12,10 @@ from bayesacq.losses.squared import SquaredError
 
 
 def read_loss(loss: Any, table: Table) -> Loss:
-    """A number is the loss of one mistake, or of one squared unit of error."""
+    """Turn a number, a matrix or a `Loss` into the `Loss` for this table.
+
+    A number is the loss of one mistake, or of one squared unit of error.
+    """
     if isinstance(loss, Loss):
         return loss.for_table(table)
     if not table.classes:
@@ -28,7 +31,10 @@ def read_loss(loss: Any, table: Table) -> Loss:
 
 
 def check_loss(given: Any, table: Table) -> None:
-    """Try the loss on a belief that is spread evenly over the classes, or over the labels seen."""
+    """Warn of a loss's doubtful readings, and raise if it gives wrong shapes or values.
+
+    It is tried on a belief that is spread evenly over the classes, or over the labels seen.
+    """
     name = type(loss := read_loss(given, table)).__name__
     for doubt in given.doubts(table) if isinstance(given, Loss) else ():
         warn(doubt)

@@ -1,4 +1,4 @@
-"""What decisions have lost, by true labels of which some may be censored."""
+"""The loss that decisions really incur, measured on true labels that may be censored."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -28,7 +28,7 @@ class Scored(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, rows: np.ndarray, loss: Loss, table: Table) -> Self:
-        """Of these rows, which have labels."""
+        """Weight the labels of `rows`, each of which must have one."""
         labels, sides, weights = column.values[rows], sides_of(column)[rows], np.ones(len(rows))
         for side, shares, unseen in by_side(labels, sides, loss, table):
             weights *= len(rows) * shares
@@ -42,14 +42,18 @@ class Scored(NamedTuple):
         return cls(np.where(sides == 0, labels, nudged), weights)
 
     def losses(self, loss: Loss, statistics: np.ndarray, table: Table) -> np.ndarray:
-        """By row, of the decisions that are best under these statistics."""
+        """Each row's weighted loss, for the decision that is best under its `statistics`."""
         return self.weights * loss.incurred(statistics, self.labels, table)
 
 
 def by_side(
     labels: np.ndarray, sides: np.ndarray, loss: Loss, table: Table
 ) -> Iterator[tuple[int, np.ndarray, float]]:
-    """Each censored side, the labels' shares under it, and the share whose loss no label shows."""
+    """Yield `(side, shares, unseen)` for each side on which some label is censored.
+
+    `shares` are the labels' Kaplan–Meier weights, which sum to one. `unseen` is the share that is
+    left on censored labels beyond whose bound the loss still changes.
+    """
     for side in np.intersect1d([LEFT, RIGHT], sides):
         reach = np.minimum(side * labels, horizon := _flat_beyond(loss, table, side))
         is_cut = (sides == side) & (reach < reach.max())
@@ -60,7 +64,7 @@ def by_side(
 
 
 def _flat_beyond(loss: Loss, table: Table, side: int) -> float:
-    """Times `side`: the label beyond which the loss stays the same."""
+    """`side` times the label beyond which the loss is constant; infinite if there is none."""
     if not loss.breaks:
         return np.inf
     last = side * max(side * each for each in loss.breaks)

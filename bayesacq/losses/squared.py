@@ -18,12 +18,12 @@ from bayesacq.outcomes.outcome import Predictive
 
 
 def compact(differences: np.ndarray) -> np.ndarray:
-    """In single precision, which is twice as fast, unless their squares would overflow it."""
+    """Cast to single precision, which is twice as fast, unless the squares would overflow."""
     return differences.astype("f4") if np.abs(differences).max(initial=0) < 1e15 else differences
 
 
 class QuadraticRegret(NumericLoss):
-    """A loss whose one `loss_differences` is scaled so that its mean's square is the regret."""
+    """A loss with one difference for each target, whose reweighted mean squared is the regret."""
 
     largest: ClassVar[float] = 1e150  # the square of a gain's error ends at 1e308
 
@@ -31,10 +31,11 @@ class QuadraticRegret(NumericLoss):
         return differences[:, 0] ** 2
 
     def factors(self, update: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
-        """Scaled so that the regret is the sum of the squared products.
+        """The centred likelihood, scaled so that the regret is the sum of squared products.
 
-        That sum is the same in any orthonormal functions of the outcome. A few smooth ones hold
-        nearly all of it; in a Gaussian model the first does, and this is the linear Bayes update.
+        That sum is the same in any orthonormal functions of the outcome. A few smooth ones, the
+        `scores`, hold nearly all of it. In a Gaussian model the first holds it all, and this is the
+        linear Bayes update.
         """
         chance = update.mean(-1, keepdims=True)
         centred = update - chance
@@ -47,7 +48,7 @@ class QuadraticRegret(NumericLoss):
         weights: np.ndarray,
         skip: tuple[np.ndarray, np.ndarray],
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each group is multiplied by the others, so that the draws' noise is not squared."""
+        """Estimate the square by products of different groups, which noise does not bias."""
         parts, groups = product[:, :, 0], len(product)
         regret = parts * (parts.sum(0) - parts)
         regret *= is_other_row(*skip) * np.float32(groups / (groups - 1))

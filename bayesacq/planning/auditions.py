@@ -1,8 +1,9 @@
-"""What it is worth to learn who is skilled, since the rest of the money can then go to them.
+"""The value of learning which annotators are skilled, so that the rest of the money goes to them.
 
-An annotator's merit is their information per price, and the money will go to those above some bar.
-A run of like purchases moves the mean merit by a normal amount, and so may carry it across. Each is
-credited with the best share that any such run gives it (KG(*); Frazier and Powell, 2010).
+An annotator's merit is their information per price, and the money will go to those above a bar. A
+run of like purchases moves the posterior mean of a merit by a normal amount, and so may carry it
+across the bar. A purchase is credited with the highest value per purchase of any such run. That is
+the knowledge gradient KG(*) of Frazier and Powell (2010).
 """
 
 import numpy as np
@@ -12,9 +13,10 @@ from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.data.candidates import Candidates
 from bayesacq.planning.normal_loss import normal_loss
 
-LEADERS = 6  # whose gain per price stands for that of the answers to come
-DIMINISHING = 4  # times the money that would remove all the risk, if gains stayed as they are
-RUNS = np.array([1, 3, 9, 27])[:, None, None]
+LEADERS = 6  # answers, whose mean gain per price stands for that of the answers to come
+# Gains diminish, so the spend may reach this many times what would remove all risk at today's rate.
+DIMINISHING = 4
+RUNS = np.array([1, 3, 9, 27])[:, None, None]  # the lengths of run that are compared
 # The effort: leading purchases, and so many rows for each of the annotators nearest to the bar.
 SHORTLIST, ANNOTATORS, ROWS, SURE_ROWS = 96, 16, 3, 20
 
@@ -27,7 +29,11 @@ def worth_of_auditions(
     money: float,
     rng: np.random.Generator,
 ) -> np.ndarray | None:
-    """For each candidate, beyond its gain. None if there is no choice among learned annotators."""
+    """What each candidate is worth beyond its gain, for what it shows of annotators' merits.
+
+    Returns None if fewer than two learned annotators are affordable, or if their answers do not
+    pay.
+    """
     who = candidates.annotator
     answers = np.flatnonzero((who >= 0) & (price <= money))
     if len(np.unique(who[answers])) < 2:
@@ -70,7 +76,11 @@ def _shortlist(
     annotators: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """The leading labels; and for these annotators their leading rows, and some sure ones."""
+    """Positions of the candidates whose worth as an audition is computed.
+
+    They are the leading labels, and for each of `annotators` their leading rows and some rows whose
+    label is nearly sure, which test them best.
+    """
     fit, who = risk.fit, candidates.annotator
     doubt = np.where(fit.rows.known, 0, np.inf)
     doubt[fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
@@ -85,15 +95,17 @@ def _shortlist(
 
 
 def _largest(among: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The `count` positions in `among` that have the largest `values`, in no order."""
     return among if len(among) <= count else among[np.argpartition(-values[among], count)[:count]]
 
 
 def _variance_explained(
     fit: Belief, labels: Candidates, merit: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The share of the variance of each standardised merit that an answer explains.
+    """The share of each merit's variance that each answer explains: (label, annotator).
 
-    Only those count who have a say in its row. The others' covariances are mostly noise.
+    `merit` (annotator, draw) is standardised. Only the annotator who is asked, and those who have
+    answered about that row, count. The others' covariances are mostly noise.
     """
     assert fit.rows.said is not None
     signals = fit.trial(labels, EVERY_DRAW, (1, 1), rng).signals().astype("f4")

@@ -27,12 +27,15 @@ OPINION_REPEATS = 24  # simulations of their answers
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
+    """Purchases with their joint price and gain."""
+
     members: np.ndarray  # positions in the ranking, in the order to buy them
     price: float
     gain: float
     mcse: float
 
     def margin(self, errors: float) -> float:
+        """The gain less the price, and less so many Monte Carlo `errors`."""
         return self.gain - errors * self.mcse - self.price
 
 
@@ -43,7 +46,10 @@ def best_bundle(
     rng: np.random.Generator,
     errors: float = CLEAR_ERRORS,
 ) -> Bundle | None:
-    """The affordable bundle that pays best, if any does so by this many Monte Carlo errors."""
+    """An affordable bundle whose gain passes its price by `errors` Monte Carlo errors, or None.
+
+    Three kinds are searched in turn. The best bundle of the first kind that has one is returned.
+    """
     if (criterion := ranking.criterion.by_reweighting()) is None:
         return None
     # The cheaper search first: one bundle that pays is reason enough to go on.
@@ -57,6 +63,7 @@ def best_bundle(
 def _runs_of_labels(
     ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
 ) -> Iterator[Bundle]:
+    """For each source of labels, every prefix of a greedy run of its cheaper labels."""
     risk = criterion.target_risk(fit)
     place = ranking.order().argsort()
     for at in ranking.candidates.by_source():
@@ -79,9 +86,10 @@ def _runs_of_labels(
 def _second_opinions(
     ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
 ) -> Iterator[Bundle]:
-    """The most telling annotators in turn, for each of the most doubtful targets.
+    """Bundles of two or more noisy answers about each of the most doubtful targets.
 
-    Rows are also bundled together, since the simulation of one may never meet a rare flip.
+    Annotators are taken by information per price. Rows are also bundled together, since the
+    simulation of one row may never meet a rare change of its decision.
     """
     candidates, risk = ranking.candidates, criterion.target_risk(fit)
     errs = np.array([o.kind == "label" and not o.settles for o in candidates.offers])
@@ -108,7 +116,7 @@ def _second_opinions(
 
 
 def _most_doubtful(risk: TargetRisk, rows: np.ndarray) -> np.ndarray:
-    """These rows, from the one whose own decision has the most to gain."""
+    """`rows`, sorted by falling weighted avoidable risk of their own decisions."""
     doubt = np.zeros(len(risk.own_weights))
     doubt[risk.fit.targets] = risk.loss.avoidable_risk(risk.target_statistics)
     return rows[np.argsort(-(doubt * risk.own_weights)[rows], kind="stable")]
@@ -117,7 +125,7 @@ def _most_doubtful(risk: TargetRisk, rows: np.ndarray) -> np.ndarray:
 def _within_rows(
     ranking: Ranking, criterion: Criterion, fit: Belief, money: float, rng: np.random.Generator
 ) -> Iterator[Bundle]:
-    """A row's best two, three or all views together; and its label with its views."""
+    """Bundles of a row's best two, three or all views, and of its label with its views."""
     candidates, order = ranking.candidates, ranking.order()
     unit = "view" if candidates.of_kind("view").any() else "cell"
     used = fit.rows.labelled | fit.table.is_target

@@ -9,16 +9,17 @@ from bayesacq.criteria.target_risk import TargetRisk
 from bayesacq.losses.entropy import Entropy
 from bayesacq.losses.reading import read_loss
 
-# Of the avoidable risk, what all the doubt is priced at. So about that much can be spent in vain.
+# All the doubt is priced at this share of the avoidable risk, so about that much can be wasted.
 SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class ShareOfDoubt(ByReweighting):
-    """The fall in the targets' entropy, or variance, in the money of a small share of their risk.
+    """The fall in the targets' entropy (for numbers, variance), converted to money.
 
-    Under a very large loss, a change of decision that is too rare to be drawn, or that needs many
-    purchases, still repays them. This gain is positive wherever a purchase tells anything.
+    Removing all of it is worth `SHARE` of the avoidable risk. Under a very large loss, a change of
+    decision that is too rare to be drawn, or that needs many purchases, still repays them. This
+    gain is positive wherever a purchase tells anything.
     """
 
     doubt: TargetRisk

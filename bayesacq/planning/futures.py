@@ -25,25 +25,27 @@ BLOCK = 2000  # rows that are completed together
 
 
 class Stage(NamedTuple):
-    """Where a future stands after a round."""
+    """The state of a future after one round of purchases."""
 
     picks: list[Pick]  # of this round
-    saving: float  # as it fell out
+    saving: float  # realised, by the future's own labels
     expected_saving: float  # as the study would then believe: the same mean, and far less noise
     left: float  # the avoidable risk that the study would then state
     is_short: bool  # whether something that seemed worth its price can no longer be afforded
-    instead: "Branch | None" = None
+    instead: "Branch | None" = None  # for budgets that would not have made this round
 
 
 class Branch(NamedTuple):
     """What a study with too little money for a planned round would buy in its place."""
 
-    money: float  # the most that is too little
+    money: float  # the largest budget left for which the round does not pay
     stages: list[Stage]
 
 
 @dataclass(frozen=True, eq=False)
 class Future:
+    """A complete table that is simulated from one posterior draw, and answers any purchase."""
+
     risk: TargetRisk  # today's
     draw: int
     x: np.ndarray  # (row, feature), without gaps
@@ -51,6 +53,7 @@ class Future:
 
     @classmethod
     def drawn(cls, risk: TargetRisk, draw: int, rng: np.random.Generator) -> Self:
+        """Sample every gap, and then every unknown label, under this `draw`."""
         fit, x, labels = risk.fit, risk.fit.rows.x.copy(), risk.fit.rows.labels.copy()
         every = np.ones((1, len(fit.table.features)), bool)
         for block in blocks(len(x), BLOCK):
@@ -65,7 +68,10 @@ class Future:
     def answered(
         self, belief: Belief, bought: Candidates, rng: np.random.Generator, roughly: bool = False
     ) -> Belief:
-        """The belief once this future has answered these purchases. `roughly` moves its draws."""
+        """Update `belief` with this future's answers to the `bought` purchases.
+
+        It is refitted if they teach the model. `roughly` uses `Belief.moved` for that.
+        """
         table, informs = belief.rows, False
         x = table.x.copy()
         for offer, at in bought.by_offer():
@@ -82,9 +88,10 @@ class Future:
     def play(
         self, ranking: Ranking, money: float, rng: np.random.Generator, branching: bool = False
     ) -> Iterator[Stage]:
-        """From a resolved ranking, buys by the study's rule until it stops or the money is gone.
+        """Buy by the study's rule, in growing rounds, until it stops or the money is gone.
 
-        `branching` also plays what smaller budgets would do, where their plans part from this one.
+        `ranking` must be `resolved`. With `branching`, a planned round's stage also holds what a
+        budget too small for that round would buy instead.
         """
         return self._rounds(self.risk.fit, ranking, money, FIRST_ROUND, rng, branching)
 
@@ -128,7 +135,10 @@ class Future:
                 ranking = resolved(anew, belief, money, rng)
 
     def avoidable_risk(self, after: Belief) -> float:
-        """What is left under `after`. Rows to come learn nothing of their own cells from it."""
+        """The avoidable risk under `after`.
+
+        Future rows are predicted from today's cells, since no cell of theirs was bought.
+        """
         risk, loss = self.risk, self.risk.loss
         own = risk.own_weights[after.targets] @ loss.avoidable_risk(after.target_statistics(loss))
         to_come = np.flatnonzero(risk.population_weights)
@@ -136,7 +146,10 @@ class Future:
         return max(float(own + risk.population_weights[to_come] @ later), 0.0)
 
     def saving(self, after: Belief) -> float:
-        """On the targets by their labels, and on a `population` by the draw."""
+        """The loss of today's decisions less that of the decisions of `after`, in this future.
+
+        Targets are judged by their simulated labels, and a `population` by the draw's predictions.
+        """
         risk, fit, loss = self.risk, self.risk.fit, self.risk.loss
         rows, labels = fit.targets, self.labels[fit.targets]
         now, later = risk.target_statistics, replace(risk, fit=after).row_statistics(rows)

@@ -5,5 +5,5 @@ from scipy.special import ndtr
 
 
 def normal_loss(z: np.ndarray) -> np.ndarray:
-    """By how much a standard normal exceeds z, on average: φ(z) − z Φ(−z)."""
+    """E max(Z − z, 0) = φ(z) − z Φ(−z), for a standard normal Z."""
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z)

@@ -9,20 +9,23 @@ from bayesacq.planning.prospects import Targets
 from bayesacq.planning.teaching import Teaching
 from bayesacq.planning.waiting import Waiting
 
-FUTURES = 16
+FUTURES = 16  # in antithetic pairs
 LENGTHS = np.array([0, 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64])  # of the runs that are compared
 HALVINGS = 8  # in the search for the money from which on a run is made
 
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
-    """What each start of one run of teaching purchases would save, and the features after it."""
+    """The saving of each prefix of a run of teaching purchases, and of what is bought after it.
 
-    lengths: np.ndarray
-    spent: np.ndarray  # (length,)
+    A future is one simulated set of the run's answers. It moves the posterior by a linear update.
+    """
+
+    lengths: np.ndarray  # of the prefixes, from 0
+    spent: np.ndarray  # (length,): their prices
     saved: np.ndarray  # (length, future): by the run alone
     waiting: Waiting
-    gains: np.ndarray  # (option, length, future)
+    gains: np.ndarray  # (option, length, future): of the waiting purchases, after each prefix
 
     @classmethod
     def of(
@@ -33,6 +36,7 @@ class Outlook:
         waiting: Waiting,
         rng: np.random.Generator,
     ) -> Self:
+        """Simulate `FUTURES` sets of answers to `run`, which holds positions in `teaching`."""
         lengths = np.unique(LENGTHS.clip(max=len(run)))
         moves, known = teaching.innovations(run)
         # In pairs of opposite sign, and of variance 1 exactly, since short runs differ by little.
@@ -55,14 +59,17 @@ class Outlook:
         )
 
     def net(self, money: float) -> np.ndarray:
-        """What all the money would save beyond its price: (length that it can pay for, future)."""
+        """The saving less all prices, if `money` buys a prefix and then the waiting purchases.
+
+        The shape is (affordable length, future).
+        """
         spent = self.spent[self.spent <= money]
         gains = self.gains[:, : len(spent)].reshape(len(self.gains), -1)
         later = self.waiting.spend(gains, (money - spent).repeat(FUTURES))[0]
         return self.saved[: len(spent)] - spent[:, None] + later.reshape(-1, FUTURES)
 
     def best(self, money: float) -> tuple[int, float, float]:
-        """The best length, what it adds to teaching nothing, and the futures' error in that."""
+        """The best length, its mean `net` beyond that of length 0, and the error of that mean."""
         net = self.net(money)
         added = net - net[0]
         at = added.mean(1).argmax()
@@ -70,7 +77,10 @@ class Outlook:
         return int(self.lengths[at]), pairs.mean(), pairs.std(ddof=1) / np.sqrt(len(pairs))
 
     def too_little_for(self, length: int, money: float) -> float:
-        """The most money, short of `money`, with which no run of this length or more pays."""
+        """The largest budget below `money` at which no run of `length` or more beats none.
+
+        It is found by bisection.
+        """
         low, high = 0.0, min(money, self.spent[-1] + self.waiting.price_of_all)
         for _ in range(HALVINGS):
             net = self.net(middle := (low + high) / 2).mean(1)

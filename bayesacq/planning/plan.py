@@ -1,8 +1,9 @@
-"""How much of the money goes on teaching the model, before the rest goes on the targets' features.
+"""How to split the money between teaching the model and buying the targets' features.
 
-Those features cost the same later, and a better model knows which of them it needs. So they wait
-while some run of teaching purchases, with the rest of the money spent after it, saves more than
-spending it all now.
+A target's features cost the same later, and a better model knows which of them it needs. So they
+wait while some run of teaching purchases, with the rest of the money spent after it, saves more
+than spending it all now. `teaching` orders such a run, `waiting` values the features, and `outlook`
+chooses the run's length.
 """
 
 from dataclasses import dataclass, field
@@ -32,22 +33,28 @@ LABELS, FEATURES = 100, 12  # of the `shortlist` for teaching
 class Plan:
     """The teaching purchases to make first, as positions in a ranking. There may be none."""
 
-    teaches: np.ndarray  # by candidate
+    teaches: np.ndarray  # by candidate: see `that_teach`
     waits: np.ndarray  # by candidate: features of a target
     worth: np.ndarray  # of each that teaches, with the features that follow; NaN if not considered
     members: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-    gains: np.ndarray = field(default_factory=lambda: np.empty(0))  # of those, each after the last
+    gains: np.ndarray = field(default_factory=lambda: np.empty(0))  # of each, given the earlier
     advantage: float = 0.0  # over spending the money without them, net of prices
-    mcse: float = 0.0
+    mcse: float = 0.0  # of `advantage`
     outlook: Outlook | None = None
 
     @classmethod
     def empty(cls, candidates: int) -> "Plan":
+        """No plan, for a ranking with this number of candidates."""
         neither = np.zeros(candidates, bool)
         return cls(neither, neither, np.full(candidates, np.nan))
 
     def to_frame(self, ranking: Ranking, table: Table, money: float) -> pd.DataFrame:
-        """The ranking with the members first, and why each other purchase is behind them."""
+        """The frame of `Study.rank`: the members in their turn, then the rest by `Ranking.order`.
+
+        That order is by gain per price, with any worth as an audition added to the gain. `worth` is
+        `Plan.worth`. Where `why` has no other reason to give and a purchase is an audition, it says
+        so, and `worth` is `Ranking.worth`.
+        """
         by_merit = ranking.order()
         order = np.append(self.members, by_merit[~np.isin(by_merit, self.members)])
         why = self._reasons(ranking, money)
@@ -58,6 +65,7 @@ class Plan:
         return frame.assign(worth=worth[order], why=why[order].astype(object))
 
     def _reasons(self, ranking: Ranking, money: float) -> np.ndarray:
+        """For each candidate, the text that says why it is or is not planned. It may be empty."""
         if not len(self.members):
             is_passed_over = (self.worth > ranking.price) & ~ranking.worthwhile
             return np.where(is_passed_over, "teaching first would save no more", "")
@@ -76,7 +84,7 @@ class Plan:
 
 
 def that_teach(fit: Belief, candidates: Candidates) -> np.ndarray:
-    """Labels, and features of one labelled row."""
+    """Mark the candidates that teach the model: labels, and features of one labelled row."""
     is_of_labelled_row = fit.rows.labelled[candidates.row] & (candidates.row >= 0)
     return candidates.of_kind("label") | is_of_labelled_row
 
@@ -88,7 +96,10 @@ def make_plan(
     rng: np.random.Generator,
     pending: Candidates | None = None,
 ) -> Plan:
-    """The best run to make with this money, after what is `pending`."""
+    """Choose the teaching purchases to make first with `money`, given those `pending`.
+
+    The plan is empty unless both teaching and waiting purchases are affordable.
+    """
     if not ranking.criterion.plans:
         return Plan.empty(len(ranking.price))
     ranking, is_pending = ranking.given(ranking.candidates[:0] if pending is None else pending)
@@ -114,6 +125,7 @@ def make_plan(
     at = np.append(asked, ranking.shortlist(LABELS, FEATURES, teaches & can_buy))
 
     def foresee(at: np.ndarray, draws: int) -> tuple[Teaching, Targets, Waiting]:
+        """Linearise the purchases `at`, the targets and their options, on so many `draws`."""
         count = min(draws, fit.n_draws)
         index = ((np.arange(count) + rng.random()) * fit.n_draws / count).astype(int)
         teaching = Teaching.of(risk, ranking[at], len(asked), index, rng)

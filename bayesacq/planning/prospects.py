@@ -1,7 +1,7 @@
-"""Decisions as they may stand once the model has learned more.
+"""The regret of today's decisions, after a linear update of the posterior.
 
-A future moves every posterior mean by one linear combination of the centred draws: `shifts` is
-shaped (draw, future).
+In a future, the posterior mean of any function f of the draws becomes mean(f) + (f − mean(f)) ·
+shift / √draws. `shifts` holds those vectors, shaped (draw, future).
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ RIVALS = 3  # of a row's decision, that news may make the best
 
 
 def shifted(by_draw: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """The mean over the last axis in each future, kept within what some draw allows."""
+    """The posterior mean of `by_draw` (…, draw) in each future, clipped to the draws' range."""
     mean, count = by_draw.mean(-1, keepdims=True), by_draw.shape[-1]
     moves = (by_draw - mean).reshape(-1, count) @ shifts / np.float32(count**0.5)
     later = mean + moves.reshape(*by_draw.shape[:-1], shifts.shape[1])
@@ -33,15 +33,20 @@ class Prospects:
 
     @classmethod
     def of(cls, loss: Loss, statistics: np.ndarray) -> Self:
+        """From the loss's `statistics` (row, statistic, draw), keeping `RIVALS` differences."""
         return cls(loss, loss.leading(loss.loss_differences(statistics), RIVALS))
 
     def regret(self, shifts: np.ndarray | None = None) -> np.ndarray:
-        """Of today's decisions, (row, future). Without `shifts`, each draw is known for true."""
+        """The regret of today's decisions in each future: (row, future).
+
+        Without `shifts` the futures are the draws, each known to be true.
+        """
         later = self.differences if shifts is None else shifted(self.differences, shifts)
         return self.loss.regret_by_draw(later)
 
     @cached_property
     def variance(self) -> np.ndarray:
+        """The posterior variance of each row's differences, summed over them."""
         return self.differences.var(-1, dtype=float).sum(1) + TINY
 
     def stakes(self, per_variance: np.ndarray) -> np.ndarray:
@@ -71,5 +76,6 @@ class Targets:
         return cls(rows.positions, rows.weights.sum(0), prospects)
 
     def stakes(self) -> np.ndarray:
+        """`Prospects.stakes`, if explaining all of a row's variance saves all of its regret."""
         ceiling = self.weights * self.prospects.regret().mean(-1)
         return self.prospects.stakes(ceiling / self.prospects.variance)

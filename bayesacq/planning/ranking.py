@@ -16,13 +16,12 @@ from bayesacq.data.table import Table
 from bayesacq.planning.auditions import worth_of_auditions
 from bayesacq.planning.normal_loss import normal_loss
 
-LEADERS = 16
-MAX_ROUNDS = 4
+LEADERS, MAX_ROUNDS = 16, 4  # candidates that are rescored at a time, and how often at most
 NEGLIGIBLE = 1e-9  # nats, or money; below this a gain is rounding
 CLEAR_ERRORS = 2  # by which a gain is above or below its price, if its sign is clear
 # What noise may be expected to cost a choice: a share of the price, or of all the avoidable risk.
 SHARE_OF_PRICE, SHARE_OF_RISK = 0.05, 1e-4
-MAX_REFITS = 8  # which leave a third of the error
+MAX_REFITS = 8  # with the first fit that makes nine, whose mean has a third of the error
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,7 @@ class Ranking:
         price: np.ndarray,
         gains: Gains,
     ) -> "Ranking":
+        """Rank by these `gains`, with a tolerance that is `SHARE_OF_RISK` of the avoidable risk."""
         risk = criterion.decision_risk(fit).avoidable_risk() if criterion.unit == "money" else 0
         return cls(criterion, candidates, price, *gains, SHARE_OF_RISK * risk)
 
@@ -56,22 +56,26 @@ class Ranking:
 
     @cached_property
     def worth(self) -> np.ndarray:
-        """What is held against the price."""
+        """The gain plus any worth as an audition. It is what is compared with the price."""
         return self.gain if self.audition is None else self.gain + self.audition
 
     def with_gains(self, at: np.ndarray, gains: Gains) -> "Ranking":
+        """A copy in which the candidates `at` have these gains."""
         gain, mcse = self.gain.astype(float), self.mcse.astype(float)
         gain[at], mcse[at] = gains
         return replace(self, gain=gain, mcse=mcse)
 
     def after(self, others: Candidates, at: int) -> "Ranking":
-        """The prices once `others[at]` has paid the fees that it shares."""
+        """A copy whose prices no longer include the fees that `others[at]` pays."""
         candidates = self.candidates.after(others, at)
         price = self.price + (candidates.fee - self.candidates.fee)
         return replace(self, candidates=candidates, price=price)
 
     def given(self, bought: Candidates) -> tuple["Ranking", np.ndarray]:
-        """With the prices once these are bought; and which candidates would pay for them again."""
+        """A copy with the prices once `bought` has paid its fees, and a mask of overlaps.
+
+        The mask marks the candidates that would pay again for something in `bought`.
+        """
         ranking, overlaps = self, np.zeros(len(self.price), bool)
         for at in range(len(bought)):
             overlaps |= self.candidates.overlapping(bought, at)
@@ -94,11 +98,14 @@ class Ranking:
         return prices.cumsum()
 
     def order(self, optimism: float = 0) -> np.ndarray:
-        """Best first: by gain per price, and among free purchases by gain."""
+        """All positions, best first: by `worth` per price, and among free purchases by `worth`.
+
+        `optimism` adds so many `mcse` to each. A baseline's candidates go by gain alone.
+        """
         return self._sorted(optimism, slice(None)) if optimism else self._order
 
     def leading(self, count: int, among: np.ndarray, optimism: float = 0) -> np.ndarray:
-        """The first so many in that order, of those marked, without sorting the rest."""
+        """The first `count` positions in `order` that `among` marks, without a full sort."""
         at = np.flatnonzero(among)
         if len(at) > count:
             merit = self._keys(optimism, at)[-1]
@@ -113,6 +120,7 @@ class Ranking:
         return np.lexsort(self._keys(optimism, at))
 
     def _keys(self, optimism: float, at: np.ndarray | slice) -> tuple[np.ndarray, ...]:
+        """The keys of `order` for `np.lexsort`, the most significant last."""
         gain, price = self.worth[at] + optimism * np.nan_to_num(self.mcse[at]), self.price[at]
         if self.criterion.unit is None:
             return (-gain,)
@@ -121,9 +129,10 @@ class Ranking:
         return price, -gain, -merit
 
     def shortlist(self, labels: int, features: int, among: np.ndarray | None = None) -> np.ndarray:
-        """So many of the leading labels and features, and as many of the other labels.
+        """Positions of the leading `labels` and `features`, and of up to `labels` more labels.
 
-        The leaders are often all from one cluster, and worth little once a few are answered.
+        Those are spread evenly over the rest of the order, since the leaders are often all from one
+        cluster, and worth little once a few are answered.
         """
         order = self.order()
         order = order if among is None else order[among[order]]
@@ -140,7 +149,10 @@ class Ranking:
         return (self.worth > self._bar + NEGLIGIBLE) & ~self._in_doubt
 
     def undecided(self, money: float) -> np.ndarray:
-        """If nothing affordable is `worthwhile`, those that still may be, the likeliest first."""
+        """Positions of affordable candidates that may yet pay, the most promising first.
+
+        There are none if something affordable is already `worthwhile`.
+        """
         affordable = self.price <= money
         if self.criterion.unit is None or (self.worthwhile & affordable).any():
             return np.empty(0, int)
@@ -148,6 +160,7 @@ class Ranking:
 
     @property
     def _bar(self) -> np.ndarray | float:
+        """What a candidate's `worth` must pass: its price, or for nats the threshold."""
         return self.price if self.criterion.unit == "money" else self.criterion.threshold
 
     @property
@@ -165,12 +178,14 @@ class Ranking:
         return (z < CLEAR_ERRORS) & (cost > allowed)
 
     def find(self, table: Table, purchase: Purchase) -> int | None:
+        """The position of `purchase`, or None if it is not listed."""
         row = -1 if purchase.kind == "deployment" else table.locate(purchase.rows)[0]
         near = np.flatnonzero(self.candidates.row == row)
         listed = as_purchases(table, self.candidates[near], self.price[near])
         return int(near[listed.index(purchase)]) if purchase in listed else None
 
     def to_frame(self, table: Table, order: np.ndarray) -> pd.DataFrame:
+        """A row for each of the candidates at `order`."""
         ranked = self[order]
         purchases = as_purchases(table, ranked.candidates, ranked.price)
         columns = {
@@ -197,7 +212,10 @@ def rank(
     rng: np.random.Generator,
     also: np.ndarray | None = None,
 ) -> Ranking:
-    """Score everything, and then more finely the leaders: of all, and of those marked `also`."""
+    """Score all candidates, add any worth as auditions, and rescore the leaders.
+
+    The leaders among those that `also` marks are rescored too.
+    """
     ranking = Ranking.of(criterion, fit, candidates, price, criterion.score(fit, candidates, rng))
     if criterion.plans and fit.table.learned:
         risk = criterion.decision_risk(fit)
@@ -214,7 +232,11 @@ def without_luck(
     count: int = LEADERS,
     also: np.ndarray | None = None,
 ) -> Ranking:
-    """With so many leaders at a time scored again, since the best of noisy gains is too high."""
+    """Rescore the leaders, `count` at a time, since the best of noisy gains is biased upward.
+
+    It goes on until the best candidate and the best affordable one have both been rescored, for at
+    most `MAX_ROUNDS`. It then does the same among those that `also` marks.
+    """
     rescored, affordable = np.zeros(len(ranking.price), bool), ranking.price <= money
     everything = np.ones(len(affordable), bool)
     for among in [affordable] if also is None else [affordable, affordable & also]:
@@ -232,7 +254,7 @@ def without_luck(
 
 
 def resolved(ranking: Ranking, fit: Belief, money: float, rng: np.random.Generator) -> Ranking:
-    """While it is `undecided` whether to buy or to stop, averages in gains from new draws."""
+    """Refit and average in new gains, while it is `undecided` whether to buy or to stop."""
     criterion, fits = ranking.criterion, np.ones(len(ranking.price))
     for _ in range(MAX_REFITS):
         if not len(at := ranking.undecided(money)[: 2 * LEADERS]):
@@ -246,7 +268,10 @@ def resolved(ranking: Ranking, fit: Belief, money: float, rng: np.random.Generat
 
 
 def _pooled(first: Gains, second: Gains) -> Gains:
-    """Weighted by precision. The first gains chose these leaders, so their bias is taken out."""
+    """The precision-weighted mean of two passes' gains for the same candidates.
+
+    The first pass chose these candidates, so its gains are first scaled down to the second's total.
+    """
     selection_bias = max(first.gain.sum() / max(second.gain.sum(), NEGLIGIBLE), 1)
     variances = first.mcse**2, second.mcse**2
     # At least half, since a first pass that saw no decision flip also states no error.

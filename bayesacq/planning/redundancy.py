@@ -10,7 +10,7 @@ DRAWS = 256
 
 
 class Redundancy:
-    """What a label teaches shrinks with the part of its signal that earlier ones explain."""
+    """Discounts what each label teaches, by the part of its signal that earlier picks explain."""
 
     def __init__(self, risk: TargetRisk, candidates: Candidates, rng: np.random.Generator) -> None:
         draws = np.linspace(0, risk.fit.n_draws - 1, min(DRAWS, risk.fit.n_draws)).astype(int)
@@ -23,14 +23,17 @@ class Redundancy:
         self._at_first = self._strength() + 1e-12
 
     def take(self, at: int) -> None:
+        """Condition all signals on candidate `at`, if it is a label."""
         if at in self._labels:
             observe(self._signals, self._labels.index(at))
 
     def discounted(self, gain: np.ndarray) -> np.ndarray:
+        """`gain`, with the part beyond each label's own row scaled by its signal that is left."""
         left = np.ones(len(gain))
         left[self._labels] = self._strength() / self._at_first
         return gain - (1 - left) * (gain - self._own).clip(0)
 
     def _strength(self) -> np.ndarray:
+        """Each label's Σ s / (1 + s), over the signal-to-noise ratios s of its axes."""
         squares = (self._signals**2).sum(-1)
         return (squares / (1 + squares)).sum(1)

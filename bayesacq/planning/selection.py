@@ -51,7 +51,7 @@ class Selection:
     started: Bundle | None = None  # the bundle that the picks begin, if none pays alone
 
     def run(self, count: int, pending: list[Purchase], plan: Plan | None = None) -> list[Pick]:
-        """First what the `plan` and those after it hold, and then by gain per price."""
+        """Pick up to `count` purchases: by the `plan`, renewed as it runs out, then by gain."""
         while plan and len(plan.members):
             self.follow(plan, count - len(self.picks), self._asked(pending))
             if len(self.picks) == count:
@@ -78,7 +78,7 @@ class Selection:
         return self.picks
 
     def follow(self, plan: Plan, count: int, earlier: Candidates) -> Candidates:
-        """Picks up to so many of the plan's members."""
+        """Pick the first `count` of the plan's members, at their prices after `earlier`."""
         ranking = self.ranking[plan.members[:count]].given(earlier)[0]
         ranking = replace(ranking, gain=plan.gains[:count])
         for at in range(len(ranking.gain)):
@@ -87,7 +87,10 @@ class Selection:
         return ranking.candidates
 
     def round(self, ranking: Ranking, size: int, fantasy: Fantasy) -> Candidates:
-        """Picks up to `size` by these gains: one a row, and labels that do not repeat others."""
+        """Pick up to `size` purchases without rescoring, at most one for each row.
+
+        After each pick, the labels' gains are discounted by their `Redundancy`.
+        """
         redundancy, taken = None, list[int]()
         if size > 1 and (criterion := ranking.criterion.by_reweighting()):
             ranking = _shortlist(ranking, 64 + 6 * size)
@@ -111,7 +114,10 @@ class Selection:
         return candidates[np.array(taken, int)]
 
     def look_further(self, ranking: Ranking, count: int) -> Candidates:
-        """Where no gain in money pays alone: picks the start of a bundle that does, if any."""
+        """Pick the start of a bundle that pays, or else what is too cheap to rule out.
+
+        It is for when no purchase pays alone, and only for gains in money.
+        """
         if ranking.criterion.unit != "money":
             return ranking.candidates[np.empty(0, int)]
         # By the estimate alone, or noise would become a stop. Little is at stake: the rest of a
@@ -124,7 +130,7 @@ class Selection:
         return ranking.candidates[members]
 
     def _too_cheap(self, ranking: Ranking, count: int) -> np.ndarray:
-        """What a budget is spent on if the loss dwarfs the prices: what leaves the least doubt."""
+        """Positions of up to `count` purchases that pay under `ShareOfDoubt`."""
         risk = ranking.criterion.decision_risk(self.fit)
         # With no budget to spend, only what is free.
         most = 0 if np.isinf(self.money) else min(SHARE * risk.avoidable_risk(), self.money)
@@ -145,9 +151,11 @@ class Selection:
         return np.array(members, int)
 
     def _asked(self, pending: list[Purchase]) -> Candidates:
+        """What is pending or already picked, as candidates."""
         return as_candidates(self.fit.table, [*pending, *(pick.purchase for pick in self.picks)])
 
     def _best(self, ranking: Ranking, allowed: np.ndarray) -> int | None:
+        """The position of the best `allowed` candidate that is worth its price, or None."""
         order = ranking.order()
         order = order[(ranking.worthwhile & allowed)[order]]
         if ranking.criterion.splits_money:
@@ -162,6 +170,7 @@ class Selection:
         self.label_lead += purchase.price if purchase.kind == "label" else -purchase.price
 
     def _after(self, fantasies: list[Fantasy], bought: Candidates, at_once: bool) -> list[Fantasy]:
+        """The fantasies, each with its own imagined answers to what was `bought`."""
         if at_once:
             return [fantasy.after_all(bought, self.rng) for fantasy in fantasies]
         for at in range(len(bought)):
@@ -173,7 +182,7 @@ class Selection:
     def _rescored(
         self, ranking: Ranking, fantasies: list[Fantasy], size: int, stratified: bool
     ) -> Ranking:
-        """By the mean gains over the fantasies, for a round of so many picks."""
+        """The ranking with its gains averaged over the fantasies, for a round of `size` picks."""
         criterion, beliefs = ranking.criterion, [fantasy.belief for fantasy in fantasies]
 
         def mean(score: Callable[..., Any], candidates: Candidates) -> Any:
@@ -203,7 +212,7 @@ def _shortlist(ranking: Ranking, size: int) -> Ranking:
 
 
 def shortage(price: np.ndarray, money: float) -> str | None:
-    """Why nothing can be bought, if that needs no fit to tell."""
+    """The reason to stop if nothing is for sale or affordable, which needs no fit; else None."""
     if not len(price):
         return (
             "Nothing is for sale: every gap is filled, declined, without a price, or of a kind "

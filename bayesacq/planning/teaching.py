@@ -16,6 +16,8 @@ AXES = 2  # of their signal: the strongest hold nearly all of it
 
 
 class Run(NamedTuple):
+    """A greedy order of teaching purchases."""
+
     members: np.ndarray  # purchases, in turn
     gains: np.ndarray  # (member,): what is left of its gain after those before it
     worth: np.ndarray  # (purchase,): of each, if it came first
@@ -26,11 +28,11 @@ class Teaching:
     """Labels, and features of labelled rows, under a linear Bayes update of the draws."""
 
     ranking: Ranking
-    earlier: int  # so many of them, from the first, are asked for already
+    earlier: int  # the number of leading purchases that are already pending
     own: np.ndarray  # (purchase,): what each saves in the decision about its own row
     credit: np.ndarray  # (purchase,): the part of that which waiting would not save
     signals: np.ndarray  # (axis, draw), as `Experiment.signals`, over the root of the draws
-    purchase: np.ndarray  # (axis,)
+    purchase: np.ndarray  # (axis,): the purchase that each signal belongs to
 
     @classmethod
     def of(
@@ -41,6 +43,7 @@ class Teaching:
         draws: np.ndarray,
         rng: np.random.Generator,
     ) -> Self:
+        """Compute the signals of the ranking's purchases on these `draws`."""
         fit, candidates = risk.fit, ranking.candidates
         own, parts = np.zeros(len(candidates)), []
         for at in candidates.by_source():
@@ -63,9 +66,11 @@ class Teaching:
         )
 
     def net_of_waiting(self, features: Ranking, rate: float) -> Self:
-        """With credit only for what a target's label adds to waiting, where money earns `rate`.
+        """Credit a target's label only with what buying it now adds to buying it later.
 
-        The label could be bought later, and its row's `features` first, which may make it needless.
+        The credit is its `own` saving, at most its price times the `rate` that money earns
+        elsewhere. From that goes the surplus of its row's `features`, which could be bought first
+        and may make the label needless.
         """
         rows = self.ranking.candidates.row
         surplus = (features.gain - rate * features.price).clip(0)
@@ -74,10 +79,13 @@ class Teaching:
         return replace(self, credit=credit.clip(0))
 
     def best_run(self, stakes: np.ndarray, money: float, length: int) -> Run:
-        """By worth per price, and one a row.
+        """Order up to `length` purchases greedily by worth per price, one for each row.
 
-        What a purchase teaches is the mean of two figures. Its share of the `stakes` counts the
-        purchases that will follow, but smoothly and on few draws. Its gain is sharp, but for today.
+        A purchase's worth is its `credit` plus the mean of two estimates of what it teaches. One is
+        the part of the `stakes` (see `Prospects.stakes`) that it explains, which counts the
+        purchases that will follow, but is smooth and rests on few draws. The other is its gain
+        beyond its own row, which is sharp but holds only for today. Both shrink by what earlier
+        purchases explain.
         """
         signals, price, rows = self.signals, self.ranking.price, self.ranking.candidates.row
         for_sale = self.ranking
@@ -95,6 +103,7 @@ class Teaching:
             is_open[rows == rows[purchase]] = False
 
         def share() -> np.ndarray:
+            """The part of the stakes that each purchase would newly explain."""
             explained = np.vecdot(left, at_stake) / (1 + np.vecdot(left, signals))
             return scale * np.bincount(self.purchase, explained, len(price)).clip(0)
 
@@ -117,9 +126,11 @@ class Teaching:
         return Run(np.array(run, int), np.array(gains), worths[0])
 
     def innovations(self, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How the posterior moves for one deviation of what each axis newly tells: (axis, draw).
+        """The posterior's shift for one deviation of each axis's innovation: (axis, draw).
 
-        With it, how many of those axes are known after none of the run, one, and so on.
+        The axes are those of the `earlier` purchases and then of `run`, each orthogonalised against
+        those before it. Also returns how many axes are known after each prefix of `run`, from
+        length 0.
         """
         axes = [np.flatnonzero(self.purchase == at) for at in (*range(self.earlier), *run)]
         signals = self.signals[np.concatenate(axes)].astype(float)

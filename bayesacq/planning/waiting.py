@@ -32,19 +32,19 @@ class Waiting:
     rows: np.ndarray  # (target,)
     stands_for: np.ndarray  # (target,): how many targets each represents
     weights: np.ndarray  # (target,): on its loss
-    before: Prospects  # (target,)
-    target: np.ndarray  # (option,), never falling
+    before: Prospects  # (target,): with today's cells
+    target: np.ndarray  # (option,): its target, sorted
     price: np.ndarray  # (option,)
     saving: np.ndarray  # (option, draw), if the values are decided on by today's belief
-    option: np.ndarray  # (value,) that the features may take, never falling
-    chance: np.ndarray  # (value,)
-    after: Prospects  # (value,)
+    option: np.ndarray  # (value,): the option that each imagined value is for, sorted
+    chance: np.ndarray  # (value,): given its option
+    after: Prospects  # (value,): with the value filled in
 
     @classmethod
     def of(
         cls, risk: TargetRisk, ranking: Ranking, draws: np.ndarray, rng: np.random.Generator
     ) -> Self:
-        """From a ranking of purchases for targets."""
+        """Sample targets from a `ranking` of purchases for targets, and evaluate their options."""
         fit, loss, candidates = risk.fit, risk.loss, ranking.candidates
         rows, stands_for = _sample(risk, ranking, rng)
         order = ranking.order()
@@ -56,6 +56,7 @@ class Waiting:
         today = fit.statistics_by_draw(loss, rows, draws)
 
         def evaluate(job: tuple[slice, np.random.Generator]) -> tuple[np.ndarray, ...]:
+            """The fields `saving`, `option`, `chance` and `after`, for a block of options."""
             at, rng = job
             trial = fit.experiment(rows[target[at]], gaps[at], None, draws, (1, VALUES), rng)
             statistics, now = loss.statistics(trial.predictive), today[target[at]]
@@ -86,14 +87,18 @@ class Waiting:
         return cls(rows, stands_for, weights, before, target, price, saving, option, chance, after)
 
     def gains(self, shifts: np.ndarray | None = None) -> np.ndarray:
-        """Of each option as it will then be seen, (option, future); see `Prospects.regret`."""
+        """Each option's gain in each future: (option, future). `shifts` is as in `Prospects`."""
         saving = self.saving if shifts is None else shifted(self.saving, shifts)
         saving = saving + self._mean_over_values @ self.after.regret(shifts)
         saving -= self.before.regret(shifts)[self.target]
         return self.weights[self.target, None] * saving
 
     def spend(self, gains: np.ndarray, money: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In each future, with its money: the most that is saved beyond its price, and the rate."""
+        """Solve each future's knapsack, for `gains` (option, future) and `money` (future,).
+
+        Returns the most that can be saved beyond the prices, and the rate at which money then
+        earns.
+        """
         net, rate = np.empty((2, len(money)))
         starts = np.append(self._starts, len(self.target))
         by_future = np.ascontiguousarray(gains.T, float)
@@ -131,21 +136,27 @@ class Waiting:
 
     @property
     def price_of_all(self) -> float:
+        """The price of every target's dearest option, beyond which money buys nothing."""
         return float(self.stands_for @ np.maximum.reduceat(self.price, self._starts))
 
     @cached_property
     def _mean_over_values(self) -> csr_array:
+        """The matrix (option, value) of chances, which averages over an option's values."""
         return csr_array((self.chance, (self.option, np.arange(len(self.option)))))
 
     @property
     def _starts(self) -> np.ndarray:
+        """The position of each target's first option."""
         return self.target.searchsorted(np.arange(len(self.rows)))
 
 
 def _sample(
     risk: TargetRisk, ranking: Ranking, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`TARGETS` of the rows, by their gains and by their doubt, and the inverse of each chance."""
+    """A systematic sample of `TARGETS` rows, and the inverse of each one's chance.
+
+    A row's chance grows with its share of all gains and its share of all avoidable risk.
+    """
     rows, of_row = np.unique(ranking.candidates.row, return_inverse=True)
     if len(rows) <= TARGETS:
         return rows, np.ones(len(rows))
@@ -161,7 +172,10 @@ def _sample(
 
 
 def _options(ranking: Ranking, purchases: np.ndarray) -> list[np.ndarray]:
-    """Of one row's purchases, which come best first."""
+    """The sets of purchases that one row may choose from. `purchases` come best first.
+
+    They are its best label, its `ALONE` best features singly, and its leading features together.
+    """
     is_label = ranking.candidates[purchases].of_kind("label")
     labels, features = purchases[is_label], purchases[~is_label]
     apart = ranking.candidates.apart(features)
@@ -179,6 +193,10 @@ def _fill_knapsacks(
     net: np.ndarray,
     rate: np.ndarray,
 ) -> None:
+    """Fill `net` and `rate` for `Waiting.spend`, by bisection on the log of the rate.
+
+    At a rate r, `net` is the dual bound Σ max(gain − r · price, 0) + (r − 1) · money.
+    """
     for future in range(len(gains)):
         gain, low, high = gains[future], 1.0, 1.0
         for option in range(len(price)):

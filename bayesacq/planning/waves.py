@@ -43,6 +43,7 @@ class Pool(NamedTuple):
         price: np.ndarray,
         is_allowed: np.ndarray,
     ) -> "Pool":
+        """Find, for each row, the cheapest allowed candidates that fill its gaps in `names`."""
         count, set_up, fees = len(table.ids), 0.0, candidates.fees
         members, covered = [], np.zeros((count, len(table.features)), bool)
         total, is_met = np.zeros(count), table.gaps(names).any(1)
@@ -68,7 +69,7 @@ class Pool(NamedTuple):
         return cls(rows, np.column_stack(members)[rows], total[rows], set_up)
 
     def within(self, money: float) -> "Pool":
-        """Without the rows that are dearer, if they are few."""
+        """Drop the rows that cost more than `money`, unless their share is above `FEW`."""
         if (is_dear := self.price + self.set_up > money).mean() > FEW:
             return self
         return Pool(self.rows[~is_dear], self.members[~is_dear], self.price[~is_dear], self.set_up)
@@ -85,14 +86,18 @@ class WavePlan:
     awaited: np.ndarray  # for each row, whether it is pending
 
     def chances(self, size: int) -> np.ndarray:
+        """Each pool row's chance of being drawn, in a wave of this size."""
         return chances_for(self._priority, size)
 
     def price(self, size: int) -> float:
-        """On average."""
+        """The expected price of a wave of this size."""
         return float(self.chances(size) @ self.pool.price + self.pool.set_up) if size else 0.0
 
     def weight(self, size: int) -> float:
-        """Its precision, as the number of ideal purchases from an endless table that give it."""
+        """A wave's precision, (Σ σ)² / Σ σ² (1/π − 1), for rows with deviation σ and chance π.
+
+        That is the number of ideal purchases from an endless table that would be as precise.
+        """
         if not size:
             return 0.0
         deviations = self.leverage.deviations
@@ -100,7 +105,7 @@ class WavePlan:
         return 1 / max(variance / deviations.sum() ** 2, CENSUS)
 
     def margin(self, size: int) -> float:
-        """The widest that is expected once this wave and what is pending have come."""
+        """The widest expected half-width, once this wave and all that is pending have come."""
         if size == len(self.pool.rows) == (~self.sample.is_known).sum():
             return 0.0
         return float(self._z * np.sqrt(self._variances(size).max()))
@@ -117,7 +122,7 @@ class WavePlan:
         return bisect_right(sizes, money, key=price)
 
     def needed(self, most: int) -> int:
-        """The size, up to `most`, at which the criterion would stop."""
+        """The size of wave, up to `most`, after which the criterion would stop; 0 to stop now."""
         loss, margin = self.criterion.loss, self.criterion.margin
         drawn = self.sample.count * self.sample.is_covered + self._pending_rows
         least = max(PILOT, 2 * self.sample.count * bool(self.sample.without_spread))
@@ -141,11 +146,11 @@ class WavePlan:
 
     @property
     def has_scale(self) -> bool:
-        """Whether they or the model say anything of that."""
+        """Whether the drawn rows or the model say anything of the size of that error."""
         return not self.sample.without_spread and (self.is_measured or self.leverage.has_scale)
 
     def reason_to_stop(self) -> str:
-        """Given that `needed` is zero."""
+        """The message for a stop, when `needed` is zero."""
         margin, level = self.criterion.margin, f"{100 * self.criterion.level:g}%"
         if margin is not None and (reached := self.margin(0)) <= margin:
             return (
@@ -160,10 +165,15 @@ class WavePlan:
         )
 
     def _risk(self, size: int) -> float:
+        """The loss of the squared error that is expected after a wave of this size."""
         return float((self.criterion.loss or 0) * self._variances(size).sum())
 
     def _variances(self, size: int) -> np.ndarray:
-        """Once measured, from the interval's longer arm, which allows for rare events."""
+        """The expected variance of each part of the quantity, after a wave of this size.
+
+        Once `is_measured`, it is read from the interval's longer arm, which allows for rare events.
+        Until then it is the model's prediction.
+        """
         have = self.sample.weights.sum()
         total = have + self._pending_weight + self.weight(size)
         if self.is_measured:
@@ -193,6 +203,7 @@ class WavePlan:
 
     @cached_property
     def _priority(self) -> np.ndarray:
+        """Each pool row's deviation over the root of its price, to which its chance is scaled."""
         # Next to any price, what is free is all but certain.
         price = self.pool.price.clip(1e-12 * self.pool.price.max() or 1)
         return self.leverage.deviations[self.pool.rows] / np.sqrt(price)
