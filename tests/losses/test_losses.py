@@ -302,3 +302,10 @@ def test_a_function_is_not_asked_about_absurd_counts():
     loss = ba.Actions({"a": 3, "b": lambda y: asked.append(np.max(y)) or y})
     read_loss(loss, numeric_table("count"))
     assert 0 < max(asked) < 1000
+
+
+def test_of_many_rival_actions_those_fewest_deviations_behind_are_kept():
+    behind, spread = np.array([[4.0, 1, 6, 2], [1, 1, 12, 0.1]])[..., None]
+    differences = (spread * [-1, 1] - behind)[None]  # one target, four rivals, two draws
+    kept = read_loss(1, table()).leading(differences, 2)
+    np.testing.assert_array_equal(kept, differences[:, [2, 1]])
