@@ -174,7 +174,10 @@ class TargetRisk:
         """
         fit, [weights] = self.fit, every.weights
         some_draws = slice(None, None, max(fit.n_draws // 32, 1))
-        mean = fit.mean_statistics(self.loss, fit.cases(every.positions), draws=some_draws)
+        if np.array_equal(every.positions, fit.targets):
+            mean = self.target_statistics
+        else:
+            mean = fit.mean_statistics(self.loss, fit.cases(every.positions), draws=some_draws)
         doubt = self.loss.avoidable_risk(mean).clip(0)
         chance = weights * (doubt + 0.1 * doubt.mean() + 1e-12)
         chance /= chance.sum()

@@ -41,18 +41,18 @@ class _Numeric:
 
     @classmethod
     def learn(cls, column: Column, weights: np.ndarray | None = None) -> "_Numeric":
-        order = np.argsort(column.values)[: np.count_nonzero(~np.isnan(column.values))]
-        seen = without_rounding_error(column.values[order])
+        seen = without_rounding_error(np.sort(column.values[~np.isnan(column.values)]))
         if not len(seen):
             return cls(0.0, 0.0, column.transform)
         constant = cls(seen[0], seen[-1], column.transform, bool((seen % 1 == 0).all()))
         if seen[0] == seen[-1]:
             return constant
         values = constant._transformed(seen)
+        weights = None if weights is None else weights[np.argsort(column.values)[: len(seen)]]
         low, median, high = (
             np.quantile(values, QUARTILES, method="averaged_inverted_cdf")
             if weights is None
-            else np.quantile(values, QUARTILES, method="inverted_cdf", weights=weights[order])
+            else np.quantile(values, QUARTILES, method="inverted_cdf", weights=weights)
         )
         spread = high - low or np.median(np.abs(values - median)[values != median])
         unscaled = replace(constant, median=median, spread=spread)

@@ -19,6 +19,7 @@ CELLS_PER_GRADE = 5  # fewer, and the values may be few only because the cells a
 BEND = 0.1  # of a level's share in the table: a chance of twice that is moved by 6%
 LEAST = 0.005  # of that share, so that no level is impossible
 OWN_SIDE = 0.2  # of the way to the next grade: a value that near a grade is that grade
+GLANCE = 200  # cells, which mostly show that a column has more values than that
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,10 @@ def levels_of(x: np.ndarray, encoder: Encoder) -> tuple[Levels, ...]:
         features = encoder.positions(name)
         seen = x[np.ix_(~np.isnan(x[:, features[0]]), features)]
         # One number for each level, since whole rows are slow to sort.
-        _, first, counts = np.unique(seen @ (features + 1), return_index=True, return_counts=True)
+        codes = seen @ (features + 1)
+        if not encoder.levels(name) and len(np.unique(codes[:GLANCE])) > MAX_GRADES:
+            continue
+        _, first, counts = np.unique(codes, return_index=True, return_counts=True)
         is_flag = len(first) == 2 and encoder.is_whole(name)
         is_graded = len(first) <= min(MAX_GRADES, len(seen) // CELLS_PER_GRADE)
         if len(first) > 1 and (encoder.levels(name) or is_flag or is_graded):

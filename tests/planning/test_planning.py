@@ -365,7 +365,7 @@ def test_a_forecast_gives_each_budget_its_own_plan():
 
 
 def test_a_forecast_does_not_fall_where_a_budget_starts_to_teach_more():
-    saving = ba.forecast(study(budget=15), futures=4, progressbar=False).curve["saving"]
+    saving = ba.forecast(study(budget=15), futures=16, progressbar=False).curve["saving"]
     assert (saving.cummax() - saving).max() < 0.1 * saving.max()
 
 

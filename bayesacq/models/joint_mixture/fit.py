@@ -174,6 +174,9 @@ class JointFitter(Fitter):
         at = np.flatnonzero(~rows.labelled)
         count = 1 + int(UNLABELLED_PER_LABEL * rows.labelled.sum())
         gaps = np.isnan(rows.x[at]).sum(1)
+        if count < len(at):  # the others can never be chosen
+            may_lead = gaps <= np.partition(gaps, count)[count]
+            at, gaps = at[may_lead], gaps[may_lead]
         order = (np.argsort(gaps + rng.random(len(at))) for _ in range(self.settings.chains))
         return np.array([at[own[:count]] for own in order])
 
