@@ -359,7 +359,10 @@ class Fit(Belief):
         if (coupling := self.predictor.coupling) is None:
             return points
         log_weights = coupling(cases.completed(points.x).x, draws).reshape(*points.x.shape[:2], -1)
-        return Points(points.x, np.exp((log_weights - log_weights.max(1, keepdims=True)).clip(-30)))
+        weights = np.exp((log_weights - log_weights.max(1, keepdims=True)).clip(-30))
+        if points.weights is not None:  # the chances of levels that are listed, and not sampled
+            weights = weights * points.weights
+        return points._replace(weights=weights)
 
     def check_inference(self) -> Iterator[Verdict]:
         return check_posterior(self.posterior)

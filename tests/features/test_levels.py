@@ -48,6 +48,22 @@ def test_imagined_values_are_ones_that_the_column_holds_and_as_often(mixture, wa
         np.testing.assert_allclose(shares, counts / len(x), atol=0.05)
 
 
+def test_co_training_imagines_a_rare_flag_as_rare():
+    truth, df = mixed(300)
+    df["y"] = df["y"][:40]
+    table = ba.Table(df, label="y", views={"a": ["age", "crp"], "b": ["flag", "grade"]})
+    fit = ba.Study(table, ba.CoTraining(), inference=ba.Laplace(128), random_seed=0).fit
+    assert fit.predictor.coupling is not None
+    [flag] = fit.rows.encoder.positions("flag")
+    cases = fit.cases(np.flatnonzero(df["flag"].isna()))
+    wanted = np.isnan(cases.x) & (np.arange(cases.x.shape[1]) == flag)
+    points = fit.complete(cases, wanted, (2, 8), slice(16), np.random.default_rng(0))
+    chances = (points.weights / points.weights.sum(1, keepdims=True)).mean(-1)
+    is_raised = points.x[..., flag] > points.x[..., flag].min()
+    assert (chances * is_raised).sum(1).mean() == pytest.approx(truth["flag"].mean(), abs=0.06)
+    assert np.all(points.exact)
+
+
 def test_the_gain_of_a_flag_is_the_sum_over_its_two_values():
     truth, df = mixed()
     targets = df.index[df["y"].isna()]
