@@ -194,7 +194,7 @@ class SaturatingCount(Count):
 
     def with_plain_link(self) -> Count:
         plain = Count(self.dispersion, centre=self.centre, scale=self.scale)
-        vars(plain).update(reach=self.reach)
+        vars(plain).update(reach=self.reach, has_biases=self.has_biases)
         return plain
 
     def _rate(self, mean: Any, variance: Any, own: Any, math: Any) -> Pair:

@@ -5,10 +5,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 
 import bayesacq as ba
+from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.outcomes.count import SaturatingCount
 from tests.tables import hide, measured, table
 
@@ -282,6 +284,19 @@ def test_a_users_own_rate_gets_no_ceiling():
     table = ba.Table(df, label="y", outcome="count", views={"shut": ["shut"]})
     run = ba.Study(table, ba.Average(by_days), random_seed=0)
     assert run.predict()["mean"][60] == pytest.approx(240, rel=0.15)
+
+
+def test_counts_without_their_ceiling_still_allow_for_a_learned_annotator():
+    rng, df = features(60)
+    counts = 1.0 * (df["dose"] > 0) * rng.poisson(25, 60)
+    df = df.assign(y=counts[:30], counter=counts[20:])
+    table = ba.Table(df, label="y", outcome="count", annotators={"counter": ba.Annotator(1)})
+    assert type(ba.Count().for_table(table)) is SaturatingCount
+    model = ba.MarginalLogistic(priors={"age": lambda name: pm.Normal(name, 0, 1)})
+    with pytensor.config.change_flags(mode=INTERPRETED):
+        fit = ba.Study(table, model, inference=ba.Laplace(128), random_seed=0).fit
+    assert type(fit.rows.outcome) is ba.Count
+    assert "annotators::offset" in fit.model.named_vars
 
 
 def test_a_far_count_that_a_trend_leads_to_is_no_slip():
