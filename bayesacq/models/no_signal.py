@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
 from bayesacq.arguments import Prior
 from bayesacq.beliefs.encoded_table import EncodedTable
@@ -55,21 +54,27 @@ class NoSignal(DeclaredModel):
         check_label_scale(table)
 
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
-        one_component = np.ones((len(rows.training), 1))
-        return {"responsibilities": one_component, **label_data(rows, rows.training)}
+        # The zeros are data, since PyTensor would turn constant ones into a broadcast that it
+        # cannot differentiate for a batch of draws.
+        shape = len(rows.training), 1  # (row, component)
+        gaps = {"responsibilities": np.ones(shape), "variances": np.zeros(shape)}
+        return gaps | label_data(rows, rows.training)
 
     def declare(self, rows: EncodedTable) -> pm.Model:
         data = self.data(rows)
         with pm.Model(coords=rows.coords) as model:
-            shares = pm.Data("responsibilities", data["responsibilities"])
+            shares, variance = (pm.Data(n, data[n]) for n in ("responsibilities", "variances"))
             if rows.per_class:
                 mean = shares[..., None] * logit_weights(self.intercept("intercept", dims="class"))
+                variance = variance[..., None]
             else:
                 mean = shares * self.intercept("intercept", dims=None)
-            rows.outcome.observe(LinearOutput(mean, pt.zeros_like(mean), shares), data)
+            rows.outcome.observe(LinearOutput(mean, variance, shares), data)
         return model
 
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
+        if type(self).declare is not NoSignal.declare:
+            return None
         priors = linear_priors(None, None, self.intercept, rows)
         return None if priors is None else partial(_InterceptDensity, self, priors)
 

@@ -13,12 +13,14 @@ import bayesacq as ba
 from bayesacq.inference import compilation
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import find_gaussian
-from tests.tables import hide, known, numeric_table, study, table
+from tests.cohorts import survival_table
+from tests.tables import hide, known, measured, numeric_table, study, table
 
 
-def annotated():
-    run = study(table(annotators={"nurse": ba.Annotator(0.1, 0.2)}))
-    for row, label in known()["y"][10:30].items():
+def annotated(classes=2):
+    truth = known(classes=classes)
+    run = study(table(hide(truth), annotators={"nurse": ba.Annotator(0.1, 0.2)}))
+    for row, label in truth["y"][10:30].items():
         run.record(row, {"nurse": label})
     return run.table
 
@@ -62,10 +64,37 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytensor.config.change_flags(mode=compilation.INTERPRETED)
 def test_the_closed_form_equals_the_declared_model(case):
     make_table, settings = CASES[case]
-    classifier = ba.MarginalLogistic(**settings)
+    assert_closed_form_equals_graph(ba.MarginalLogistic(**settings), make_table)
+
+
+WITHOUT_SIGNAL = {
+    **{name: make_table for name, (make_table, settings) in CASES.items() if not settings},
+    "annotator": annotated,
+    "annotator, three classes": partial(annotated, classes=3),
+    "two classes, no labels": lambda: table(hide(known(), labelled=0), classes=["no", "yes"]),
+    "two grades": partial(table, classes=["no", "yes"], outcome="ordinal"),
+    "a known noise": lambda: table(hide(measured()), outcome=ba.Continuous(2.0, tails=None)),
+    "a number, no labels": lambda: table(
+        hide(measured(), labelled=0), outcome=ba.Continuous(centre=50, scale=10)
+    ),
+    "a number's annotator": lambda: table(
+        hide(measured()).assign(strip=measured()["y"][10:30]),
+        outcome="continuous",
+        annotators={"strip": ba.Annotator(0.1, 3)},
+    ),
+    "censored": partial(survival_table, power=0),
+}
+
+
+@pytest.mark.parametrize("case", WITHOUT_SIGNAL)
+def test_the_closed_form_without_signal_equals_the_declared_model(case):
+    assert_closed_form_equals_graph(ba.NoSignal(), WITHOUT_SIGNAL[case])
+
+
+@pytensor.config.change_flags(mode=compilation.INTERPRETED)
+def assert_closed_form_equals_graph(classifier, make_table):
     rows = study(make_table(), classifier=classifier, mixture=ba.Mixture(2)).fit.rows
     ours, truth = classifier.closed_form(rows)(rows), Density(classifier.declare(rows))
     assert (ours.hyper_count, ours.held) == (truth.hyper_count, truth.held)
@@ -93,11 +122,14 @@ def hierarchical(name, **kwargs):
     return pm.Normal(name, 0, pm.HalfNormal("scale"), **kwargs)
 
 
-class Penalised(ba.MarginalLogistic):
-    def declare(self, rows):
-        with super().declare(rows) as model:
-            pm.Potential("penalty", -(model["intercept"] ** 2))
-        return model
+def penalised(base):
+    class Penalised(base):
+        def declare(self, rows):
+            with super().declare(rows) as model:
+                pm.Potential("penalty", -(model["intercept"] ** 2))
+            return model
+
+    return Penalised()
 
 
 @pytest.mark.parametrize(
@@ -108,7 +140,9 @@ class Penalised(ba.MarginalLogistic):
         ba.MarginalLogistic(intercept=hierarchical),
         ba.MarginalLogistic(intercept=lambda name, **k: 2 * pm.Normal(name, **k)),
         ba.MarginalLogistic(weights=pm.Normal),
-        Penalised(),
+        ba.NoSignal(intercept=hierarchical),
+        penalised(ba.MarginalLogistic),
+        penalised(ba.NoSignal),
     ],
 )
 def test_anything_else_keeps_pymcs_own_density(classifier):
