@@ -60,6 +60,45 @@ def test_conditional_matches_the_textbook_formula_and_its_samples():
     assert one_axis[:, 2].var() == pytest.approx(spread[1, 1], rel=0.03)
 
 
+def textbook_conditional(components, row):
+    """Each component's responsibility, mean and covariance, given the row's observed cells."""
+    seen, shares, means, covariances = ~np.isnan(row), [], [], []
+    for weight, mean, full in zip(components.weights, components.means, components.covariances):
+        block = full[np.ix_(seen, seen)]
+        slopes = full[:, seen] @ np.linalg.inv(block)
+        density = stats.multivariate_normal.pdf(row[seen], mean[seen], block) if seen.any() else 1
+        shares.append(weight * density)
+        means.append(mean + slopes @ (row - mean)[seen])
+        covariances.append(full - slopes @ full[seen])
+    return np.array(shares) / sum(shares), np.array(means), np.array(covariances)
+
+
+@pytest.mark.parametrize("marks_some", [False, True])
+@pytest.mark.parametrize("block", [10**6, 300], ids=["at once", "in blocks"])
+def test_a_mixture_is_conditioned_by_the_textbook_on_every_pattern(marks_some, block, monkeypatch):
+    monkeypatch.setattr("bayesacq.features.gaussian_mixture.components.BLOCK", block)
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(3, 4, 4))
+    components = Components(
+        np.array([0.2, 0.3, 0.5]), rng.normal(size=(3, 4)), factors @ factors.mT + np.eye(4)
+    )
+    gaps = rng.permutation(np.array(list(np.ndindex(2, 2, 2, 2)), bool).repeat(3, 0))
+    x = np.where(gaps, np.nan, rng.normal(size=gaps.shape))
+    first = gaps & (rng.random(gaps.shape) < 0.5) if marks_some else None
+    given, close = components.condition(x, first), partial(np.testing.assert_allclose, atol=1e-9)
+    moments = np.stack(components.moments(x), 1)
+    for at, row in enumerate(x):
+        shares, means, covariances = textbook_conditional(components, row)
+        roots = given.roots[given.pattern[at]]
+        close(given.responsibilities[at], shares)
+        close(given.means[at], means)
+        close(roots.mT @ roots, covariances)
+        second = shares @ (means**2 + covariances.diagonal(0, 1, 2))
+        close(moments[at], [shares @ means, second - (shares @ means) ** 2])
+        if marks_some:
+            assert not roots[:, first[at].sum() :, first[at]].any()
+
+
 @pytest.mark.parametrize("count", [1, 3])
 def test_number_of_components_is_chosen_from_the_data(count):
     chosen = MixtureFit(ba.Mixture(), clusters(count, rows=600), VIEW_OF).structure.components

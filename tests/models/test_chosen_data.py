@@ -264,5 +264,5 @@ def test_a_resumed_study_has_the_same_posterior(path):
 
 @pytest.mark.parametrize("name", ["version1", "version2"])
 def test_an_earlier_journal_resumes_in_two_steps(name, path, request):
-    path.write_bytes((request.path.parent / "journals" / f"{name}.jsonl").read_bytes())
+    path.write_bytes((request.path.parents[1] / "study/journals" / f"{name}.jsonl").read_bytes())
     assert not ba.Study.load(path).fit.mixture.settings.joint
