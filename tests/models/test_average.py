@@ -85,6 +85,13 @@ def test_the_weights_follow_the_data():
     assert weight(known(300), 150) > 0.3
 
 
+@pytest.mark.parametrize("trust", [0, 3])
+def test_trust_doubles_the_first_members_odds_against_its_twin(trust):
+    twins = ba.Average(ba.MarginalLogistic(), ba.MarginalLogistic(), trust=trust)
+    first, second = study(table(hide(known(), 20, 0)), classifier=twins).fit.model_weights
+    assert first / second == pytest.approx(2**trust)
+
+
 @pytest.mark.parametrize("source", ["y", "nurse"])
 def test_the_weights_follow_labels_that_are_bought(source, path):
     truth, nurse = ring(), {"nurse": ba.Annotator(0.1, 0.01)}

@@ -55,7 +55,7 @@ def test_the_default_gives_finite_answers(name):
         assert np.isfinite(member.summary(member.cases(np.arange(50)))).all()
     ranking = run.rank()
     assert np.isfinite(ranking[["gain", "mcse"]]).all(axis=None)
-    assert ranking["gain"].max() <= run.risk * 1.001
+    assert 0 < ranking["gain"].max() < run.risk / 4  # well below the risk, at which it is capped
     assert np.isfinite(run.policy().advise({})[["gain", "risk"]]).all(axis=None)
     assert np.isfinite(ba.effects(run)["effect"].to_numpy(float)).all()
     assert len(ba.diagnose(run).frame) >= 8

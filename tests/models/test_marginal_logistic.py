@@ -94,6 +94,16 @@ def test_tell_then_refit_equals_a_fresh_fit_and_compiles_nothing():
     assert compilation._compile.cache_info().misses == compiled
 
 
+def test_draws_that_are_moved_to_more_labels_narrow_as_new_ones_do():
+    fit, rng = study(table(hide(known(400), 100, 0))).fit, np.random.default_rng(0)
+    rows = fit.rows.updated(table(hide(known(400), 400, 0)))
+    moved, refitted = (
+        each.posterior.draws["weights"] for each in (fit.moved(rows, rng), fit.refitted(rows, rng))
+    )
+    np.testing.assert_allclose(moved.std(0), refitted.std(0), rtol=0.25)
+    np.testing.assert_allclose(moved.mean(0), refitted.mean(0), rtol=0.15)
+
+
 def test_units_and_order_of_columns_change_nothing():
     df = hide(known())
     other = df.assign(a1=df["a1"] * 1e6 + 5e8, b2=df["b2"] * 1e-5)[df.columns[::-1]]
