@@ -91,7 +91,7 @@ class Belief(ABC):
     ) -> Points:
         """Sample the `wanted` gaps from p(gaps | observed cells), ignoring any label.
 
-        The arguments and the result are those of `FeatureFit.complete`.
+        `Points` describes the arguments and the result.
         """
 
     @abstractmethod

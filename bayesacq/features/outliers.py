@@ -23,12 +23,12 @@ def inlier_probability(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
     A rare category, flag or count lies far out in a Gaussian's eyes, and is not corrupt. So a
     suspect row is judged again without such cells, and the kinder verdict stands.
     """
-    probability = _against_noise(mixture, x)
+    probability = _inlier_posterior(mixture, x)
     suspects = np.flatnonzero(probability < 1 - PRIOR_CHANCE)
     excused = _excused_cells(mixture, x[suspects])
     again, excused = suspects[excused.any(1)], excused[excused.any(1)]
     if len(again):
-        without = _against_noise(mixture, np.where(excused, np.nan, x[again]))
+        without = _inlier_posterior(mixture, np.where(excused, np.nan, x[again]))
         probability[again] = np.maximum(probability[again], without)
     return probability
 
@@ -67,7 +67,7 @@ def _levels(column: np.ndarray) -> np.ndarray | None:
     return levels[run == run[mode]]
 
 
-def _against_noise(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
+def _inlier_posterior(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
     """Bayes' rule. The one covariance takes in a rare group that lies far out together.
 
     The mixture's own components would take in the junk as well.

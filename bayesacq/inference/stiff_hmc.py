@@ -104,6 +104,5 @@ def _tempered(
     density: LogDensity, share: float, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     logp, gradient = density(points)
-    return share * logp - (1 - share) * (points**2).sum(1) / 2, share * gradient - (
-        1 - share
-    ) * points
+    rest = 1 - share
+    return share * logp - rest * (points**2).sum(1) / 2, share * gradient - rest * points

@@ -23,6 +23,7 @@ from bayesacq.models.model import Model
 from bayesacq.outcomes.classes import Classes
 from bayesacq.outcomes.names import outcome_of
 from bayesacq.outcomes.numeric import NumericOutcome
+from bayesacq.outcomes.outcome import LabelLikelihood
 
 
 class DeclaredModel(Model):
@@ -133,6 +134,15 @@ def check_label_scale(table: Table) -> None:
 def label_data(rows: EncodedTable, observations: np.ndarray) -> dict[str, np.ndarray]:
     """The outcome's `pm.Data` values for these labelled rows, the certain ones first."""
     return rows.outcome.label_data(rows.label_likelihood[observations])
+
+
+def closed_form_likelihood(
+    rows: EncodedTable, responsibilities: np.ndarray, link: str = "logit"
+) -> LabelLikelihood:
+    """The training labels' likelihood in NumPy. The outcome must have a `closed_form`."""
+    likelihood = rows.outcome.closed_form()
+    assert likelihood is not None
+    return likelihood(rows.label_likelihood[rows.training], responsibilities, link)
 
 
 def observe(p: Any, rows: EncodedTable, data: dict[str, np.ndarray]) -> None:

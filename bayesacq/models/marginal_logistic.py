@@ -18,7 +18,12 @@ from bayesacq.inference.density import Density
 from bayesacq.inference.distribution import keep_priors, own_copy
 from bayesacq.models.aligned_normal import aligned_normal
 from bayesacq.models.column_priors import ColumnPriors
-from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
+from bayesacq.models.declared import (
+    DeclaredModel,
+    check_label_scale,
+    closed_form_likelihood,
+    label_data,
+)
 from bayesacq.models.fit import Fit
 from bayesacq.models.joint.declaration import Choices
 from bayesacq.models.joint.tilt import tilt_of_linear
@@ -113,7 +118,7 @@ class MarginalLogistic(DeclaredModel):
         if len(shared) < len(axes):
             spectrum, axes = np.linalg.eigh(axes[shared] * spectrum @ axes[shared].T)
         gaps = rows.training_gaps
-        gaps = as_components(gaps, rows.training) if _takes_points(rows) else gaps
+        gaps = as_components(gaps, rows.training) if _uses_quadrature(rows) else gaps
         return {
             **gaps.first(rows.n_predictors).data,
             "n_labels": np.array(float(len(rows.training))),
@@ -129,18 +134,14 @@ class MarginalLogistic(DeclaredModel):
             require(name, table.features, "In `priors`,", "a feature")
             if name in table.auxiliary:
                 raise ValueError(f"In `priors`, {name!r} is auxiliary, so it has no effect.")
-        if self.link == "probit" and (len(table.classes), support_of(table.outcome)) != (
-            2,
-            "classes",
-        ):
+        is_binary = len(table.classes) == 2 and support_of(table.outcome) == "classes"
+        if self.link == "probit" and not is_binary:
             raise ValueError('The probit link takes two classes. Use link="logit".')
 
     def unused_settings(self, table: Table) -> Iterator[str]:
         if self.linear_columns.union(table.auxiliary).issuperset(table.features):
-            unused, cause = (
-                changed(self, "ridge", "alignment", "weights"),
-                "`priors` names every column",
-            )
+            unused = changed(self, "ridge", "alignment", "weights")
+            cause = "`priors` names every column"
         else:
             unused = changed(self, "ridge", "alignment") if self.weights else []
             cause = "`weights` is the whole prior on the weights"
@@ -184,12 +185,11 @@ class MarginalLogistic(DeclaredModel):
         return None if priors is None else partial(self._density, priors)
 
     def _density(self, priors: LinearPriors, rows: EncodedTable) -> Density:
-        data, likelihood = self.data(rows), rows.outcome.closed_form()
-        assert likelihood is not None
-        evidence = rows.label_likelihood[rows.training]
+        data = self.data(rows)
+        labels = closed_form_likelihood(rows, data["responsibilities"], self.link)
         return LinearDensity(
             partial(self.declare, rows),
-            LinearLikelihood(data, likelihood(evidence, data["responsibilities"], self.link)),
+            LinearLikelihood(data, labels),
             priors,
             data["spectrum"],
             data["axes"],
@@ -201,26 +201,24 @@ class MarginalLogistic(DeclaredModel):
 
     def tilt(self, fit: Fit) -> np.ndarray:
         is_linear = type(self).predictor is MarginalLogistic.predictor
-        if is_linear and fit.rows.outcome.closed_form() and not _takes_points(fit.rows):
+        if is_linear and fit.rows.outcome.closed_form() and not _uses_quadrature(fit.rows):
             return tilt_of_linear(fit.rows, self.predictor(fit))
         return super().tilt(fit)
 
     def integrates_closely(self, rows: EncodedTable) -> bool:
-        return rows.outcome.integrates_roughly == _takes_points(
-            rows
-        ) and super().integrates_closely(rows)
+        lacks_quadrature = rows.outcome.integrates_roughly and not _uses_quadrature(rows)
+        return not lacks_quadrature and super().integrates_closely(rows)
 
     def predictor(self, fit: Fit) -> LinearPredictor:
         draws = fit.posterior.draws | self.derived_draws(fit)
         weights = np.moveaxis(draws["weights"], -1, 1)
-        of_auxiliary = np.zeros(
-            (len(weights), fit.rows.x.shape[1] - weights.shape[1], *weights.shape[2:])
-        )
+        auxiliary = fit.rows.x.shape[1] - weights.shape[1]
+        of_auxiliary = np.zeros((len(weights), auxiliary, *weights.shape[2:]))
         weights = np.concatenate([weights, of_auxiliary], 1)
         return LinearPredictor.from_draws(weights, draws["intercept"], self.link, draws)
 
 
-def _takes_points(rows: EncodedTable) -> bool:
+def _uses_quadrature(rows: EncodedTable) -> bool:
     """Whether chosen gaps are summed over at points, where that is needed and affordable."""
     if not (rows.outcome.integrates_roughly and rows.mixture.settings.joint and rows.chosen.any()):
         return False

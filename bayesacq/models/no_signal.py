@@ -12,7 +12,12 @@ from bayesacq.arguments import Prior
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.inference.density import ClosedFormDensity, Density
-from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
+from bayesacq.models.declared import (
+    DeclaredModel,
+    check_label_scale,
+    closed_form_likelihood,
+    label_data,
+)
 from bayesacq.models.fit import Fit
 from bayesacq.models.linear import LinearPredictor, logit_weights
 from bayesacq.models.linear_density import LinearPriors, centred, linear_priors
@@ -96,10 +101,8 @@ class _InterceptDensity(ClosedFormDensity):
 
     def __init__(self, model: NoSignal, priors: LinearPriors, rows: EncodedTable) -> None:
         super().__init__(partial(model.declare, rows))
-        likelihood, evidence = rows.outcome.closed_form(), rows.label_likelihood[rows.training]
-        assert likelihood is not None
-        self._labels = likelihood(evidence, np.ones((len(evidence), 1)), "logit")
-        self._priors, self._count, self.hyper_count = priors, len(evidence), len(priors.own)
+        self._priors, self._count, self.hyper_count = priors, len(rows.training), len(priors.own)
+        self._labels = closed_form_likelihood(rows, np.ones((self._count, 1)))
         intercepts = np.broadcast_to(priors.intercept.start, rows.outcome.n_outputs)
         self.start = np.append(priors.own.start, intercepts)
 

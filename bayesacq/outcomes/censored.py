@@ -21,7 +21,6 @@ from bayesacq.data.censoring import LEFT, RIGHT, redistributed, sides_of, writte
 from bayesacq.data.table import Table
 from bayesacq.outcomes.censored_predictive import CensoredPredictive
 from bayesacq.outcomes.continuous import Continuous, Positive
-from bayesacq.outcomes.numeric import OUTPUT_SCALE
 from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
 from bayesacq.outcomes.outcome import LabelLikelihood, LinearOutput, Predictive
 
@@ -111,13 +110,13 @@ class Censored(Continuous):
 
     def observe(self, eta: LinearOutput, data: Mapping[str, np.ndarray]) -> None:
         bounds, sides = (pm.Data(name, data[name]) for name in ("bounds", "sides"))
-        parts, exact = (eta.mean, eta.variance, eta.responsibilities), -bounds.shape[0]
-        exact += eta.mean.shape[0]
+        parts = eta.mean, eta.variance, eta.responsibilities
+        exact = -bounds.shape[0] + eta.mean.shape[0]  # how many rows come before the censored ones
         super().observe(LinearOutput(*(part[:exact] for part in parts)), data)
         model, (mean, variance, shares) = pm.modelcontext(None), (part[exact:] for part in parts)
         scale, own = model["output_scale"], [model[name] for name in self.own_parameters]
         beyond = sides[:, None] * (model["label_centre"] + scale * mean - bounds[:, None])
-        noises = self._noise_variances(own, scale / OUTPUT_SCALE)
+        noises = self._noise_variances_in_graph(own)
         tails = [
             np.log(share) + normal_lcdf(0, 1, beyond / pt.sqrt(scale**2 * variance + noise))
             for share, noise in zip(self._shares, noises)
@@ -152,10 +151,10 @@ class Censored(Continuous):
         return self.link(bounds) + sides * deviation / np.maximum(score, 1) * TAIL_EDGES
 
     def _likelihood(self, evidence: np.ndarray, shares: np.ndarray, link: str) -> LabelLikelihood:
-        slopes = partial(self._either_slopes, evidence[:, 2])
+        slopes = partial(self._exact_or_tail_slopes, evidence[:, 2])
         return NumericLikelihood(slopes, self.units, evidence[:, :2], shares, link)
 
-    def _either_slopes(
+    def _exact_or_tail_slopes(
         self, sides: np.ndarray, labels: np.ndarray, mean: np.ndarray, variance: Any, *own: Any
     ) -> tuple[np.ndarray, ...]:
         cut = sides != 0

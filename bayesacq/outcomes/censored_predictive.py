@@ -45,11 +45,7 @@ class CensoredPredictive(NumericPredictive):
         rows, nodes = cells.values.shape
         confusion = np.concatenate([np.eye(nodes) * (1 - cut.sum(1, keepdims=True)), cut], 1)
         values = np.zeros((rows, nodes + len(bounds), 2))
-        values[:, :nodes, 0], values[:, nodes:, 0], values[:, nodes:, 1] = (
-            cells.values,
-            bounds,
-            sides,
-        )
+        values[:, :nodes, 0], values[:, nodes:] = cells.values, np.column_stack([bounds, sides])
         joint = cut * cells.chances.mean(-1)[:, None] + FLOOR
         places = np.hstack(
             [np.tile(np.arange(nodes), (rows, 1)), joint @ np.arange(nodes) / joint.sum(-1)]

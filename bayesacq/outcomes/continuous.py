@@ -85,9 +85,8 @@ class Continuous(NumericOutcome):
         return bound
 
     def likelihood(self, labels: Any, mean: Any, variance: Any, *own: Any) -> None:
-        scale = pm.modelcontext(None)["output_scale"] / OUTPUT_SCALE
-        sigma = [pt.sqrt(variance + noise) for noise in self._noise_variances(own, scale)]
-        family = pm.LogNormal if self.support == "positive" else pm.Normal
+        sigma = [pt.sqrt(variance + noise) for noise in self._noise_variances_in_graph(own)]
+        family = self._family
         if len(sigma) == 1:
             family("label", mean, sigma[0], observed=labels)
         else:
@@ -98,15 +97,12 @@ class Continuous(NumericOutcome):
     ) -> None:
         if type(self).likelihood is not Continuous.likelihood:  # a subclass's own
             return super().mixed_likelihood(labels, shares, means, variances, *own)
-        scale = pm.modelcontext(None)["output_scale"] / OUTPUT_SCALE
-        noises = self._noise_variances(own, scale)
         parts = [
             (share * shares, means, pt.sqrt(variances + noise))
-            for share, noise in zip(self._shares, noises)
+            for share, noise in zip(self._shares, self._noise_variances_in_graph(own))
         ]
         weights, mu, sigma = (pt.concatenate(part, 1) for part in zip(*parts))
-        family = pm.LogNormal if self.support == "positive" else pm.Normal
-        pm.Mixture("label", weights, family.dist(mu, sigma), observed=labels)
+        pm.Mixture("label", weights, self._family.dist(mu, sigma), observed=labels)
         return None
 
     def log_likelihood(
@@ -177,6 +173,10 @@ class Continuous(NumericOutcome):
         return REACH * deviation, REACH * deviation
 
     @property
+    def _family(self) -> Any:
+        return pm.LogNormal if self.support == "positive" else pm.Normal
+
+    @property
     def _shares(self) -> Iterable[float]:
         return [1.0] if self.tails is None else SHARES
 
@@ -184,6 +184,9 @@ class Continuous(NumericOutcome):
         """The share and the variance of each normal."""
         noises = self._noise_variances(own, np.float64(self.scale or 1.0))
         return [(share, variance + noise) for share, noise in zip(self._shares, noises)]
+
+    def _noise_variances_in_graph(self, own: Any) -> list[Any]:
+        return self._noise_variances(own, pm.modelcontext(None)["output_scale"] / OUTPUT_SCALE)
 
     def _noise_variances(self, own: Any, scale: Any) -> list[Any]:
         sigma = scale * own[0] if callable(self.noise) else self.noise

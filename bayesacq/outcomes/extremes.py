@@ -69,7 +69,7 @@ def reach_of_labels(
             and (differs & ~slips).sum() >= MIN_LABELS - 1
             and sum(not _is_code(label) for label in labels[slips]) <= MOST_SLIPS
             and reach_beyond(bound).excludes(labels[slips], link).all()
-            and not _are_foretold(table, rows, slips)
+            and not _are_extreme_in_a_feature(table, rows, slips)
             and not _follow_a_trend(table, rows, link(labels), slips)
         ):
             return reach_beyond(bound)
@@ -115,14 +115,17 @@ def outliers_carry_signal(table: Table, rows: np.ndarray, labels: np.ndarray) ->
     far = np.abs(offsets) > OUTLYING * typical
     is_lopsided = abs(np.sign(offsets[far]).sum()) >= max(LOPSIDED, 2 * np.sqrt(far.sum()))
     moves_mean = abs(offsets[far].sum()) > typical * len(labels)
-    return bool(is_lopsided or (far.sum() > 1 and (moves_mean or _are_foretold(table, rows, far))))
+    return bool(
+        is_lopsided
+        or (far.sum() > 1 and (moves_mean or _are_extreme_in_a_feature(table, rows, far)))
+    )
 
 
 def _is_code(label: float) -> bool:
     return CODE.fullmatch(f"{abs(label):.15g}".replace(".", "")) is not None
 
 
-def _are_foretold(table: Table, rows: np.ndarray, chosen: np.ndarray) -> bool:
+def _are_extreme_in_a_feature(table: Table, rows: np.ndarray, chosen: np.ndarray) -> bool:
     """Whether the `chosen` of these rows rank high or low in any feature, by Fisher's method."""
     p_values = []
     for values in _signed_columns(table, rows):

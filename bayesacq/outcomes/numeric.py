@@ -116,14 +116,14 @@ class NumericOutcome(Outcome):
             return self._for_evidence(table, stated)
         answers = self.opinions(table)
         bound = self._for_evidence(table, self.with_opinions(stated, answers))
-        if (astray := self._are_astray(answers, self.labels(stated))).any():
+        if (astray := self._are_in_other_units(answers, self.labels(stated))).any():
             others = self._for_evidence(table, self.with_opinions(stated, answers[:, ~astray]))
             if others.scale and others.centre is not None:
                 vars(others).update(reach=bound.reach)
                 return others
         return bound
 
-    def _are_astray(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _are_in_other_units(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Annotators whose answers are too far from the true labels to set the units."""
         linked = pd.DataFrame(self.link(answers))
         errors = linked.sub(self.link(labels), axis=0).abs().median()
@@ -132,7 +132,7 @@ class NumericOutcome(Outcome):
     def _for_evidence(self, table: Table, evidence: np.ndarray) -> Self:
         if not len(rows := np.flatnonzero(self.labelled(evidence))):
             return self
-        rows = rows[_show_spread(self.link(evidence[rows, 0]), evidence[rows, 1])]
+        rows = rows[_are_precise(self.link(evidence[rows, 0]), evidence[rows, 1])]
         labels, order = evidence[rows, 0], evidence[rows, 0].argsort()
         labels[order] = without_rounding_error(labels[order])
         reach = reach_of_labels(table, rows, labels, self.link, self.scale or 0.0)
@@ -272,7 +272,7 @@ class NumericOutcome(Outcome):
         return list(map(float, labels))
 
 
-def _show_spread(linked: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def _are_precise(linked: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Which measurements err by less than the labels spread; or else the most precise ones.
 
     That spread is the restricted maximum likelihood estimate of a random effect.

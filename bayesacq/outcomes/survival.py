@@ -68,11 +68,11 @@ class PowerOfTime(CensoredPositive):
     typical: float = field(kw_only=True)
 
     def link(self, labels: np.ndarray) -> np.ndarray:
-        return np.log(self.typical) + _bent(np.log(labels / self.typical), self.power)
+        return np.log(self.typical) + _box_cox(np.log(labels / self.typical), self.power)
 
     def inverse_link(self, eta: np.ndarray) -> np.ndarray:
         bent = eta - np.log(self.typical)
-        upper = np.maximum(bent, _bent(np.log(KNEE), self.power))
+        upper = np.maximum(bent, _box_cox(np.log(KNEE), self.power))
         logs = np.log1p(self.power * upper) / self.power + (bent - upper) / KNEE**self.power
         return self.typical * np.exp(logs.clip(-600))
 
@@ -108,12 +108,12 @@ def survival(outcome: Survival, table: Table) -> Censored:
 def _best_power(logs: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
     """By the profile likelihood of a linear regression on the features."""
     slope = np.maximum(logs[sides == 0], np.log(KNEE)).sum()
-    found = [_regression(_bent(logs, p), sides, x) + p * slope for p in POWERS]
-    is_better = max(found) > _regression(logs, sides, x) + LEAST_GAIN
+    found = [_profile_log_likelihood(_box_cox(logs, p), sides, x) + p * slope for p in POWERS]
+    is_better = max(found) > _profile_log_likelihood(logs, sides, x) + LEAST_GAIN
     return float(POWERS[np.argmax(found)].round(2)) if is_better else 0.0
 
 
-def _regression(values: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
+def _profile_log_likelihood(values: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
     """Its penalised log likelihood, by EM. The ridge expects the features to explain a half."""
     x, ridge, is_cut = x - x.mean(0), x.shape[1], sides != 0
     to_weights = np.linalg.solve(x.T @ x + ridge * np.eye(ridge), x.T)
@@ -130,6 +130,6 @@ def _regression(values: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
     return logs.sum() - penalty / (2 * deviation**2)
 
 
-def _bent(logs: Any, power: float) -> np.ndarray:
+def _box_cox(logs: Any, power: float) -> np.ndarray:
     upper = np.maximum(logs, np.log(KNEE))
     return np.expm1(power * upper) / power + KNEE**power * (logs - upper)

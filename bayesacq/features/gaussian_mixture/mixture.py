@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from scipy.optimize import minimize
 
 from bayesacq.arguments import Prior, check_count, check_type
 from bayesacq.features.feature_model import Points
@@ -235,7 +236,11 @@ class MixtureFit:
         draws: Any,
         rng: np.random.Generator | None,
     ) -> Points:
-        """See `FeatureFit`. The values' chances are the same under every draw."""
+        """Fill the `wanted` gaps (row, feature) of `x`. The chances do not depend on `draws`.
+
+        A row that wants only flags and categories, with few enough combinations, gets each
+        combination with its chance. The other rows are sampled.
+        """
         count, columns = sizes[0] * sizes[1], [own for own in self.levels if own.is_categorical]
         ways = np.full(x.shape[1], np.inf)
         for levels in columns:
@@ -299,8 +304,6 @@ class MixtureFit:
 
     @staticmethod
     def _optimum(model: pm.Model) -> Components:
-        from scipy.optimize import minimize  # slow to import
-
         density = Density(model, jacobian=False)
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri, roots_hermitenorm, softmax
+from scipy.stats import qmc
 
 from bayesacq.features.gaussian_mixture.components import Components, Conditional
 from bayesacq.features.levels import Levels
@@ -34,7 +35,7 @@ def sample_gaps(
     completed = np.empty((*uniform.shape, x.shape[1]))
     columns = [levels for levels in columns if wanted[:, levels.features[0]].any()]
     categorical = [levels for levels in columns if levels.is_categorical]
-    draw = _in_turn if components.is_triangular else _apart
+    draw = _sample_sequentially if components.is_triangular else _sample_marginally
 
     def fill(block: np.ndarray, gaps: Conditional) -> None:
         noise = uniform[block], normal[block]
@@ -123,7 +124,7 @@ def normal_points(axes: int, size: int, turn: int = 0) -> np.ndarray:
     return np.vstack([points, -points])
 
 
-def _in_turn(
+def _sample_sequentially(
     gaps: Conditional,
     uniform: np.ndarray,
     normal: np.ndarray,
@@ -134,12 +135,12 @@ def _in_turn(
     component, completed = gaps.choose(uniform)
     axis = wanted[:, ::-1].cumsum(1)[:, ::-1] - 1  # at which each wanted feature is drawn
     starting_at = {int(levels.features[-1]): levels for levels in columns}
-    held = np.full((len(wanted), uniform.shape[1]), np.nan)[..., None].repeat(wanted.shape[1], -1)
+    held = np.full(completed.shape, np.nan)  # the levels that have been drawn
     for feature in np.flatnonzero(wanted.any(0))[::-1]:
         rows = np.flatnonzero(wanted[:, feature])
         noise = normal[rows, :, axis[rows, feature]]
         if (levels := starting_at.get(feature)) is not None:
-            held[np.ix_(rows, range(noise.shape[1]), levels.features)] = _draw(
+            held[np.ix_(rows, range(noise.shape[1]), levels.features)] = _level_at(
                 levels, completed[rows], noise
             )
         root = gaps.roots[gaps.pattern[rows, None], component[rows], axis[rows, feature, None]]
@@ -148,7 +149,7 @@ def _in_turn(
     return np.where(np.isnan(held), completed, held)
 
 
-def _apart(
+def _sample_marginally(
     gaps: Conditional,
     uniform: np.ndarray,
     normal: np.ndarray,
@@ -161,11 +162,11 @@ def _apart(
     for levels in columns:
         at = levels.features[-1]
         score = (completed[..., at] - mean[:, at, None]) / deviation[:, at, None].clip(1e-12)
-        completed[..., levels.features] = _draw(levels, mean[:, None], score)
+        completed[..., levels.features] = _level_at(levels, mean[:, None], score)
     return completed
 
 
-def _draw(levels: Levels, means: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def _level_at(levels: Levels, means: np.ndarray, normal: np.ndarray) -> np.ndarray:
     below = levels.chances(means).cumsum(-1)[..., :-1]
     return levels.points[(ndtr(normal)[..., None] > below).sum(-1)]
 
@@ -201,6 +202,4 @@ def _fixed_noise(replicates: int, points: int, axes: int) -> tuple[np.ndarray, n
 
 @cache
 def _sobol(points: int, axes: int) -> np.ndarray:
-    from scipy.stats import qmc  # slow to import
-
     return qmc.Sobol(axes, scramble=False).random(points)

@@ -26,7 +26,11 @@ def complete(
     sizes: tuple[int, int],
     rng: np.random.Generator | None,
 ) -> Points:
-    """See `FeatureFit`. The weights are the same for every draw: those of their mean."""
+    """Fill the `wanted` gaps (row, feature) of `x`, with chances that are averaged over the draws.
+
+    Binned columns with few outcomes are enumerated. One smooth column gets a grid, if there is no
+    `rng`. Anything else is sampled.
+    """
     density, count = JointDensity(parameters), sizes[0] * sizes[1]
     group = gap_patterns(np.where(wanted, np.nan, 0))
     first = np.unique(group, return_index=True)[1]

@@ -25,7 +25,8 @@ class Parameters(NamedTuple):
 class JointDensity:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self._log_weights, self._log_bins = (np.log(p.clip(1e-30)) for p in parameters[:2])
+        self._log_weights = np.log(parameters.weights.clip(1e-30))
+        self._log_bins = np.log(parameters.bins.clip(1e-30))
         self._normal = NormalDensity(Normals(parameters.coefficients, parameters.variance))
 
     def __call__(self, cells: Cells | ChainCells) -> tuple[np.ndarray, Factors]:
@@ -43,9 +44,13 @@ def relative(log_joint: np.ndarray) -> np.ndarray:
     return np.exp(np.maximum(log_joint, MIN_LOG, out=log_joint), out=log_joint)
 
 
+def membership(class_of: np.ndarray) -> np.ndarray:
+    """Whether each component belongs to each class: (class, component)."""
+    return np.arange(class_of[-1] + 1)[:, None] == class_of
+
+
 def class_probabilities(log_joint: np.ndarray, class_of: np.ndarray) -> np.ndarray:
     """(row, class, draw). It overwrites its argument."""
-    membership = (np.arange(class_of[-1] + 1)[:, None] == class_of).astype("f4")
-    p = membership @ relative(log_joint)
+    p = membership(class_of).astype("f4") @ relative(log_joint)
     p /= p.sum(1, keepdims=True)
     return p

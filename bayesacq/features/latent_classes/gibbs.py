@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesacq.features.latent_classes.binned import MIN_GAMMA, BinnedState
 from bayesacq.features.latent_classes.cells import Cells, ChainCells
-from bayesacq.features.latent_classes.density import JointDensity, Parameters, relative
+from bayesacq.features.latent_classes.density import JointDensity, Parameters, membership, relative
 from bayesacq.features.latent_classes.families import Layout
 from bayesacq.features.latent_classes.smooth import SmoothState, Sums, sum_rows
 from bayesacq.features.latent_classes.strengths import Priors, TabulatedPrior
@@ -150,12 +150,11 @@ def draw(
     layout: Layout, state: State, given: Statistics, rng: np.random.Generator | None
 ) -> Parameters:
     """The components' parameters; without `rng`, typical ones."""
-    class_of = layout.class_of
-    membership = np.arange(class_of[-1] + 1)[:, None] == class_of
-    between, within = 1.0 + membership @ given.rows, 1.0 + given.rows
+    in_class = membership(layout.class_of)
+    between, within = 1.0 + in_class @ given.rows, 1.0 + given.rows
     if rng:
         between, within = rng.standard_gamma(between), rng.standard_gamma(within) + MIN_GAMMA
-    weights = within * (between / between.sum(0) / (membership @ within))[class_of]
+    weights = within * (between / between.sum(0) / (in_class @ within))[layout.class_of]
     return Parameters(
         weights.astype("f4"),
         layout.binned.draw(state.binned, given.counts, rng),

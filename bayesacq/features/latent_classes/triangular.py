@@ -12,7 +12,7 @@ def cholesky(matrix: Lower) -> Lower:
     root: Lower = []
     for row in matrix:
         left = solve_lower(root, row[:-1])
-        root.append([*left, np.sqrt(np.maximum(_less(row[-1], left, left), 1e-6))])
+        root.append([*left, np.sqrt(np.maximum(_minus_dot(row[-1], left, left), 1e-6))])
     return root
 
 
@@ -20,7 +20,7 @@ def solve_lower(root: Lower, vector: list[np.ndarray]) -> list[np.ndarray]:
     """L⁻¹v."""
     solution: list[np.ndarray] = []
     for row, value in zip(root, vector):
-        solution.append(_less(value, row, solution) / row[-1])
+        solution.append(_minus_dot(value, row, solution) / row[-1])
     return solution
 
 
@@ -29,11 +29,11 @@ def solve_upper(root: Lower, vector: list[np.ndarray]) -> list[np.ndarray]:
     solution: list[np.ndarray] = []
     for at in reversed(range(len(root))):
         below = [row[at] for row in root[at + 1 :]]
-        solution.insert(0, _less(vector[at], below, solution) / root[at][at])
+        solution.insert(0, _minus_dot(vector[at], below, solution) / root[at][at])
     return solution
 
 
-def _less(value: np.ndarray, left: list[np.ndarray], right: list[np.ndarray]) -> np.ndarray:
+def _minus_dot(value: np.ndarray, left: list[np.ndarray], right: list[np.ndarray]) -> np.ndarray:
     for a, b in zip(left, right):
         value = value - a * b
     return value

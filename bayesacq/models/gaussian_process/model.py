@@ -24,7 +24,12 @@ from bayesacq.features.gaussian_mixture.em import feature_variances
 from bayesacq.features.gaussian_mixture.mixture import MAX_ROWS, MixtureFit
 from bayesacq.inference.density import Density
 from bayesacq.inference.distribution import keep_priors
-from bayesacq.models.declared import DeclaredModel, check_label_scale, label_data
+from bayesacq.models.declared import (
+    DeclaredModel,
+    check_label_scale,
+    closed_form_likelihood,
+    label_data,
+)
 from bayesacq.models.fit import Fit
 from bayesacq.models.gaussian_process.cells import training_cells
 from bayesacq.models.gaussian_process.density import ProcessDensity, length_scales, summed_variance
@@ -100,16 +105,8 @@ class GaussianProcess(DeclaredModel):
         data, outputs = self.data(rows), rows.outcome.n_outputs
         points = range(1, len(data["inducing"]) + 1)
         with pm.Model(coords={**rows.coords, "inducing_point": points}) as model:
-            shares, means, variances, inducing, spread = (
-                pm.Data(name, data[name])
-                for name in (
-                    "responsibilities",
-                    "cell_means",
-                    "cell_variances",
-                    "inducing",
-                    "spread",
-                )
-            )
+            names = "responsibilities", "cell_means", "cell_variances", "inducing", "spread"
+            shares, means, variances, inducing, spread = (pm.Data(n, data[n]) for n in names)
             hyper = declare_hyperparameters(self._priors)
             amplitude, scales = hyper["amplitude"], length_scales(hyper, spread)
             factor = pt.linalg.cholesky(inducing_kernel(inducing, scales, pt))
@@ -158,10 +155,8 @@ class GaussianProcess(DeclaredModel):
         return rows.mixture.derived(inducing_points, self.inducing, rows.n_predictors)
 
     def _density(self, hyperparameters: LogParameters, rows: EncodedTable) -> Density:
-        data, evidence = self.data(rows), rows.label_likelihood[rows.training]
-        likelihood = rows.outcome.closed_form()
-        assert likelihood is not None
-        labels = likelihood(evidence, data["responsibilities"], "logit")
+        data = self.data(rows)
+        labels = closed_form_likelihood(rows, data["responsibilities"])
         declare, outputs = partial(self.declare, rows), rows.outcome.n_outputs
         return ProcessDensity(declare, hyperparameters, data, labels, outputs)
 

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesacq.features.gaussian_mixture.components import Components
+from bayesacq.features.gaussian_mixture.components import Components, with_one
 from bayesacq.inference.density import Density
 from bayesacq.inference.mode import Gaussian
 from bayesacq.inference.posterior import Posterior
@@ -129,7 +129,7 @@ class _Frame:
     @cached_property
     def deviations(self) -> np.ndarray:
         """Of each coordinate, roughly, from the observed cells; zero if it is not free."""
-        rows, seen = self.problem.rows, np.pad(self._seen, ((0, 0), (1, 0)), constant_values=1)
+        rows, seen = self.problem.rows, with_one(self._seen)
         counts = self.components.weights[:, None, None] * (seen.T @ seen) + self.prior_counts
         is_free = np.pad(rows.mixture.structure.linked, (1, 0), constant_values=True)
         for levels in rows.summed_levels:  # their variances follow from their means
@@ -164,6 +164,6 @@ class _Frame:
 
 def _moments(components: Components) -> np.ndarray:
     """E[x̃ x̃ᵀ; component]."""
-    means = np.pad(components.means, ((0, 0), (1, 0)), constant_values=1)
+    means = with_one(components.means)
     covariances = np.pad(components.covariances, ((0, 0), (1, 0), (1, 0)))
     return components.weights[:, None, None] * (covariances + means[:, None] * means[..., None])

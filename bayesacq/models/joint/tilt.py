@@ -66,10 +66,8 @@ def tilt_by_points(rows: EncodedTable, likelihood: Likelihood, draws: int) -> np
 
     def tilt(positions: np.ndarray, gaps: Conditional) -> np.ndarray:
         points, shares = weighted_points(gaps, POINTS)
-        (_, size, _, width), prior = (
-            points.shape,
-            gaps.responsibilities[..., None, None] * shares[:, None],
-        )
+        _, size, _, width = points.shape
+        prior = gaps.responsibilities[..., None, None] * shares[:, None]
         chances = likelihood(positions.repeat(size * POINTS), points.reshape(-1, width))
         log_chances = np.log(chances.astype(float).clip(1e-300)).reshape(-1, size, POINTS, draws)
         change = _posterior(prior, log_chances, (1, 2)) - prior

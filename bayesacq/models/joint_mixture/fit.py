@@ -82,8 +82,11 @@ class JointFitter(Fitter):
     def layout(self) -> Layout:
         rows = self.reference_rows
         at = np.union1d(rows.mixture.sample, np.flatnonzero(rows.labelled))
-        evidence = rows.label_likelihood[at]
-        return choose_layout(rows.x[at], rows.encoder.column_of, evidence, *self.settings[:2])
+        evidence, sizes = (
+            rows.label_likelihood[at],
+            (self.settings.components, self.settings.factors),
+        )
+        return choose_layout(rows.x[at], rows.encoder.column_of, evidence, *sizes)
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "JointFit":
         with serial_blas(), progress("Fitting"):

@@ -11,7 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesacq.arguments import Prior
-from bayesacq.features.latent_classes.density import Parameters
+from bayesacq.features.latent_classes.density import Parameters, membership
 from bayesacq.features.latent_classes.families import Layout
 from bayesacq.features.latent_classes.gibbs import State
 from bayesacq.features.latent_classes.strengths import Priors
@@ -108,9 +108,8 @@ def _log_normal(powers: np.ndarray, means: Any, variance: Any, loadings: Any) ->
 
 def as_draws(layout: Layout, state: State, parameters: Parameters) -> dict[str, np.ndarray]:
     """The sampler's arrays under the model's names, with the draws first."""
-    membership = np.arange(layout.class_of[-1] + 1)[:, None] == layout.class_of
     arrays = {
-        "class_shares": membership @ parameters.weights,
+        "class_shares": membership(layout.class_of) @ parameters.weights,
         "weights": parameters.weights,
         "binned_class_strength": state.binned.class_strength,
         "binned_component_strength": state.binned.component_strength,
