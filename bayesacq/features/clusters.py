@@ -7,7 +7,7 @@ from scipy.cluster.vq import kmeans2
 
 
 def cluster_centres(rows: np.ndarray, count: int) -> np.ndarray:
-    """Or every distinct row, if they are no more. The order of the rows changes nothing."""
+    """`count` centres, or every distinct row if there are no more. Row order changes nothing."""
     rows = np.unique(rows.round(9), axis=0)
     if len(rows) <= count:
         return rows

@@ -35,7 +35,7 @@ class Levels:
 
     @property
     def is_categorical(self) -> bool:
-        """Whether its mean tells its levels' chances. That of three or more grades does not."""
+        """Whether the features' means fix the levels' chances, as for all but graded numbers."""
         return len(self) <= len(self.features) + 1
 
     @cached_property
@@ -44,11 +44,11 @@ class Levels:
         return np.linalg.pinv(np.column_stack([np.ones(len(self)), self.points]))
 
     def linear_chances(self, means: np.ndarray) -> np.ndarray:
-        """(…, level), from the means (…, feature) of whole rows. Some may be below zero."""
+        """The chances (…, level) that give these `means` (…, feature). Some may be below zero."""
         return self.to_chances[0] + means[..., self.features] @ self.to_chances[1:]
 
     def chances(self, means: np.ndarray) -> np.ndarray:
-        """The same, bent so that each is above zero."""
+        """`linear_chances`, made positive by a softplus and normalised."""
         bend = BEND * self.shares
         bent = bend * np.logaddexp(0, self.linear_chances(means) / bend) + LEAST * self.shares
         return bent / bent.sum(-1, keepdims=True)
@@ -67,7 +67,7 @@ class Levels:
 
 
 def levels_of(x: np.ndarray, encoder: Encoder) -> tuple[Levels, ...]:
-    """Of each column of encoded rows that is categories, or numbers with few distinct values."""
+    """The `Levels` of each column of `x` that is a category, or a number with few values."""
     found = []
     for name in encoder.columns:
         features = encoder.positions(name)

@@ -18,7 +18,7 @@ LEAP = 2.0  # times the step next to the commonest value
 
 
 def inlier_probability(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
-    """For each row: is it from the features' covariance, or from wide and independent noise?
+    """For each row, the chance that it comes from the features' Gaussian and not from wide noise.
 
     A rare category, flag or count lies far out in a Gaussian's eyes, and is not corrupt. So a
     suspect row is judged again without such cells, and the kinder verdict stands.
@@ -68,9 +68,10 @@ def _levels(column: np.ndarray) -> np.ndarray | None:
 
 
 def _inlier_posterior(mixture: MixtureFit, x: np.ndarray) -> np.ndarray:
-    """Bayes' rule. The one covariance takes in a rare group that lies far out together.
+    """P(inlier | row) by Bayes' rule: one Gaussian against N(0, OUTLIER_SCALE²) in each cell.
 
-    The mixture's own components would take in the junk as well.
+    One covariance takes in a rare group that lies far out together. The mixture's own components
+    would take in the junk as well.
     """
     spectrum, axes = mixture.principal_axes
     if mixture.is_wide:

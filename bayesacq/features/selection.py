@@ -50,9 +50,10 @@ def inverse_chances(seen: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def components_needed(x: np.ndarray, features: np.ndarray) -> int:
-    """For the shape of these features, by the Jarque–Bera test and as far as their cells allow.
+    """How many components these features need: more than one if Jarque–Bera rejects a normal.
 
-    A wrong shape would pass for an effect, since the unmeasured rows are mostly of one stratum.
+    Their observed cells limit the number. A wrong shape would pass for an effect, since the
+    unmeasured rows are mostly of one stratum.
     """
     counts = (~np.isnan(x[:, features])).sum(0)
     enough = counts // max(ROWS_PER_COMPONENT, ROWS_PER_FEATURE * x.shape[1])
@@ -66,7 +67,7 @@ def components_needed(x: np.ndarray, features: np.ndarray) -> int:
 def levels_to_sum(
     columns: Iterable[Levels], x: np.ndarray, strata: np.ndarray, components: int
 ) -> list[Levels]:
-    """As many flags and categories as are affordable, those most tied to the strata first."""
+    """The flags and categories to sum over: as many as are affordable, by their χ² with strata."""
 
     def tie(levels: Levels) -> float:
         seen = ~np.isnan(x[:, levels.features[0]])
@@ -83,7 +84,7 @@ def levels_to_sum(
 
 
 def _association(values: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each column's rows times its share of variance between strata; and the degrees of freedom."""
+    """Each column's χ² statistic, n · between / total variance, and the degrees of freedom."""
     is_in = strata[:, None] == np.unique(strata)
     centred = values - values.sum(0) / max(len(values), 1)
     between = ((is_in.T @ centred) ** 2 / is_in.sum(0)[:, None]).sum(0)

@@ -74,7 +74,7 @@ class Whitened:
         return bool(self._density.scale_power and self._spread[0] > MIN_SPREAD_TO_RESCALE)
 
     def rescaled(self, position: np.ndarray, log_factor: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The positions with their weights and that scale multiplied, and the log Jacobian."""
+        """Multiply the weights and their scale by exp(log_factor): new positions, log Jacobian."""
         points, delta, *_ = self._map(position)
         first, step = self._density.hyper_count, self._density.scale_power * log_factor
         delta[:, 0] += step
@@ -112,7 +112,7 @@ def run_chains(
     kept: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """As many chains as `noise` has rows, of which each `group` starts from the same row.
+    """Run one chain for each row of `noise`. Each `group` of chains shares a start.
 
     Returns positions (chain, draw, entry), their log densities, and the rate of acceptance.
     """

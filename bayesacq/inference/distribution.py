@@ -42,7 +42,7 @@ class Distribution:
 
 @dataclass(frozen=True)
 class ByOutcome:
-    """A default prior that differs for numbers. Called as it is, it is the one for classes."""
+    """A default prior with one version for classes and one for numbers. A call uses the first."""
 
     classes: Distribution
     numbers: Distribution
@@ -65,7 +65,7 @@ def replace_priors[T](part: T, priors: Mapping[str, Any]) -> T:
 
 
 def own_copy(prior: Any) -> Any:
-    """A `partial` with copies of its arrays, which the user may go on to edit."""
+    """The prior, with copies of any arrays in a `partial`, since the user may edit those later."""
     if type(prior) is not partial:
         return prior
     editable = list | np.ndarray | pd.Series | pd.DataFrame

@@ -10,6 +10,7 @@ MAX_PARALLEL = 1000  # chains, or components of a class
 
 
 def check_effort(name: str, value: Any, least: int, most: int) -> None:
+    """Raise unless `value` is a whole number from `least` to `most`."""
     check_count(name, value, least)
     if value > most:
         raise ValueError(f"`{name}` is {value:,}; the limit is {most:,}.")

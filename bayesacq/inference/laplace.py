@@ -1,4 +1,4 @@
-"""The default inference: a Laplace approximation, corrected toward the exact posterior."""
+"""The default inference: a Laplace start, followed by short Hamiltonian chains."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -18,7 +18,10 @@ CHAINS_PER_START = 4  # nested R-hat compares chains that began alike with those
 
 @dataclass(frozen=True)
 class Laplace:
-    """A Gaussian at the mode, with precisions learned by evidence, then corrected.
+    """A Laplace start, followed by short Hamiltonian chains.
+
+    The start is a Gaussian at the weights' mode, with the hyperparameters that maximise the
+    evidence. Many chains of 8 draws then run from it as one batch, toward the exact posterior.
 
     Parameters
     ----------
@@ -85,7 +88,7 @@ class Laplace:
     def _of_hierarchy(
         self, density: Density, gaussian: Gaussian, rng: np.random.Generator
     ) -> Posterior:
-        """These chains find their own coordinates, so the search need not have converged."""
+        """Sample by chains that adapt their own coordinates, and so need no converged search."""
         standard, wanted = density.non_centred, -(-self.draws // DRAWS_PER_CHAIN)
         noise = _antithetic(max(wanted, MIN_CHAINS), len(gaussian.root), rng)
         starts = _standard_starts(density, gaussian, noise)
@@ -133,9 +136,10 @@ class MAP:
 
 
 def transported(posterior: Posterior, density: Density) -> Posterior | None:
-    """The draws under the affine map from their own Gaussian to that of a nearby density.
+    """Move the draws by the affine map from their Laplace approximation to that of `density`.
 
-    The hyperparameters stay. Before and after then share their noise, which cancels.
+    The hyperparameters stay. The draws before and after share their noise, which cancels in a
+    difference. Returns None for a posterior that has no such approximation.
     """
     before, first = posterior.gaussian, density.hyper_count
     if before is None or posterior.points is None:
@@ -179,6 +183,7 @@ def _warn_unless(converged: bool) -> None:
 
 
 def _antithetic(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Standard normal noise (count, size) in pairs ± z, scaled to a mean square of one."""
     half = rng.standard_normal((-(-count // 2), size))
     half /= np.sqrt((half**2).mean(0))
     return np.stack([half, -half], axis=1).reshape(-1, size)[:count]

@@ -47,7 +47,7 @@ def find_gaussian(
 
 
 def log_evidence(density: Density, gaussian: Gaussian) -> float:
-    """With the hyperparameters' prior, and up to a constant for each weight."""
+    """log p(θ, ŵ, data) − ½ log|H|: the Laplace evidence, up to a constant for each weight."""
     return _log_evidence(density, gaussian.point, gaussian.root)
 
 
@@ -56,6 +56,7 @@ def _log_evidence(density: Density, point: np.ndarray, root: np.ndarray) -> floa
 
 
 def _climb(density: Density, point: np.ndarray, start: Gaussian | None, relearn: bool) -> Gaussian:
+    """Alternate Newton's method in the weights with BFGS steps in the hyperparameters."""
     hyper_count, point = density.hyper_count, point.copy()
     covariance = np.eye(hyper_count) if start is None else start.hyper_covariance
     factor = None if start is None else factorise(start.precision)
@@ -135,7 +136,7 @@ def _solve(factor: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 
 
 def factorise(precision: np.ndarray) -> np.ndarray:
-    """A Cholesky factor; where the density is flat or not concave, that of a stand-in."""
+    """The Cholesky factor. If there is none, that with each eigenvalue λ as max(|λ|, 0.1)."""
     if not np.isfinite(precision).all():
         raise ValueError("The model's gradient is not finite near its mode. Check the priors.")
     try:

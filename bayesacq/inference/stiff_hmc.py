@@ -32,7 +32,7 @@ class StiffChains:
 
     @classmethod
     def warmed_up(cls, density: LogDensity, size: int, rng: np.random.Generator) -> Self:
-        """Data far from the prior are let in by degrees, or the first leaps would get lost."""
+        """Start near zero and adapt, tempering a steep likelihood so that no leap gets lost."""
         start = 0.3 * rng.standard_normal((CHAINS, 1, size))
         chains = cls(start, 0.05, np.empty((0, size)), np.empty(0))
         share = GENTLE_PULL / max(chains._pull(density), GENTLE_PULL)
@@ -42,7 +42,7 @@ class StiffChains:
         return chains.adapted(density, rng, COLD)
 
     def moved_to(self, density: LogDensity, rng: np.random.Generator) -> Self:
-        """A density that is like their last one. If it is not, they start anew."""
+        """Adapt the chains to a density like their last one, or start anew if it is far from it."""
         if self._pull(density) > LOST:
             return self.warmed_up(density, self.points.shape[-1], rng)
         return self.adapted(density, rng, WARM)
@@ -54,7 +54,7 @@ class StiffChains:
     def adapted(
         self, density: LogDensity, rng: np.random.Generator, windows: tuple[int, ...]
     ) -> Self:
-        """With coordinates and a step that suit this density."""
+        """Run each of the `windows` of moves, and estimate the stiff axes from its gradients."""
         chains = self
         for moves in windows:
             chains, by_move = chains._run(density, moves, rng, is_warm_up=True)
@@ -68,13 +68,13 @@ class StiffChains:
         return chains
 
     def sampled(self, density: LogDensity, draws: int, rng: np.random.Generator) -> Self:
-        """With so many new draws in each chain."""
+        """The chains, with `draws` new draws in each."""
         return self._run(density, draws, rng, is_warm_up=False)[0]
 
     def _run(
         self, density: LogDensity, moves: int, rng: np.random.Generator, is_warm_up: bool
     ) -> tuple[Self, list[np.ndarray]]:
-        """Also gives, after each move, the part of the gradient that a standard normal lacks."""
+        """Make `moves` moves. Returns the chains, and the likelihood's gradient after each move."""
         narrowed, widened = (partial(self._scaled, power) for power in (-0.5, 0.5))
 
         def whitened(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,12 +97,14 @@ class StiffChains:
         return moved, pulls
 
     def _scaled(self, power: float, vectors: np.ndarray) -> np.ndarray:
+        """`vectors`, times curvature^power along each of the stiff axes."""
         return vectors + (vectors @ self.axes.T * (self.curvatures**power - 1)) @ self.axes
 
 
 def _tempered(
     density: LogDensity, share: float, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The standard normal prior times the likelihood to the power `share`, with its gradient."""
     logp, gradient = density(points)
     rest = 1 - share
     return share * logp - rest * (points**2).sum(1) / 2, share * gradient - rest * points

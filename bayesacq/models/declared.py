@@ -44,25 +44,26 @@ class DeclaredModel(Model):
 
     @abstractmethod
     def declare(self, rows: EncodedTable) -> pm.Model:
-        """The model. Its graph must serve any later rows with the same coordinates."""
+        """Build the PyMC model. Its graph must serve any later rows with the same coordinates."""
 
     @abstractmethod
     def data(self, rows: EncodedTable, model: pm.Model | None = None) -> dict[str, np.ndarray]:
         """The values of the `pm.Data` in `model`, for these rows."""
 
     @abstractmethod
-    def predictor(self, fit: Fit) -> Predictor: ...
+    def predictor(self, fit: Fit) -> Predictor:
+        """The array code that predicts from the draws of `fit`."""
 
     def observed_rows(self, rows: EncodedTable) -> np.ndarray:
         """The positions of the rows in `data`, in its order."""
         return rows.training
 
     def closed_form(self, rows: EncodedTable) -> Callable[[EncodedTable], Density] | None:
-        """A way to the density of `declare`, for any rows like these, that compiles nothing."""
+        """A function from rows to the density of `declare` in NumPy, or None to compile it."""
         return None
 
     def tilt(self, fit: Fit) -> np.ndarray:
-        """What the labels say of their rows' gaps under each draw, for the joint likelihood."""
+        """How the labels change their gaps' expected moments, by draw (see `joint.tilt`)."""
         rows = fit.rows
 
         def likelihood(positions: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -80,15 +81,15 @@ class DeclaredModel(Model):
         return rows
 
     def integrates_closely(self, rows: EncodedTable) -> bool:
-        """Whether it cannot tell the imagined values of the `chosen` features from real ones."""
+        """Whether gaps are integrated closely enough to be unbiased where labels chose them."""
         return rows.sums_wide_categories and rows.outcome.withstands_choice
 
     def under(self, rows: EncodedTable, mixture: MixtureFit) -> EncodedTable:
-        """The rows, with this in the place of that mixture."""
+        """The rows, with `mixture` in the place of the one that `integrated` has."""
         return rows.under(mixture)
 
     def groups(self, fit: Fit) -> dict[Any, list[Any]]:
-        """As `Belief.groups`."""
+        """For each grouping column, the groups that the fit has seen."""
         return {}
 
     def derived_draws(self, fit: Fit) -> dict[str, np.ndarray]:
@@ -96,7 +97,7 @@ class DeclaredModel(Model):
         return {}
 
     def declare_derived(self, fit: Fit) -> None:
-        """Add the same variables to the current model, which is `fit.model`."""
+        """Add the variables of `derived_draws` to the current model, which is `fit.model`."""
         return
 
     def coords(self, table: Table) -> dict[str, list[Any]]:
@@ -117,7 +118,7 @@ def lacks_label_scale(table: Table) -> bool:
 
 
 def check_label_scale(table: Table) -> None:
-    """For a model whose priors are in units of a numeric label's spread."""
+    """Raise unless a numeric label has a centre and a scale, which the priors take as units."""
     if lacks_label_scale(table):
         example = {"positive": "Positive(centre=0, scale=1)"}.get(
             support_of(table.outcome), "Continuous(centre=50, scale=10)"

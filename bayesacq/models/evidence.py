@@ -39,7 +39,7 @@ class Evidence:
 
     @classmethod
     def of(cls, model: Model, fitter: Fitter) -> Self:
-        """For the reference table of this fitter of `model`, whatever its inference."""
+        """Fit `model` to nested subsets of the labels of `fitter`'s reference table, by `BRIEF`."""
         table, rows, seed = fitter.reference_table, fitter.reference_rows, fitter.random_seed
         rng = np.random.default_rng([seed, *b"evidence"])
         order = rng.permutation(len(rows.x))  # of all rows, so that more labels leave it in place
@@ -64,7 +64,7 @@ class Evidence:
         return self.fits[len(self.order)]
 
     def terms(self, x: np.ndarray, together: int = TOGETHER) -> np.ndarray:
-        """A term of the log evidence for each so many labels, with the table's features `x`."""
+        """The log evidence given the features `x`, as one term for every `together` labels."""
         rows, terms = self.fit.rows, [np.empty(0)]
         # Unbalanced, a model would gain by taking being measured for a sign of the label.
         balance = rows.balance
@@ -79,9 +79,9 @@ class Evidence:
 
 
 def log_evidence_since(fit: Belief, rows: EncodedTable) -> float:
-    """By how much the labels and the labelled rows' cells that `fit` lacks change its evidence.
+    """The change in `fit`'s log evidence from the labels and labelled rows' cells that it lacks.
 
-    It is the mean of the factor by which the same answers, if imagined, would reweight its draws.
+    The evidence changes by the mean of the factor by which those answers would reweight the draws.
     """
     then, at = fit.rows, rows.training
     was, now = (np.hstack([each.x[at], each.label_likelihood[at]]) for each in (then, rows))
@@ -101,6 +101,6 @@ def _log_likelihood(fit: Belief, at: np.ndarray, x: np.ndarray, said: np.ndarray
 
 
 def _log_means(logs: np.ndarray, together: int = TOGETHER) -> np.ndarray:
-    """From logs (row, draw): the log of the mean over draws of the product of each few rows."""
+    """log mean_draw Π_row exp(logs), for each run of `together` rows of `logs` (row, draw)."""
     products = np.add.reduceat(logs, range(0, len(logs), together))
     return logsumexp(products, 1) - np.log(logs.shape[1])

@@ -55,7 +55,7 @@ class Predictor(Protocol):
 
 
 class Declaration(Protocol):
-    """What a fitter needs of a `DeclaredModel`."""
+    """What a fitter needs of a `DeclaredModel`, whose module imports this one."""
 
     @property
     def name(self) -> str: ...
@@ -114,7 +114,7 @@ class DeclaredFitter(Fitter):
 
     @cached_property
     def learns_from_reference(self) -> bool:
-        """Held hyperparameters do. Where all are sampled, that table gives only a start."""
+        """True if hyperparameters are held or tuned. Otherwise that table gives only a start."""
         with self.density(self.reference_rows) as density:
             return density.held or self.classifier.tunes_to_labels
 
@@ -123,6 +123,10 @@ class DeclaredFitter(Fitter):
             return self.classifier.declare(rows)
 
     def fit_rows(self, table: Table, rows: EncodedTable, rng: np.random.Generator) -> "Fit":
+        """Fit the label's model, together with the mixture if labelled rows have gaps.
+
+        The draws are then taken at the joint optimum, and widened by the doubt about the mixture.
+        """
         rows = self.with_coords(rows.under(rows.mixture.of_features))
         if (problem := self._joint_problem(rows)) is None:
             start = self._start if wants_start(self.inference) else None
@@ -155,7 +159,7 @@ class DeclaredFitter(Fitter):
         return other
 
     def with_coords(self, rows: EncodedTable) -> EncodedTable:
-        """Rows that other models share, with this model's coordinates."""
+        """`rows`, which other models may share, with this model's coordinates."""
         coords = self.reference_rows.coords
         return rows if rows.coords is coords else replace(rows, coords=coords)
 
@@ -205,7 +209,7 @@ class DeclaredFitter(Fitter):
         return None if integrated is None or integrated.mixture.is_wide else integrated
 
     def _joint_problem(self, rows: EncodedTable) -> JointProblem | None:
-        """None if the fit is in two steps, or no label's likelihood depends on the mixture."""
+        """The joint fit's problem; None in two steps, or if no labelled row has a gap."""
         if (integrated := self.integrated(rows)) is None or not len(integrated.training_with_gaps):
             return None
 
@@ -406,7 +410,7 @@ class Fit(Belief):
         return self.refitted(rows, rng)
 
     def _with_own_mixture(self, rows: EncodedTable) -> EncodedTable:
-        """The draws go with the mixture that was fitted beside them."""
+        """The cells and evidence of `rows`, under the mixture that was fitted with these draws."""
         return replace(self.rows, x=rows.x, label_likelihood=rows.label_likelihood)
 
     def __repr__(self) -> str:

@@ -91,7 +91,7 @@ class GaussianPriorDensity(ClosedFormDensity):
         return self._hyper_gradient(points, np.ones(len(points)))
 
     def evidence_gradient(self, point: np.ndarray, root: np.ndarray) -> np.ndarray:
-        """The rule of `Density`, in one pass."""
+        """`Density.evidence_gradient`, with all points of its rule in one pass."""
         counts, points = zip(*self.evidence_rule(point, root))
         return self._hyper_gradient(np.vstack(points), np.repeat(counts, list(map(len, points))))
 
@@ -131,7 +131,7 @@ class GaussianPriorDensity(ClosedFormDensity):
 
     @staticmethod
     def _coefficients(weights: np.ndarray) -> np.ndarray:
-        """As `LinearLikelihood` takes them, with an intercept of zero."""
+        """Weights (point, output, term) as (term + 1, output, point), with an intercept of zero."""
         coefficients = np.zeros((weights.shape[2] + 1, *weights.shape[1::-1]), weights.dtype)
         coefficients[:-1] = centred(weights.T, 1)
         return coefficients

@@ -17,7 +17,7 @@ type Priors = Mapping[str, tuple[Prior, str | None]]  # name to its prior and it
 
 
 def declare_hyperparameters(priors: Priors) -> dict[str, Any]:
-    """In the current model. One that is fixed, or derived, is named all the same."""
+    """Declare them in the current model, to be held. A constant becomes a `pm.Deterministic`."""
     model, declared = pm.modelcontext(None), {}
     for name, (prior, dim) in priors.items():
         value = prior(name) if dim is None else prior(name, dims=dim)
@@ -44,7 +44,7 @@ class LogParameters:
 
     @classmethod
     def recognised(cls, priors: Priors, rows: EncodedTable) -> "LogParameters | None":
-        """None if a prior, or the outcome, needs PyMC's own density."""
+        """The priors in NumPy, or None if one of them, or the outcome, needs PyMC's own density."""
         coords, own = rows.coords, rows.outcome.own_parameters
         found = {
             name: (recognise(prior, name, coords, dims=dim), dim and len(coords[dim]))
@@ -68,7 +68,7 @@ class LogParameters:
         return np.concatenate([np.empty(0), *map(np.ravel, starts)])
 
     def own(self, logs: np.ndarray) -> np.ndarray:
-        """From (point, entry), as a `LabelLikelihood` takes them."""
+        """The outcome's own entries of `logs` (point, entry), transposed to (entry, point)."""
         return logs[:, len(self) - self.n_own : len(self)].T
 
     def constrain(self, logs: np.ndarray) -> dict[str, np.ndarray]:
@@ -78,7 +78,7 @@ class LogParameters:
         }
 
     def log_prior(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With its gradient, for each point."""
+        """The log prior (point,) of `logs`, and its gradient (point, entry)."""
         logp, gradient = np.zeros((2, len(logs), len(self)))
         for name, place in self._places.items():
             logp[:, place], gradient[:, place] = self.entries[name].prior(logs[:, place])

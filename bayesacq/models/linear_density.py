@@ -21,7 +21,7 @@ SLIGHT_RIDGE = -6  # the log at which a second search starts
 
 
 class LinearPriors(NamedTuple):
-    """None stands for a hyperparameter that is turned off."""
+    """The linear model's priors in NumPy. None is a hyperparameter that is turned off."""
 
     ridge: ScalarPrior | None
     alignment: ScalarPrior | None
@@ -87,7 +87,10 @@ class LinearDensity(ClosedFormDensity):
 
     @property
     def starts(self) -> list[np.ndarray]:
-        """Large weights that cancel, as a spectrum's do, have a peak with far less noise."""
+        """The usual start and, if the outcome has own parameters, one with a slight ridge.
+
+        Large weights that cancel, as a spectrum's do, make a second peak with far less noise.
+        """
         if not (len(self._own) and self.scale_power):
             return [self.start]
         large_weights = self.start.copy()
@@ -198,7 +201,7 @@ class LinearDensity(ClosedFormDensity):
 
 
 def centred(values: np.ndarray, axis: int) -> np.ndarray:
-    """As `logit_weights`, which is its own transpose, along the axis of outputs."""
+    """`logit_weights` along this axis. The map is symmetric, so it also serves for gradients."""
     if values.shape[axis] == 1:
         return values
     return (values - values.mean(axis, keepdims=True)) * 0.5**0.5

@@ -65,7 +65,7 @@ class LinearLikelihood:
         return logp.sum(0), gradient, np.zeros((0, len(logp.T))) if in_own is None else in_own
 
     def hessian(self, coefficients: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """At one point, as (output, feature + 1) by the same.
+        """The log likelihood's Hessian at one point, a square of side output · (feature + 1).
 
         By the chain rule through each row's few means and variances, in which the slopes of
         `labels` are differenced.
@@ -127,7 +127,7 @@ class LinearLikelihood:
         return mean, variance[self._group].reshape(*self._shape, -1)
 
     def _by_root(self, in_variance: np.ndarray) -> np.ndarray:
-        """The slope in each root's own square."""
+        """The derivative in each root's squared projection, summed over the rows that share it."""
         return (self._sum_rows @ in_variance.reshape(-1, in_variance.shape[-1]))[self._root_group]
 
 

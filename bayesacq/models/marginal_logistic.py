@@ -219,7 +219,7 @@ class MarginalLogistic(DeclaredModel):
 
 
 def _uses_quadrature(rows: EncodedTable) -> bool:
-    """Whether chosen gaps are summed over at points, where that is needed and affordable."""
+    """Whether gaps that labels chose are summed over at points: if needed, and affordable."""
     if not (rows.outcome.integrates_roughly and rows.mixture.settings.joint and rows.chosen.any()):
         return False
     components = rows.mixture.structure.components * prod(map(len, rows.summed_levels))

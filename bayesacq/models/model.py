@@ -1,4 +1,4 @@
-"""The seam for models."""
+"""The base classes: a `Model` is the user's choice, and its `Fitter` turns tables into beliefs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -27,7 +27,7 @@ class Fitter(ABC):
         self.reference_table, self.reference_rows = reference_table, reference_rows
 
     def set_seed(self, random_seed: int) -> None:
-        """A study gives its own seed, before the first fit."""
+        """Take the study's seed, before the first fit."""
         self.random_seed = random_seed
 
     def fit(self, table: Table, rng: np.random.Generator) -> Belief:
@@ -48,12 +48,12 @@ class Fitter(ABC):
 
 
 def changed(part: Any, *names: str) -> list[str]:
-    """Those of a dataclass's arguments that are neither None nor their default, in backticks."""
+    """The `names` of a dataclass's fields that are neither None nor their default, in backticks."""
     return [f"`{n}`" for n in names if getattr(part, n) not in (None, getattr(type(part), n))]
 
 
 def refuse_auxiliary(model: "Model", table: Table) -> None:
-    """For a model in which every feature bears on the label."""
+    """Raise if the table has auxiliary columns, which `model` cannot keep from the label."""
     if table.auxiliary:
         raise ValueError(
             f"{model.name} cannot keep the auxiliary column {table.auxiliary[0]!r} out of the "
@@ -78,12 +78,12 @@ class Model(ABC):
 
     @property
     def members(self) -> dict[str, "Model"]:
-        """Of an average, by name; of any other model, itself."""
+        """An average's members by name. Any other model is its own only member."""
         return {self.name: self}
 
     @property
     def first_member(self) -> "Model":
-        """Of an average; of any other model, itself."""
+        """An average's first member, or else the model itself."""
         return self
 
     @property
@@ -93,7 +93,7 @@ class Model(ABC):
 
     @property
     def exact_columns(self) -> dict[str, bool]:
-        """Those that it reads in the user's units, each to whether it takes their log."""
+        """The columns that it reads in the user's units, each with whether it takes the log."""
         return {}
 
     @property
@@ -113,7 +113,7 @@ class Model(ABC):
 
     @property
     def prior_names(self) -> tuple[str, ...]:
-        """Of a dataclass, the arguments that are priors."""
+        """The names of the dataclass's fields that are priors."""
         return ()
 
     @property
@@ -138,7 +138,7 @@ class Model(ABC):
         return
 
     def check_added(self, table: Table) -> None:
-        """The same before rows are added, whose cells in no view could not be mended later."""
+        """`check`, before rows are added: their cells in no view could not be mended later."""
         return
 
     @abstractmethod

@@ -1,8 +1,8 @@
-"""Numbers of which some are only known to lie beyond a bound.
+"""Censored numbers: some labels are only known to lie beyond a bound.
 
-The evidence has a third column: the side of the first on which the label lies, or 0. An answer is
-a number and such a side. Whether a bought label is cut short is taken to depend on nothing but a
-bound, which is drawn as those of the labels so far were.
+The evidence is (row, 3): the value, its variance, and the side of that value on which the label
+lies (`LEFT`, `RIGHT`, or 0 for an exact label). An answer is a value and a side. Censoring is
+taken to be independent of the label, with bounds that are distributed as those so far.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +24,7 @@ from bayesacq.outcomes.continuous import Continuous, Positive
 from bayesacq.outcomes.numeric_likelihood import NumericLikelihood
 from bayesacq.outcomes.outcome import LabelLikelihood, LinearOutput, Predictive
 
-BOUNDS = 6  # that stand for those of each side, at equal shares of their distribution
+BOUNDS = 6  # quantiles that stand for the distribution of the bounds on each side
 # Panels' edges beyond a bound, in the distance over which the density there falls by a factor e.
 TAIL_EDGES = np.array([0, 0.15, 0.4, 0.8, 1.5, 2.6, 4.5, 8, 14])
 VAGUE = 3  # the deviation of a prior on a normal score, and on a log
@@ -33,7 +33,7 @@ HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
 
 
 class Bounds(NamedTuple):
-    """Where a label that is bought may be cut short."""
+    """The distribution of the bound at which a future label may be censored."""
 
     values: np.ndarray
     sides: np.ndarray
@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
 
     @classmethod
     def of(cls, labels: np.ndarray, sides: np.ndarray) -> "Bounds":
-        """By Kaplan and Meier's estimate with the roles reversed."""
+        """Quantiles of each side's bounds, by the reverse Kaplan–Meier estimate."""
         found = []
         for side in (LEFT, RIGHT):
             order = np.lexsort((sides == side, side * labels))
@@ -55,6 +55,8 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Censored(Continuous):
+    """`Continuous`, where a censored label's likelihood is the chance of its tail."""
+
     bounds: Bounds = field(kw_only=True, compare=False, repr=False)
 
     is_censored: ClassVar[bool] = True
@@ -68,13 +70,13 @@ class Censored(Continuous):
         return np.tile([np.nan, np.inf, 0], (len(evidence), 1))
 
     def slips(self, evidence: np.ndarray) -> np.ndarray:
-        """A bound that nearly every label would pass is none."""
+        """A far bound is no slip if the median lies beyond it, since it then says little."""
         link = np.log if self.support == "positive" else self.link
         is_idle = evidence[:, 2] * (evidence[:, 0] - self.reach.median) < 0
         return self.reach.excludes(evidence[:, 0], link) & ~is_idle
 
     def cautious_scale(self, estimate: float, exact: int) -> float:
-        """Only the exact labels show the spread, and a few may by luck show next to none."""
+        """The deviation's `estimate`, widened: a few `exact` labels may show next to no spread."""
         return estimate * (1 + DOUBT / max(exact, 1)) ** 0.5
 
     def labels(self, evidence: np.ndarray) -> np.ndarray:
@@ -133,7 +135,7 @@ class Censored(Continuous):
     def tail(
         self, bounds: np.ndarray, sides: np.ndarray, mean: np.ndarray, variance: Any, *own: Any
     ) -> tuple[np.ndarray, ...]:
-        """log P(the label is on that side of its bound), and its slopes as `_slopes` has them."""
+        """log P(the label is on that side of its bound), then its derivatives as in `_slopes`."""
         shares, totals = zip(*self._components(variance, own))
         scores = [sides * (mean - self.link(bounds)) / np.sqrt(total) for total in totals]
         logp = np.logaddexp.reduce([np.log(s) + log_ndtr(z) for s, z in zip(shares, scores)])
@@ -168,12 +170,12 @@ class Censored(Continuous):
 @dataclass(frozen=True)
 class CensoredPositive(Censored, Positive):
     def cautious_scale(self, estimate: float, exact: int) -> float:
-        """Logs have no unit, and their deviation is usually near one."""
+        """The `estimate`, shrunk toward one, which is the usual deviation of logs."""
         return estimate ** (exact / (exact + DOUBT))
 
 
 def normal_fit(values: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
-    """The most probable mean and deviation of a normal, from censored values that differ.
+    """The MAP estimate of a normal's mean and deviation, from censored values that differ.
 
     The priors matter only where nearly all are censored, and the likelihood has no peak.
     """
@@ -190,7 +192,7 @@ def normal_fit(values: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
 
 
 def normal_centre(values: np.ndarray, sides: np.ndarray, deviation: float) -> float:
-    """The same of the mean alone. The wider the normal, the farther it lies beyond the bounds."""
+    """The MAP estimate of the mean of censored values, given their `deviation`."""
     standard = (values - values.mean()) / deviation
     found = minimize_scalar(
         lambda at: (at / VAGUE) ** 2 / 2 - log_chances(standard - at, sides).sum()
@@ -204,7 +206,7 @@ def log_chances(scores: np.ndarray, sides: np.ndarray) -> np.ndarray:
 
 
 def censored(outcome: Any, table: Table, kind: Callable[..., Censored]) -> Censored:
-    """`outcome.for_table` as this `kind`, with units and bounds that allow for the censoring."""
+    """Bind `outcome` to the table as this `kind`, in the units of a censored normal."""
     bound, column = outcome.for_table(table), table.columns[table.label]
     is_used = ~np.isnan(column.values) & ~bound.slips(bound.evidence(table))
     labels, sides = column.values[is_used], sides_of(column)[is_used]

@@ -13,7 +13,7 @@ from bayesacq.outcomes.outcome import Answers, Predictive
 
 @dataclass(frozen=True, eq=False)
 class CensoredPredictive(NumericPredictive):
-    beyond: np.ndarray | None = None  # (row, bound and side) that it is conditioned on
+    beyond: np.ndarray | None = None  # (row, 2): the bound and the side that it is conditioned on
 
     def __getitem__(self, rows: Any) -> Self:
         beyond = None if self.beyond is None else self.beyond[rows]
@@ -37,7 +37,7 @@ class CensoredPredictive(NumericPredictive):
         return mean, variance
 
     def answers(self, error: np.ndarray) -> Answers:
-        """Each node, and each bound. They are in the order of the label that they suggest."""
+        """The nodes as exact answers, and the bounds as censored ones, in order of E[node]."""
         cells, (bounds, sides, chances) = self.cells(), self.outcome.bounds
         below = cells.shares_below(bounds)
         cut = chances[:, None] * np.where(sides[:, None] == LEFT, below, 1 - below)
@@ -71,5 +71,5 @@ class CensoredPredictive(NumericPredictive):
 
 
 def _exact(evidence: np.ndarray) -> np.ndarray:
-    """That of the labels that are not cut short, as other numbers have it."""
+    """The evidence (row, 2) of an uncensored outcome, in which censored labels are missing."""
     return np.where(evidence[:, 2:] == 0, evidence[:, :2], [np.nan, np.inf])

@@ -1,4 +1,4 @@
-"""The likelihood of class labels and its gradient, in NumPy. `Classes.observe` is the truth."""
+"""The likelihood of class labels and its gradient: `Classes.observe` in NumPy."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -6,7 +6,8 @@ from scipy.special import ndtr
 from bayesacq.outcomes.outcome import Slopes
 
 FLOOR = 1e-7  # of any probability, so that no label is impossible
-# Of the usual constants, 3/π² and π/8 err by up to 0.02 against quadrature; this one by 0.01.
+# The c of σ(m / √(1 + c v)). Against quadrature, MacKay's π/8 and Williams's 3/π² err by up to
+# 0.02, and 0.35 by 0.01.
 SOFTENING = {"logit": 0.35, "probit": 1.0}
 
 

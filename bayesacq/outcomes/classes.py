@@ -4,6 +4,9 @@ Given a component of the feature model, a logit is Gaussian with mean m and vari
 
     E[σ(logit)] ≈ σ(m / √(1 + c v)),   E[Φ(logit)] = Φ(m / √(1 + v)).
 
+The first is the moderated output of MacKay (1992), "The evidence framework applied to
+classification networks", with c = `SOFTENING`. The second is exact.
+
 The evidence is the likelihood of what was said given each class, shaped (row, class).
 """
 
@@ -33,6 +36,8 @@ CHANCES = "class_chances"  # their name in a graph, by which a model of the anno
 
 @dataclass(frozen=True, eq=False)
 class ClassProbabilities(Predictive):
+    """The predictive distribution of a class, whose parameters are its probabilities."""
+
     parameters: np.ndarray  # (row, class, draw)
 
     def __getitem__(self, rows: Any) -> Self:
@@ -122,7 +127,7 @@ class Classes(Outcome):
         self.observe_probabilities(((weights[..., None] if many else weights) * p).sum(1), data)
 
     def observe_probabilities(self, p: Any, data: Mapping[str, np.ndarray]) -> None:
-        """As `observe`, from p (row, class), or with two classes the chance of the second."""
+        """Add the labels' likelihood, from p (row, class), or the second class's p (row,)."""
         known = pm.Data("known_class", data["known_class"])
         p = FLOOR + (1 - len(self.classes) * FLOOR) * p
         if self.annotated:
@@ -173,7 +178,7 @@ class Classes(Outcome):
 
 
 def link_graph(mean: Any, variance: Any, link: str, classes: int, many: bool) -> Any:
-    """Probabilities from logits' moments. With `many`, classes run along the last axis."""
+    """E[inverse link(logit)] in PyTensor. With `many`, classes run along the last axis."""
     if many:  # the mean variance of the log odds of two classes
         variance = 2 * variance.sum(-1, keepdims=True) / (classes - 1)
     logit = mean / pt.sqrt(1 + SOFTENING[link] * variance)

@@ -27,8 +27,8 @@ from bayesacq.outcomes.outcome import LabelLikelihood, OwnParameter
 SHARES = np.array([0.95, 0.05])
 # The panels' edges to either side, in deviations of the bulk.
 BULK_EDGES = np.array([-4.3, -2.7, -1.3, 0, 1.3, 2.7, 4.3])
-# From there to so many deviations of the widest draw's outliers, each panel is wider than the last
-# by one factor. So a tail of any width between the two meets panels of its own scale.
+# Beyond the bulk, `TAIL_PANELS` panels grow geometrically out to `REACH` deviations of the widest
+# draw's outliers. So a tail of any width between the two meets panels of its own scale.
 REACH, TAIL_PANELS = 6.5, 4
 
 noise_prior = Distribution("LogNormal", mu=-0.7, sigma=0.8)
@@ -74,7 +74,7 @@ class Continuous(NumericOutcome):
         return {"sigma": own["noise"] * (self.scale or 1.0)} if callable(self.noise) else {}
 
     def for_labels(self, table: Table, rows: np.ndarray, labels: np.ndarray) -> Self:
-        """Where a default prior would be misled by these labels, a safer choice replaces it."""
+        """Set the units, and replace a default prior that these labels would mislead."""
         bound = super().for_labels(table, rows, labels)
         if self.tails == tails_prior and outliers_carry_signal(table, rows, labels):
             bound = replace(bound, tails=None)
@@ -146,6 +146,7 @@ class Continuous(NumericOutcome):
     def _slopes(
         self, labels: np.ndarray, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
     ) -> tuple[np.ndarray, ...]:
+        """log p(label), and its derivatives in η's mean and variance and each log parameter."""
         residual = self.link(labels) - mean
         shares, totals = zip(*self._components(variance, own))
         scaled = [residual**2 / total for total in totals]
@@ -161,7 +162,7 @@ class Continuous(NumericOutcome):
         return logp, residual * sum(pulls), *self._in_variances(in_totals, totals, variance, own)
 
     def _in_variances(self, in_totals: Any, totals: Any, variance: Any, own: Any) -> list[Any]:
-        """From slopes in each normal's variance, to those in η's and in the logs of the own."""
+        """Chain rule, from derivatives in each normal's variance to η's and the log parameters."""
         in_noises = [2 * slope * (total - variance) for slope, total in zip(in_totals, totals)]
         in_own = [np.sum(in_noises, 0)] if callable(self.noise) else []
         if self.tails is not None:
@@ -189,6 +190,7 @@ class Continuous(NumericOutcome):
         return self._noise_variances(own, pm.modelcontext(None)["output_scale"] / OUTPUT_SCALE)
 
     def _noise_variances(self, own: Any, scale: Any) -> list[Any]:
+        """σ², and with tails also σ² (1 + tails)². `scale` is the labels' deviation."""
         sigma = scale * own[0] if callable(self.noise) else self.noise
         return [sigma**2] if self.tails is None else [sigma**2, (sigma * (1 + own[-1])) ** 2]
 

@@ -36,7 +36,7 @@ LEAST_SHARE = 1e-20  # of a ceiling, so that no count is impossible
 type Pair = tuple[Any, Any]
 
 dispersion_prior = Distribution("LogNormal", mu=-1.2, sigma=1.2)
-# In the largest label. It is wide, so that the labels can show a plateau, or that there is none.
+# As a multiple of the largest label. It is wide, so that the labels can show a plateau, or none.
 ceiling_prior = Distribution("LogNormal", mu=1.0, sigma=2.0)
 
 
@@ -118,7 +118,7 @@ class Count(NumericOutcome):
         return logp - gammaln(labels + 1)
 
     def quadrature(self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray) -> np.ndarray:
-        """Evenly on the log scale, but at least three apart, so that small counts are all summed.
+        """Edges that are even on the log scale, but at least 3 apart, so small counts are summed.
 
         A negative binomial's cube root is nearly normal below its mean. Far above, it falls
         exponentially. The ends leave out about one chance in a billion of the widest draw.
@@ -161,22 +161,22 @@ class Count(NumericOutcome):
         return mu, 1 / math.expm1(math.log1p(own[0]) + spread)
 
     def _rate(self, mean: Any, variance: Any, own: Any, math: Any) -> Pair:
-        """Over η: the rate's mean, and its spread, which is log(1 + variance / mean²)."""
+        """The rate's mean over η, and its spread log(1 + Var rate / (E rate)²)."""
         return math.exp(mean + variance / 2), variance
 
     def _in_rate(
         self, in_log_rate: Any, in_spread: Any, mean: Any, variance: Any, own: Any
     ) -> tuple[Any, ...]:
-        """Slopes in the rate's log mean and its spread, as slopes in what the rate depends on."""
+        """Chain rule, from derivatives in `_rate`'s log mean and spread to those in its inputs."""
         return in_log_rate, in_log_rate / 2 + in_spread
 
 
 @dataclass(frozen=True)
 class SaturatingCount(Count):
-    """The rate is K σ(η − log K), which is exp η while it is small. K is `ceiling` · `largest`.
+    """A count whose rate K σ(η − log K) levels off at K = `ceiling` · `largest`.
 
-    Its spread is the delta method's for a small variance of η, and for a large one that of a rate
-    which is either zero or K.
+    A small rate is exp η, as in `Count`. The rate's spread is the delta method's for a small
+    variance of η, and for a large one that of a rate which is either zero or K.
     """
 
     largest: float = field(kw_only=True)  # of the labels
@@ -185,7 +185,7 @@ class SaturatingCount(Count):
 
     @property
     def integrates_roughly(self) -> bool:
-        """Its spread under a wide η is nearer such labels' than a sum over points is."""
+        """False: under a wide η, the closed form fits such labels better than quadrature does."""
         return False
 
     @property
@@ -216,7 +216,7 @@ class SaturatingCount(Count):
 
 
 def _saturation(mean: Any, variance: Any, math: Any) -> tuple[Any, Any, Any]:
-    """The logit of E σ(η), that share itself, and the rest."""
+    """logit(s), s and 1 − s, for s = E σ(η)."""
     logit = mean / math.sqrt(1 + SOFTENING["logit"] * variance)
     sigmoid = expit if math is np else pt.sigmoid
     return logit, sigmoid(logit) + LEAST_SHARE, sigmoid(-logit)

@@ -1,4 +1,7 @@
-"""Labels far from the rest: slips that a fit should leave out, or the very thing to predict."""
+"""Labels far from the rest: which are slips to leave out, and which are the signal to predict.
+
+A *slip* is a data-entry error, such as a lost decimal point or a code like 9999.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -23,8 +26,8 @@ ANSWER_GAP = 8  # a lost answer costs less than a lost label, and this sees a dr
 # Slips are a few labels, and codes such as 9999. Any more are a part of what the labels are.
 MOST_SLIPS, MOST_SHARE = 3, 0.2
 CODE = re.compile(r"(\d)\1+")
-OUTLYING = 7.5  # median distances from the median, which is five deviations of a normal
-SIGNIFICANCE = 0.02
+OUTLYING = 7.5  # median absolute deviations, which is five deviations of a normal
+SIGNIFICANCE = 0.02  # for all features together, by Bonferroni's correction
 TREND_SHARE = 1 / 3  # zeros flatten a line through counts, so it falls short of a real far one
 LOPSIDED = 4  # more outliers on one side than on the other, as a fair coin seldom gives
 
@@ -45,10 +48,11 @@ class Reach(NamedTuple):
 def reach_of_labels(
     table: Table, rows: np.ndarray, labels: np.ndarray, link: Link, scale: float, gap: float = GAP
 ) -> Reach:
-    """From the `labels` of these `rows`. No label within `gap` times a stated `scale` is a slip.
+    """The range outside which a label is a slip, given the `labels` of these `rows`.
 
-    A slip is isolated by a wide gap, and nothing in its row's features foretells it. Where nearly
-    all labels are equal, the others are all that there is to learn from, so none is a slip.
+    A slip is `gap` times further from the median than any ordinary label, and no feature predicts
+    it. No label within `gap` times a stated `scale` is one. Nor is any where nearly all labels are
+    equal, since the others are then all that there is to learn from.
     """
     median = float(np.median(labels))
     if len(labels) < MIN_LABELS or (differs := labels != median).sum() < MIN_LABELS - 1:
@@ -122,6 +126,7 @@ def outliers_carry_signal(table: Table, rows: np.ndarray, labels: np.ndarray) ->
 
 
 def _is_code(label: float) -> bool:
+    """Whether it repeats one digit, as 9999 and −99.9 do."""
     return CODE.fullmatch(f"{abs(label):.15g}".replace(".", "")) is not None
 
 
@@ -137,7 +142,7 @@ def _are_extreme_in_a_feature(table: Table, rows: np.ndarray, chosen: np.ndarray
 
 
 def _follow_a_trend(table: Table, rows: np.ndarray, linked: np.ndarray, far: np.ndarray) -> bool:
-    """Whether the other labels' line in some feature leads a good part of the way to a far one."""
+    """Whether the other labels' regression on some feature goes `TREND_SHARE` of the way out."""
     offsets = linked - np.median(linked)
     for values in _signed_columns(table, rows):
         seen = ~np.isnan(values) & ~far
@@ -150,7 +155,7 @@ def _follow_a_trend(table: Table, rows: np.ndarray, linked: np.ndarray, far: np.
 
 
 def _signed_columns(table: Table, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Each number and its negative, and for each category whether a row is not of it."""
+    """Columns in which a low rank is extreme: ± each number, and 1 − each level's indicator."""
     for name in table.features:
         values, levels = table.columns[name].values[rows], table.columns[name].levels
         if levels is None:

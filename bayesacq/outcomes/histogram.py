@@ -13,7 +13,7 @@ class Histogram(NamedTuple):
 
     low: np.ndarray  # (…, cell)
     high: np.ndarray
-    values: np.ndarray  # that stand for the cells
+    values: np.ndarray  # a typical value of each cell
     chances: np.ndarray  # (…, cell, k): for k draws, or groups of draws
 
     @classmethod
@@ -23,7 +23,7 @@ class Histogram(NamedTuple):
         return cls(cell, cell, cell, chances[..., None, :])
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """Of the chances summed over their last axis: (…, level)."""
+        """The quantiles (…, level) of the distribution whose chances are summed over k."""
         chances = self.chances.sum(-1, dtype=float)
         below = chances.cumsum(-1)
         wanted = below[..., -1:] * levels

@@ -13,7 +13,7 @@ from bayesacq.outcomes.outcome import Answers, Nodes
 # measurement itself, where the label is if it is an outlier.
 POSTERIOR_EDGES = np.array([-6, -4.2, -2.6, -1.3, 0, 1.3, 2.6, 4.2, 6])
 MEASUREMENT_EDGES = np.array([-5, -2.5, 0, 2.5, 5])
-# In turn, the normal score of a possible answer and of the bound between it and the next.
+# Normal scores: the even entries are the possible answers, and the odd ones the cuts between them.
 ANSWER_SCORES = np.linspace(-3.15, 3.15, 43)
 
 
@@ -23,9 +23,10 @@ class Measurement:
     error: np.ndarray  # on the scale of the link: one number, or (row, 1)
 
     def log_likelihood(self, measured: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Up to a constant, for measurements (row, 1) and labels (row, node).
+        """log p(measured | label) up to a constant, for (row, 1) and (row, node).
 
-        A count stands for all that rounds to it. A mean of counts that differ stands for itself.
+        A whole count has the chance of all that rounds to it. A pooled one that is not whole has
+        the normal density.
         """
         linked = self.outcome.link(labels)
         normal = -0.5 * ((linked - self.outcome.link(measured)) / self.error) ** 2
@@ -37,7 +38,7 @@ class Measurement:
         return np.where(measured % 1 == 0, rounded, normal)
 
     def edges(self, measured: np.ndarray, before: Nodes) -> np.ndarray:
-        """Labels (row, edge) that cover the posterior, from the nodes without the measurement."""
+        """Panel edges (row, edge) that cover p(label | measured), from the nodes `before` it."""
         linked, chances = self.outcome.link(before.values), before.chances.mean(-1, dtype=float)
         mean = np.average(linked, 1, chances, keepdims=True)
         variance = np.average((linked - mean) ** 2, 1, chances, keepdims=True)
@@ -52,7 +53,7 @@ class Measurement:
         return labels.clip(-1)
 
     def answers(self, labels: Histogram, nodes: np.ndarray) -> Answers:
-        """Each answer stands for a range of measurements."""
+        """The measurement, cut into ranges: a value for each, and P(range | node)."""
         said = self._quantiles(labels)
         values = said[:, ::2].round().clip(0) if self.outcome.is_whole else said[:, ::2]
         return Answers(values, self._confusion(nodes, said[:, 1::2]))
@@ -70,7 +71,7 @@ class Measurement:
         return Histogram(low[:, None], high[:, None], labels.values[:, None], chances)
 
     def _quantiles(self, labels: Histogram) -> np.ndarray:
-        """Of the measurement at `ANSWER_SCORES`: exact if link(label) is normal."""
+        """The measurement's quantiles at `ANSWER_SCORES`, which are exact for a normal link(y)."""
         quantiles = labels.quantiles(ndtr(ANSWER_SCORES))
         linked = self.outcome.link(quantiles.clip(0) if self.outcome.is_whole else quantiles)
         median = linked[:, len(ANSWER_SCORES) // 2, None]
@@ -84,7 +85,7 @@ class Measurement:
         return np.diff(ndtr(distance / np.asarray(self.error)[..., None]), prepend=0, append=1)
 
     def _linked(self, bounds: np.ndarray) -> np.ndarray:
-        """A count's measurement is zero however far below that it fell."""
+        """link(bounds). For a count it is −∞ below zero, since any lower measurement reads as 0."""
         if not self.outcome.is_whole:
             return self.outcome.link(bounds)
         return np.where(bounds < 0, -np.inf, self.outcome.link(bounds.clip(0)))

@@ -19,7 +19,7 @@ OUTCOMES: dict[str, Outcome] = {
     "positive": Positive(),
     "count": Count(),
 }
-# Those whose labels may be censored, and the way to each for a table.
+# For each outcome that allows censoring, the function that binds it to a censored table.
 _CENSORED: dict[type, Callable[..., Outcome]] = {
     Continuous: partial(censored, kind=Censored),
     Positive: partial(censored, kind=CensoredPositive),
@@ -28,6 +28,7 @@ _CENSORED: dict[type, Callable[..., Outcome]] = {
 
 
 def outcome_of(table: Table) -> Outcome:
+    """The table's outcome, bound to its classes or to its labels' units."""
     outcome = OUTCOMES.get(table.outcome) if isinstance(table.outcome, str) else table.outcome
     if not isinstance(outcome, Outcome):
         raise ValueError(

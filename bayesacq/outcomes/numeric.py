@@ -31,7 +31,7 @@ from bayesacq.outcomes.extremes import (
 from bayesacq.outcomes.numeric_predictive import NumericPredictive
 from bayesacq.outcomes.outcome import LinearOutput, Outcome, Predictive
 
-# A model's priors expect outputs with a deviation of 1 to 3. This is one in the labels' deviation.
+# One unit of a model's output, in the labels' deviations: its priors expect a deviation of 1 to 3.
 OUTPUT_SCALE = 0.45
 WITHIN_ERROR = 5  # a measurement that is so many of its errors out is no slip
 ASTRAY = 2  # an annotator's error, in their own answers' deviation, that shows other units
@@ -63,8 +63,8 @@ class NumericOutcome(Outcome):
 
     numeric: ClassVar[bool] = True
     support: ClassVar[str] = "continuous"
-    reach: ClassVar[Reach] = Reach()  # `for_table` gives an outcome its own
-    has_biases: ClassVar[bool] = False  # whether a model needs a place for learned annotators'
+    reach: ClassVar[Reach] = Reach()  # `for_table` sets this and the next on the instance
+    has_biases: ClassVar[bool] = False  # whether the graph has data for learned annotators' biases
 
     @abstractmethod
     def likelihood(self, labels: Any, mean: Any, variance: Any, *own: Any) -> None:
@@ -74,7 +74,7 @@ class NumericOutcome(Outcome):
     def log_likelihood(
         self, labels: np.ndarray, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray
     ) -> np.ndarray:
-        """The same in NumPy: from labels (row, node, 1) to (row, node, draw)."""
+        """`likelihood` in NumPy: log p from labels (row, node, 1), shaped (row, node, draw)."""
 
     @abstractmethod
     def quadrature(self, mean: np.ndarray, variance: np.ndarray, *own: np.ndarray) -> np.ndarray:
@@ -124,12 +124,13 @@ class NumericOutcome(Outcome):
         return bound
 
     def _are_in_other_units(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Annotators whose answers are too far from the true labels to set the units."""
+        """For each annotator, whether the answers are too far from the labels to set the units."""
         linked = pd.DataFrame(self.link(answers))
         errors = linked.sub(self.link(labels), axis=0).abs().median()
         return (errors > ASTRAY * linked.std()).to_numpy()
 
     def _for_evidence(self, table: Table, evidence: np.ndarray) -> Self:
+        """The outcome with the `reach` and the units that the precise measurements show."""
         if not len(rows := np.flatnonzero(self.labelled(evidence))):
             return self
         rows = rows[_are_precise(self.link(evidence[rows, 0]), evidence[rows, 1])]
@@ -142,7 +143,7 @@ class NumericOutcome(Outcome):
         return bound
 
     def for_labels(self, table: Table, rows: np.ndarray, labels: np.ndarray) -> Self:
-        """As `for_table`, from the labels that are no slips, which are those of these `rows`."""
+        """The outcome with its units set from these `labels` of `rows`, which hold no slips."""
         linked = self.link(labels)
         centre = float(linked.mean()) if self.centre is None else self.centre
         spread = float(linked.std()) if np.ptp(labels) else None
@@ -169,7 +170,10 @@ class NumericOutcome(Outcome):
         return evidence
 
     def _conflicts(self, evidence: np.ndarray, said: np.ndarray, error: np.ndarray) -> np.ndarray:
-        """Counts that are one apart may differ by rounding alone."""
+        """Whether each answer is over `WITHIN_ERROR` errors from the row's earlier ones.
+
+        Counts that are one apart may differ by rounding alone.
+        """
         earlier, noise = evidence.T
         distance = np.abs(self.link(said) - self.link(earlier))
         is_far = distance > WITHIN_ERROR * np.sqrt(noise + error**2)
@@ -198,7 +202,7 @@ class NumericOutcome(Outcome):
         return answers
 
     def with_opinions(self, evidence: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """Each row's median answer, taken to err by half of the labels' deviation."""
+        """Add each row's median answer, as if it erred by half of the labels' deviation."""
         evidence, rows = evidence.copy(), ~np.isnan(answers).all(1)
         if rows.any():
             said = np.nanmedian(answers[rows], 1)
@@ -216,7 +220,7 @@ class NumericOutcome(Outcome):
         return np.isfinite(evidence[:, 1])
 
     def observed(self, evidence: np.ndarray) -> np.ndarray:
-        """For a likelihood. Several measurements of a count pool to a number that is not whole."""
+        """The evidence as the likelihood takes it: a count's pooled measurements are rounded."""
         if not self.is_whole:
             return evidence
         return np.stack([evidence[:, 0].round(), evidence[:, 1]], 1)
@@ -248,13 +252,16 @@ class NumericOutcome(Outcome):
     def mixed_likelihood(
         self, labels: Any, shares: Any, means: Any, variances: Any, *own: Any
     ) -> None:
-        """`likelihood` where η is a mixture (row, component): here, by its mean and variance."""
+        """Declare "label" where η is a mixture (row, component). By default, match its moments."""
         mean = (shares * means).sum(1)
         variance = (shares * (variances + (means - mean[:, None]) ** 2)).sum(1)
         self.likelihood(labels, mean, variance, *own)
 
     def parameters(self, eta: LinearOutput, draws: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Those of the output, before its `units`, so that single precision serves."""
+        """The output's pooled mean and variance, then the own parameters: (row, parameter, draw).
+
+        They are not yet in the labels' `units`, so that single precision serves.
+        """
         variance = None if eta.variance is None else eta.variance[eta.pattern]
         mean, spread = pooled_moments(eta.mean[:, :, 0], variance, eta.responsibilities)
         parameters = np.empty((len(mean), 2 + len(draws), mean.shape[1]), mean.dtype)
@@ -273,7 +280,7 @@ class NumericOutcome(Outcome):
 
 
 def _are_precise(linked: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Which measurements err by less than the labels spread; or else the most precise ones.
+    """Whether each measurement errs by less than the labels spread, or is among the best three.
 
     That spread is the restricted maximum likelihood estimate of a random effect.
     """
@@ -290,7 +297,7 @@ def _are_precise(linked: np.ndarray, noise: np.ndarray) -> np.ndarray:
 def pooled_moments(
     means: np.ndarray, variances: np.ndarray | None, responsibilities: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of a mixture, from its components' (row, component, draw) to (row, draw)."""
+    """A mixture's mean and variance (row, draw), from its components' (row, component, draw)."""
     within = np.zeros((1, 1, 1), means.dtype) if variances is None else variances
     if means.shape[1] == 1:
         return means[:, 0], np.broadcast_to(within[:, 0], means[:, 0].shape)

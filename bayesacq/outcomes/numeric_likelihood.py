@@ -1,4 +1,4 @@
-"""The likelihood of numeric labels and its gradient. `NumericOutcome.observe` is the truth."""
+"""The likelihood of numeric labels and its gradient: `NumericOutcome.observe` in NumPy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ from bayesacq.outcomes.outcome import Slopes
 
 @dataclass(frozen=True, eq=False)
 class NumericLikelihood:
-    """`slopes(labels, mean, variance, *own)` gives the log likelihood, and its slopes in η's mean
-    and variance and in the logarithm of each own parameter, all shaped (row, component, point).
+    """log Σ_k responsibilities[n, k] p(label[n] | η[n, k]), as a `LabelLikelihood`.
+
+    `slopes(labels, mean, variance, *own)` gives log p, then its derivatives in η's mean, in η's
+    variance and in the log of each own parameter, all shaped (row, component, point).
     """
 
     slopes: Callable[..., tuple[np.ndarray, ...]]

@@ -30,6 +30,8 @@ class _Rule(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NumericPredictive(Predictive):
+    """p(label | draw, any evidence) of a number, by quadrature on panels."""
+
     outcome: Any  # a `NumericOutcome`
     parameters: np.ndarray  # (row, the output's mean and variance and the outcome's own, draw)
     evidence: np.ndarray | None = None  # that it is conditioned on
@@ -105,7 +107,7 @@ class NumericPredictive(Predictive):
         return np.column_stack([mean.mean(1), sd, self._rounded(ends)])
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
-        """A panel by its chance, then a part of it, and then anywhere in that part."""
+        """Draw a panel, then one of its parts, then a uniform point in that part: (row, draw)."""
         panels, (values, chances) = self._rule
         if not len(values):
             return np.empty(chances.shape[::2])
@@ -142,6 +144,7 @@ class NumericPredictive(Predictive):
 
     @cached_property
     def _rule(self) -> _Rule:
+        """The panels, and their nodes with chances ∝ weight · p(label) · p(measurement | label)."""
         panels = Panels.between(self._edges(), self.outcome.is_whole)
         points, weights = (
             a.reshape(len(a), a.shape[1] * POINTS) for a in (panels.points, panels.weights)
@@ -169,7 +172,7 @@ class NumericPredictive(Predictive):
         return _Rule(panels, Nodes(values, chances))
 
     def _edges(self) -> np.ndarray:
-        """Of the panels, on their scale and in no order: (row, edge)."""
+        """The panels' edges (row, edge), unsorted: on the link's scale, or at halves for counts."""
         labels = self.outcome.quadrature(*self._arguments)
         labels = np.array(np.broadcast_to(labels, (len(self.parameters), labels.shape[-1])), float)
         if self.outcome.is_whole:  # each starts a panel, but the last ends one
@@ -190,7 +193,7 @@ class NumericPredictive(Predictive):
         return np.floor(labels) + 0.5 if self.outcome.is_whole else self.outcome.link(labels)
 
     def _histogram(self, edges: np.ndarray, chances: np.ndarray) -> Histogram:
-        """From the edges (row, panel, cell + 1) of cells, on the panels' scale."""
+        """The histogram with these cells' edges (row, panel, cell + 1), on the panels' scale."""
         low, high = (side.reshape(chances.shape[:2]) for side in (edges[..., :-1], edges[..., 1:]))
         middle = self._rounded(self._as_labels((low + high) / 2))
         exact, label = self._is_exact[:, None], self.nodes().values[:, :1]
@@ -204,7 +207,7 @@ class NumericPredictive(Predictive):
         return labels.round().clip(0) if self.outcome.is_whole else labels
 
     def _slope(self, points: np.ndarray) -> np.ndarray:
-        """Of the label in the panels' scale, up to a factor in each row."""
+        """The Jacobian |d label / d point|, by differences and up to a factor in each row."""
         step = 1e-4 * np.ptp(points, axis=1, keepdims=True)
         return np.abs(self._as_labels(points + step) - self._as_labels(points - step)) / (
             step + 1e-300

@@ -105,6 +105,6 @@ class GradeLikelihood:
 
 
 def _placing(classes: int) -> np.ndarray:
-    """The matrix from steps to cuts."""
+    """The matrix (cut, step) that turns steps into cuts with a mean of zero."""
     running = np.tri(classes - 1, classes - 2, -1)
     return running - running.mean(0)

@@ -1,4 +1,4 @@
-"""The seam for outcomes."""
+"""The base classes: `Outcome` is a kind of label, and `Predictive` is its distribution."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -44,7 +44,7 @@ class LinearOutput:
 
 
 class Slopes(NamedTuple):
-    """The labels' log likelihood (row, point), and its slope in each argument."""
+    """The labels' log likelihood (row, point), and its derivative in each argument."""
 
     logp: np.ndarray
     mean: np.ndarray
@@ -54,10 +54,11 @@ class Slopes(NamedTuple):
 
 class LabelLikelihood(Protocol):
     def __call__(self, mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray) -> Slopes:
-        """`mean` is (row, component, output, point), and may be overwritten.
+        """The log likelihood and its derivatives, given the moments of the model's output.
 
-        `variance` is the sum over outputs, (row, component, point), or None when there is no gap.
-        `own` (entry, point or 1) holds the logarithms of the outcome's own parameters.
+        `mean` is (row, component, output, point), and may be overwritten. `variance` is the sum
+        over outputs, (row, component, point), or None when there is no gap. `own`
+        (entry, point or 1) holds the logarithms of the outcome's own parameters.
         """
         ...
 
@@ -115,7 +116,7 @@ class Predictive(ABC):
         return Histogram(values, values, values, chances)
 
     def histogram(self, chances: np.ndarray | None = None) -> Histogram:
-        """As finely as it is known, over all draws.
+        """The distribution pooled over draws, on the finest cells that the nodes support.
 
         `chances` (row, node, k), such as the nodes' under k groups of draws, replace their mean.
         """
@@ -133,7 +134,7 @@ class Predictive(ABC):
         return Histogram(values, values, values, confusion.mT[..., None] * chances[:, None])
 
     def chance_above(self, limit: float) -> np.ndarray:
-        """That a number exceeds it, pooled over draws: (row,)."""
+        """P(label > limit), pooled over draws: (row,)."""
         values, chances = self.split_at([limit]).nodes()
         return ((values > limit) * chances.mean(-1, dtype=float)).sum(1).clip(0, 1)
 
@@ -167,7 +168,7 @@ class Outcome(ABC):
     numeric: ClassVar[bool]
     # How the table reads a label: one of the names that `Table(outcome=)` takes.
     support: ClassVar[str] = "classes"
-    # Whether its shape is near enough to the labels' for them to have chosen the cells.
+    # Whether the likelihood is true enough for a fit to stay unbiased where labels chose the cells.
     withstands_choice: ClassVar[bool] = True
     is_censored: ClassVar[bool] = False  # whether a true label may be only a bound
 
@@ -177,15 +178,15 @@ class Outcome(ABC):
 
     @property
     def units(self) -> tuple[float, float]:
-        """η = first + second · a model's output."""
+        """(centre, scale), with η = centre + scale · a model's output."""
         return 0.0, 1.0
 
     def usual_parameters(self, own: Mapping[str, Any]) -> dict[str, Any]:
-        """Draws or variables of the `own_parameters`, under Bambi's names and in its units."""
+        """The `own_parameters`' draws or variables, converted to Bambi's names and units."""
         return {}
 
     def declare_own(self) -> list[Any]:
-        """The `own_parameters`, in the current model. Inference learns them by evidence."""
+        """Declare the `own_parameters` in the current model, marked as hyperparameters."""
         variables = []
         for name, (prior, size) in self.own_parameters.items():
             variables.append(prior(name) if size is None else prior(name, shape=size))
@@ -203,11 +204,12 @@ class Outcome(ABC):
 
     @property
     def integrates_roughly(self) -> bool:
-        """Whether its likelihood under a normal η is too far off for gaps that the labels chose."""
+        """Whether the closed form under a normal η is too rough where the labels chose the gaps."""
         return self.n_outputs > 1  # one variance tempers a softmax
 
     @abstractmethod
-    def evidence(self, table: Table) -> np.ndarray: ...
+    def evidence(self, table: Table) -> np.ndarray:
+        """The likelihood of the labels, and of the answers whose error is stated, by row."""
 
     @abstractmethod
     def with_answers(
@@ -234,11 +236,11 @@ class Outcome(ABC):
         """Whether anything was said of each row's label."""
 
     def unsaid(self, evidence: np.ndarray) -> np.ndarray:
-        """The evidence of as many rows, of whose labels nothing was said."""
+        """Evidence of the same shape, in which nothing was said of any label."""
         return np.ones_like(evidence)
 
     def with_plain_link(self) -> "Outcome":
-        """Without any change that `for_table` made to what a model's output means."""
+        """The outcome without any ceiling that `for_table` put on its rate."""
         return self
 
     def slips(self, evidence: np.ndarray) -> np.ndarray:
@@ -250,7 +252,7 @@ class Outcome(ABC):
         """Each row's label as the table stores it, where it is certain; otherwise NaN."""
 
     def recorded(self, evidence: np.ndarray) -> np.ndarray:
-        """The same, with the bound of a label that is censored."""
+        """`labels`, with its bound in the place of each censored label."""
         return self.labels(evidence)
 
     def strata(self, evidence: np.ndarray) -> np.ndarray:
@@ -266,7 +268,7 @@ class Outcome(ABC):
         """Add the likelihood of the labels to the current PyMC model, as the variable "label"."""
 
     def closed_form(self) -> Callable[[np.ndarray, np.ndarray, str], LabelLikelihood] | None:
-        """`observe` in NumPy, from evidence, responsibilities and link, which spares compiling."""
+        """What builds `observe` in NumPy from (evidence, responsibilities, link), if anything."""
         return None
 
     @abstractmethod

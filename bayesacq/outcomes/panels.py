@@ -29,7 +29,7 @@ class Panels:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """Shaped (…, panel, point), and never falling. A point that is not needed has no weight."""
+        """The nodes (…, panel, point), in rising order. One that is not needed has no weight."""
         points = self.low[..., None] + self._offsets
         if not self.whole:
             return points
@@ -72,7 +72,7 @@ class Panels:
 
     @cached_property
     def _offsets(self) -> np.ndarray:
-        """Of the points from their panel's lower edge. They differ even in an empty panel."""
+        """Each point's distance from its panel's lower edge. Whole ones are always distinct."""
         if not self.whole:
             return self._width * (1 + _UNIT_POINTS) / 2
         count = np.maximum(self._width, POINTS)

@@ -64,6 +64,8 @@ class Survival(Positive):
 
 @dataclass(frozen=True)
 class PowerOfTime(CensoredPositive):
+    """A censored time whose Box–Cox transform, relative to the `typical` time, is normal."""
+
     power: float = field(kw_only=True)  # above zero
     typical: float = field(kw_only=True)
 
@@ -86,12 +88,13 @@ class PowerOfTime(CensoredPositive):
         return None
 
     def label_data(self, evidence: np.ndarray) -> dict[str, np.ndarray]:
-        """The graph observes the times whose logarithms these are."""
+        """The graph's likelihood is lognormal, so it observes exp(link(time))."""
         data = super().label_data(evidence)
         return data | {"measured": np.exp(self.link(data["measured"]))}
 
 
 def survival(outcome: Survival, table: Table) -> Censored:
+    """Bind `outcome` to the table, choosing its power unless that is stated."""
     column = table.columns[table.label]
     rows = np.flatnonzero(~np.isnan(column.values))
     rows = rows[:: len(rows) // MOST_ROWS + 1]
@@ -106,7 +109,7 @@ def survival(outcome: Survival, table: Table) -> Censored:
 
 
 def _best_power(logs: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
-    """By the profile likelihood of a linear regression on the features."""
+    """The power with the best profile likelihood, or 0 unless it beats the log by `LEAST_GAIN`."""
     slope = np.maximum(logs[sides == 0], np.log(KNEE)).sum()
     found = [_profile_log_likelihood(_box_cox(logs, p), sides, x) + p * slope for p in POWERS]
     is_better = max(found) > _profile_log_likelihood(logs, sides, x) + LEAST_GAIN
@@ -114,7 +117,10 @@ def _best_power(logs: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
 
 
 def _profile_log_likelihood(values: np.ndarray, sides: np.ndarray, x: np.ndarray) -> float:
-    """Its penalised log likelihood, by EM. The ridge expects the features to explain a half."""
+    """The penalised log likelihood of a censored ridge regression, maximised by EM.
+
+    The ridge expects the features to explain half of the variance.
+    """
     x, ridge, is_cut = x - x.mean(0), x.shape[1], sides != 0
     to_weights = np.linalg.solve(x.T @ x + ridge * np.eye(ridge), x.T)
     mean, deviation = normal_fit(values, sides)
@@ -131,5 +137,6 @@ def _profile_log_likelihood(values: np.ndarray, sides: np.ndarray, x: np.ndarray
 
 
 def _box_cox(logs: Any, power: float) -> np.ndarray:
+    """(u^power − 1) / power from log u, continued linearly in log u below `KNEE`."""
     upper = np.maximum(logs, np.log(KNEE))
     return np.expm1(power * upper) / power + KNEE**power * (logs - upper)

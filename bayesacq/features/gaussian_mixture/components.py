@@ -30,7 +30,7 @@ class Conditional:
 
     @classmethod
     def independent(cls, means: np.ndarray, variances: np.ndarray) -> "Conditional":
-        """One component with independent cells. Pattern 0 is that of a row without doubt."""
+        """One Gaussian with independent cells. Rows without any variance share pattern 0."""
         row, cell = np.nonzero(variances)
         doubtful, axis = variances.any(1), (variances > 0).cumsum(1)[row, cell] - 1
         pattern = doubtful.cumsum() * doubtful
@@ -61,13 +61,13 @@ class Conditional:
         return mean, variance
 
     def first(self, count: int) -> "Conditional":
-        """The marginal of the first so many features."""
+        """The marginal distribution of the first `count` features."""
         return replace(self, means=self.means[..., :count], roots=self.roots[..., :count])
 
     def split(self, columns: Iterable[Levels]) -> "Conditional":
-        """Each component replaced by a run of them, one for each level of each of these columns.
+        """Split each component into one for each combination of these columns' levels.
 
-        In each, the column's gap holds that level, and the row's other gaps are given that.
+        In each, a column's gap holds its level, and the row's other gaps are conditioned on that.
         """
         shares, means, roots = self.responsibilities, self.means, self.roots
         for levels in columns:
@@ -94,7 +94,7 @@ class Conditional:
         return scatter
 
     def choose(self, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A component for each of `uniform` (row, outcome), and its mean."""
+        """Draw a component for each of `uniform` (row, outcome). Returns it and its mean."""
         component = (uniform[..., None] > self.responsibilities.cumsum(1)[:, None, :-1]).sum(-1)
         return component, self.means[np.arange(len(component))[:, None], component]
 
@@ -113,7 +113,7 @@ class Components:
     means: np.ndarray  # (component, feature)
     covariances: np.ndarray  # (component, feature, feature)
 
-    # Whether the gaps marked `first` depend, last feature first, on one more axis of the root each.
+    # Whether roots are triangular: the i-th last gap marked `first` depends on the first i axes.
     is_triangular: ClassVar[bool] = True
 
     @cached_property
@@ -122,12 +122,12 @@ class Components:
 
     @property
     def mean(self) -> np.ndarray:
-        """Of the whole mixture."""
+        """The mean of the whole mixture."""
         return self.weights @ self.means
 
     @property
     def covariance(self) -> np.ndarray:
-        """Of the whole mixture."""
+        """The covariance of the whole mixture."""
         centred = self.means - self.mean
         return np.tensordot(self.weights, self.covariances, 1) + centred.T * self.weights @ centred
 
@@ -140,7 +140,7 @@ class Components:
 
     @property
     def most_axes(self) -> int:
-        """Of a conditional's root."""
+        """The most rows that a `Conditional`'s root can have."""
         return self.means.shape[1]
 
     def axes_for(self, first: np.ndarray) -> int:
@@ -254,9 +254,12 @@ def _condition(
     roots: np.ndarray,
     joint: np.ndarray,
 ) -> None:
-    """With precision Λ, gaps m and r = x − μ (zero at gaps), and Λ_mm = LLᵀ, u = L⁻¹(Λr)_m:
+    """Fill `means`, `roots` and `joint`, the log density less each component's constant.
 
-    covariance Λ_mm⁻¹, mean μ_m − L⁻ᵀu, distance rᵀΛr − uᵀu, and |Σ_oo| = |Σ| |Λ_mm|.
+    With precision Λ, gaps m, r = x − μ (zero at gaps), Λ_mm = LLᵀ and u = L⁻¹(Λr)_m, the gaps have
+    covariance Λ_mm⁻¹ and mean μ_m − L⁻ᵀu. The observed cells have the squared distance rᵀΛr − uᵀu,
+    and |Σ_oo| = |Σ| |Λ_mm|.
+
     Pattern p has the rows `order[edges[p] : edges[p + 1]]`, and its gaps are the last `counts[p]`
     of `columns[p]`.
     """
@@ -304,6 +307,7 @@ def _mix(
     mean: np.ndarray,
     variance: np.ndarray,
 ) -> None:
+    """Add each cell's mean and variance over the components to `mean` and `variance`."""
     for n in range(len(means)):
         for k in range(means.shape[1]):
             for d in range(means.shape[2]):

@@ -1,4 +1,4 @@
-"""The quick way to the optimum of the mixture's default model, and the choice of its size."""
+"""EM for the mixture under its default priors, and cross-validation of its size and shrinkage."""
 
 from dataclasses import dataclass, replace
 
@@ -29,7 +29,7 @@ class Structure:
     rank: int | None = None  # low rank plus diagonal
 
     def project(self, scatter: np.ndarray, previous: np.ndarray) -> np.ndarray:
-        """The most likely covariance of this shape."""
+        """The most likely covariance of this shape given `scatter`, searched from `previous`."""
         if self.rank is None:
             return scatter * self.linked
         rounds = max(20_000 // len(scatter) ** 2, 5)  # each is an eigendecomposition
@@ -64,7 +64,7 @@ def run_em(
     iterations: int = 100,
     tolerance: float = 1e-4,
 ) -> Components:
-    """Stops when the log likelihood of an observed cell changes by less than `tolerance`."""
+    """The MAP mixture, once the log likelihood per observed cell changes by under `tolerance`."""
     components = start or _start(x, structure)
     cells, before = max((~np.isnan(x)).sum(), 1), -np.inf
     for _ in range(iterations):
@@ -78,17 +78,17 @@ def run_em(
 
 
 def expected_scatter(x: np.ndarray, components: Components) -> np.ndarray:
-    """`Conditional.scatter`, given each row's observed cells."""
+    """The E-step: `Conditional.scatter`, summed over the rows of `x`."""
     return np.sum(components.map(lambda _, gaps: gaps.scatter(), x), 0)
 
 
 def choose_structure(
     x: np.ndarray, view_of: np.ndarray, structure: Structure, components: bool, shrinkage: bool
 ) -> Structure:
-    """Choose the open settings by how well views that are held out get predicted.
+    """Choose the number of `components` and the `shrinkage`, if asked, by held-out views.
 
-    That is the mixture's job here. The likelihood would rather spend components on splitting a
-    yes-or-no column. The shrinkage of `structure` is the most that may be chosen.
+    Predicting views is the mixture's job here. The likelihood would rather spend components on
+    splitting a yes-or-no column. The shrinkage of `structure` is the most that may be chosen.
     """
     groups = view_of if view_of.max() > 0 else np.arange(len(view_of))
     fold = np.random.default_rng(0).integers(FOLDS, size=(len(x), groups.max() + 1))[:, groups]
@@ -96,7 +96,7 @@ def choose_structure(
     folds = [fold == at for at in range(int(np.clip(FOLD_CELLS // x.size, 1, FOLDS)))]
 
     def score(trial: Structure, starts: list[Components | None]) -> np.ndarray:
-        """By row. Each fold's fit takes the place of its start."""
+        """Each row's log score on its held-out cells. `starts` is overwritten by the fits."""
         scores = np.zeros(len(x))
         for at, held in enumerate(folds[: len(starts)]):
             rest = np.where(held, np.nan, x)

@@ -101,12 +101,12 @@ class Mixture:
 
     @property
     def is_default(self) -> bool:
-        """In all but `joint`."""
+        """Whether every setting but `joint` has its default."""
         return self == Mixture(joint=self.joint)
 
     @property
     def priors(self) -> dict[str, Prior]:
-        """Those that were swapped, by name."""
+        """The priors that the user gave, by name."""
         return {name: prior for name in PRIORS if (prior := getattr(self, name))}
 
     def unused_settings(self) -> Iterator[str]:
@@ -133,16 +133,17 @@ class MixtureFit:
         return self
 
     def at(self, components: Components) -> "MixtureFit":
-        """With these components in use."""
+        """This fit, with `components` in the place of its own."""
         alone = self.of_features
         return _Placed(
             alone.settings, alone.x, alone.view_of, alone, alone.levels, placed=components
         )
 
     def at_optimum(self, optimum: Components) -> "MixtureFit":
-        """At the joint optimum under the default priors.
+        """This fit, moved to the `optimum` that EM found jointly with the labels.
 
-        A fit under other priors or inference makes the affine move that takes `by_em` there.
+        EM knows only the default priors. Under other priors or an inference, the components get
+        the affine map that takes `by_em` to `optimum`.
         """
         if not self.settings.priors and self.settings.inference is None:
             return self.at(optimum)
@@ -260,7 +261,7 @@ class MixtureFit:
         return Points(completed, chances[..., None], exact)
 
     def derived[T](self, build: Callable[..., T], *settings: Any) -> T:
-        """`build(fit, *settings)` for the first of the fits that this one follows, made once."""
+        """`build(fit, *settings)`, computed once on the reference fit at the end of `start`."""
         if self.start is not None:
             return self.start.derived(build, *settings)
         if (build, settings) not in self._derived:
@@ -295,6 +296,7 @@ class MixtureFit:
 
     @cached_property
     def by_em(self) -> Components:
+        """The optimum under the default priors. From a `start`, it takes only a few steps."""
         if self.is_wide:
             start: Any = self.start and self.start.by_em
             return FactorNormal.fitted(self._sampled_x, self.structure.variances, start)
@@ -304,6 +306,7 @@ class MixtureFit:
 
     @staticmethod
     def _optimum(model: pm.Model) -> Components:
+        """The mode of the PyMC model, by L-BFGS."""
         density = Density(model, jacobian=False)
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:

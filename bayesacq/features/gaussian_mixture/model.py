@@ -25,7 +25,7 @@ class MixtureVariables(NamedTuple):
     initial: dict[str, np.ndarray]  # by the name of each free variable
 
     def log_density(self, x: Any, patterns: Any, pattern: Any) -> Any:
-        """Of each row's observed cells and its component: (row, component).
+        """log p(observed cells, component), shaped (row, component).
 
         The identity stands in at gaps, so that the patterns of observed cells share a shape.
         """
@@ -61,7 +61,7 @@ def declare_mixture(
 def declare_variables(
     structure: Structure, priors: Mapping[str, Prior], start: Components, feature: str
 ) -> MixtureVariables:
-    """In the current model, with the features' dimension named `feature`.
+    """Declare the mixture's parameters in the current model, on the dimension named `feature`.
 
     Each covariance is TTᵀ with T triangular, or loadings · loadingsᵀ plus a diagonal.
     """

@@ -1,4 +1,4 @@
-"""Values for gaps from a Gaussian mixture, by randomly shifted Sobol points."""
+"""Values for gaps from a Gaussian mixture: shifted Sobol points, and fixed quadrature rules."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -87,7 +87,7 @@ def weighted_points(gaps: Conditional, size: int) -> tuple[np.ndarray, np.ndarra
 
 
 def turned_points(gaps: Conditional, size: int, positions: np.ndarray) -> np.ndarray:
-    """As `matched_points`, but turned by the row's position, so that all rows fill the space."""
+    """`matched_points`, rotated differently by each row's position, so that rows fill the space."""
     axes = gaps.roots.shape[2]
     normal = np.array([normal_points(axes, size, turn)[:, :axes] for turn in range(TURNS)])
     return gaps.means[:, :, None] + normal[positions % TURNS, None] @ gaps.roots[gaps.pattern]
@@ -131,7 +131,7 @@ def _sample_sequentially(
     wanted: np.ndarray,
     columns: Sequence[Levels],
 ) -> np.ndarray:
-    """Each wanted gap is drawn given those drawn before it, which keeps their covariance."""
+    """Draw each wanted gap given those drawn before it, which keeps their covariance."""
     component, completed = gaps.choose(uniform)
     axis = wanted[:, ::-1].cumsum(1)[:, ::-1] - 1  # at which each wanted feature is drawn
     starting_at = {int(levels.features[-1]): levels for levels in columns}
@@ -156,7 +156,7 @@ def _sample_marginally(
     wanted: np.ndarray,
     columns: Sequence[Levels],
 ) -> np.ndarray:
-    """Each level is drawn at the quantile that the Gaussian's value has, from its own chances."""
+    """Draw from the Gaussian, then replace each categorical gap by the level at its quantile."""
     completed, (mean, variance) = gaps.sample(uniform, normal), gaps.moments()
     deviation = np.sqrt(variance)
     for levels in columns:
@@ -167,6 +167,7 @@ def _sample_marginally(
 
 
 def _level_at(levels: Levels, means: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """The level at the quantile Φ(normal) of the chances that `means` give."""
     below = levels.chances(means).cumsum(-1)[..., :-1]
     return levels.points[(ndtr(normal)[..., None] > below).sum(-1)]
 
@@ -193,7 +194,7 @@ def _random_noise(
 
 @cache
 def _fixed_noise(replicates: int, points: int, axes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The same without rows: Sobol points at the centres of their cells, alike for any `axes`."""
+    """One set for all rows: Sobol points at their cells' centres, nested in the `axes`."""
     count = replicates * points
     size = 1 << (count - 1).bit_length()
     uniform = _sobol(size, axes + 1)[:count] + 0.5 / size

@@ -41,7 +41,7 @@ class Terms:
 
     @classmethod
     def of(cls, levels: Levels, pooled: Components) -> Self:
-        """With as many causes as are affordable, by their partial correlation with the column."""
+        """Choose as many causes as are affordable, by their partial correlation with the column."""
         [covariance], [precision] = pooled.covariances, pooled.precisions
         ties = (precision[levels.features] ** 2).sum(0) / np.diag(precision)
         others = np.setdiff1d(np.arange(len(ties)), levels.features)
@@ -49,7 +49,7 @@ class Terms:
         return cls(levels, causes, np.diag(covariance)[levels.features].sum())
 
     def __call__(self, gaps: Conditional) -> np.ndarray:
-        """(row, component, term, level)."""
+        """The terms' values, shaped (row, component, term, level)."""
         linear = self.levels.linear_chances(gaps.means)[..., None, :]
         causes = gaps.means[..., self.causes, None].repeat(len(self.levels), -1)
         terms = np.concatenate([np.ones_like(linear), linear, causes], -2)
@@ -64,7 +64,7 @@ class Link(NamedTuple):
     weights: np.ndarray  # (term, level)
 
     def chances(self, gaps: Conditional) -> np.ndarray:
-        """(row, component, level)."""
+        """The levels' chances, shaped (row, component, level)."""
         return softmax((self.weights * self.terms(gaps)).sum(-2), -1)
 
 
@@ -77,14 +77,14 @@ class SummedColumns:
 
     @classmethod
     def of(cls, components: Components, columns: Sequence[Levels], x: np.ndarray) -> Self:
-        """From the rows that the mixture was fitted to."""
+        """Fit a link for each column in turn, on the rows `x` that the mixture was fitted to."""
         summed = cls(components.pooled)
         for levels in columns:
             summed = summed.followed_by(levels, as_if_lacking(x, levels.features[0]))
         return summed
 
     def followed_by(self, levels: Levels, x: np.ndarray) -> Self:
-        """With one more column, whose link is matched on these rows."""
+        """Add one more column, whose link is fitted on the rows `x`."""
         terms = Terms.of(levels, self.pooled)
 
         def with_shares(_: np.ndarray, gaps: Conditional) -> tuple[np.ndarray, np.ndarray]:
@@ -102,7 +102,10 @@ class SummedColumns:
         return int(np.prod([len(link.terms.levels) for link in self.links]))
 
     def split(self, gaps: Conditional, x: np.ndarray) -> Conditional:
-        """`Conditional.split` of the rows `x`. The mixture only deals out a level's chance."""
+        """`Conditional.split` of the rows `x`, with the links' chances for the levels.
+
+        The mixture only divides each level's chance among its components.
+        """
         if not self.links:
             return gaps
         if gaps.responsibilities.shape[1] == 1:
@@ -123,9 +126,10 @@ class SummedColumns:
 
 
 def as_if_lacking(x: np.ndarray, feature: int) -> np.ndarray:
-    """All rows, with the gaps of those that lack this feature. Only for those does a link serve.
+    """`x` with cells hidden, so that all rows have gaps like those that lack this feature.
 
-    A row that has the feature loses each other one as often as makes its gaps as common.
+    A link serves only such rows. A row that has the feature loses it, and loses each other one at
+    the rate that makes its gaps as common as theirs.
     """
     gaps = np.isnan(x)
     if (lacks := gaps[:, feature]).all():

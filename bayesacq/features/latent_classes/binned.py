@@ -100,7 +100,10 @@ class BinnedColumns:
         rng: np.random.Generator | None,
         priors: Priors[TabulatedPrior] | None = None,
     ) -> BinnedState:
-        """New centres and, with `priors`, strengths; θ is integrated out. No `rng`: the means."""
+        """A Gibbs step in the centres and, with `priors`, the strengths, with θ integrated out.
+
+        Without `rng`, the centres are their conditional means.
+        """
         class_strength, component_strength, centre = state
         centre, margin = centre[:, self.class_of], self.margin[:, None, None]
         if priors and rng:
@@ -117,7 +120,7 @@ class BinnedColumns:
     def draw(
         self, state: BinnedState, counts: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
-        """θ (bin, component, chain); without `rng`, its mean."""
+        """Draw θ (bin, component, chain). Without `rng`, give its mean."""
         prior = self._pseudo_counts(state.component_strength, state.centre[:, self.class_of])
         return self._dirichlet(prior + counts, rng).astype("f4")
 

@@ -27,7 +27,7 @@ class Cells(NamedTuple):
         return counts.reshape(bins, size, chains)
 
     def by_chain(self, rows: np.ndarray) -> "ChainCells":
-        """For each chain, these of the rows (chain, row)."""
+        """Select `rows` (chain, row) for each chain."""
         (chains, count), bins = rows.shape, self.indicators.shape[1]
         own = self.indicators[rows.ravel()]
         chain = np.arange(chains).repeat(count).repeat(np.diff(own.indptr))
@@ -36,7 +36,7 @@ class Cells(NamedTuple):
 
 
 class ChainCells(NamedTuple):
-    """As `Cells`, where each chain has as many rows of its own."""
+    """`Cells` in which each chain has its own rows, and all have equally many."""
 
     indicators: sparse.csr_array  # (chain by row, chain by bin), block diagonal
     powers: np.ndarray  # (chain, row, 3, smooth column)
@@ -47,7 +47,7 @@ class ChainCells(NamedTuple):
         return sums.reshape(chains, -1, size).transpose(1, 2, 0)
 
     def bin_counts(self, components: np.ndarray, size: int) -> np.ndarray:
-        """A row whose component is negative is not counted."""
+        """Counts (bin, component, chain), without the rows whose component is negative."""
         indicators, chains = self.indicators, components.shape[1]
         own = components.T.ravel().repeat(np.diff(indicators.indptr))
         cells = (indicators.indices * np.intp(size) + own)[own >= 0]

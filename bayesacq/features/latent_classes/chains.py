@@ -17,7 +17,7 @@ SETTLING = 2  # the first sweeps take means, so that a component does not lose i
 
 @dataclass(frozen=True, eq=False)
 class Chains:
-    """Where the chains stand."""
+    """The state of all chains after a sweep."""
 
     layout: Layout
     priors: Priors[TabulatedPrior]
@@ -57,7 +57,7 @@ class Chains:
         return deque(self.sweeps(sampler, count, rng), 1)[0]
 
     def first(self, count: int) -> "Chains":
-        """So many of the chains."""
+        """The first `count` chains."""
         binned, smooth = self.state
         return replace(
             self,
@@ -67,7 +67,7 @@ class Chains:
         )
 
     def means(self) -> tuple[State, Parameters]:
-        """One for each chain, given the rows' components."""
+        """Each chain's conditional means, given its rows' components."""
         state = gibbs.update(self.layout, self.state, self.statistics, None)
         return state, gibbs.draw(self.layout, state, self.statistics, None)
 

@@ -60,7 +60,7 @@ def complete(
 
 @dataclass(frozen=True, eq=False)
 class _Gaps:
-    """The same `features` of some rows. Methods give completed rows, and their chances."""
+    """Rows that all want the same `features`. Each way to fill them gives (rows, chances)."""
 
     layout: Layout
     density: JointDensity
@@ -141,7 +141,7 @@ class _Gaps:
 
     @cached_property
     def _posterior(self) -> tuple[np.ndarray, Factors]:
-        """The chances (row, component by draw), in which each draw has an equal part."""
+        """P(component, draw | cells), flat by row and with equal draws; and the factors'."""
         log_joint, factors = self.density(self.layout.read(self.x))
         chances = relative(log_joint)
         chances /= chances.sum(1, keepdims=True) * chances.shape[2]

@@ -11,7 +11,7 @@ MIN_LOG = -60  # below it, single precision turns subnormal and slow
 
 
 class Parameters(NamedTuple):
-    """All with trailing axes (component, draw)."""
+    """The components' parameters, all with trailing axes (component, draw)."""
 
     weights: np.ndarray
     bins: np.ndarray  # (bin, …)
@@ -39,7 +39,7 @@ class JointDensity:
 
 
 def relative(log_joint: np.ndarray) -> np.ndarray:
-    """exp, scaled so that the largest component has 1. It overwrites its argument."""
+    """exp(log_joint − its maximum over components), in place."""
     log_joint -= log_joint.max(1, keepdims=True)
     return np.exp(np.maximum(log_joint, MIN_LOG, out=log_joint), out=log_joint)
 
@@ -50,7 +50,7 @@ def membership(class_of: np.ndarray) -> np.ndarray:
 
 
 def class_probabilities(log_joint: np.ndarray, class_of: np.ndarray) -> np.ndarray:
-    """(row, class, draw). It overwrites its argument."""
+    """P(class | cells, draw), shaped (row, class, draw). It overwrites `log_joint`."""
     p = membership(class_of).astype("f4") @ relative(log_joint)
     p /= p.sum(1, keepdims=True)
     return p

@@ -15,13 +15,13 @@ MAX_BINS = 10
 MAX_RANK = 2
 MAX_COMPONENTS = 64
 LABELS_PER_FACTOR = 40
-# Of the number of labels: a class's, and all.
+# A class has 1 + 0.5 √(its labels) components, and a column up to 1 + 0.6 ∛(all labels) bins.
 COMPONENTS_PER_ROOT, BINS_PER_CUBE_ROOT = 0.5, 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """What is fixed before the parameters are drawn."""
+    """The model's structure: each column's family, and each component's class."""
 
     binned: BinnedColumns
     smooth: SmoothColumns
@@ -39,7 +39,7 @@ def choose_layout(
     components: int | None = None,
     rank: int | None = None,
 ) -> Layout:
-    """For features (row, feature) and evidence (row, class). `components` is for each class."""
+    """Choose it from `x` (row, feature) and `evidence` (row, class). `components` is per class."""
     classes = evidence.shape[1]
     label = np.where(np.ptp(evidence, axis=1) > 0, evidence.argmax(1), -1)
     wanted = 1 + np.sqrt(np.bincount(label[label >= 0], minlength=classes)) * COMPONENTS_PER_ROOT
@@ -68,7 +68,7 @@ def choose_layout(
 
 
 def _levels(values: np.ndarray) -> np.ndarray:
-    """A category's points: a level raises its own feature above a base by a fixed step."""
+    """A category's encoded levels (level, feature): each raises its own feature by one step."""
     if not len(values):
         return np.eye(values.shape[1])
     base = values.min(0)
@@ -78,7 +78,7 @@ def _levels(values: np.ndarray) -> np.ndarray:
 def _numeric_family(
     values: np.ndarray, label: np.ndarray, classes: int
 ) -> tuple[str, np.ndarray | Warp | None]:
-    """Its name, and the cuts between its bins or else its warp, if it needs one."""
+    """A number's family, with the cuts between its bins, or its warp, or None if it is normal."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < 2:
         return "constant", np.empty(0)
@@ -138,7 +138,7 @@ def _label_cuts(
 
 
 def _normal_evidence(values: np.ndarray, label: np.ndarray, classes: int) -> float:
-    """The same evidence, roughly, if the column is normal in each class."""
+    """The labels' log evidence, by BIC, if the column is normal within each class."""
     counts = np.bincount(label, minlength=classes)
     means = (np.bincount(label, values, classes) + values.mean()) / (counts + 1)
     squares = np.bincount(label, (values - means[label]) ** 2, classes)
@@ -152,7 +152,7 @@ def _normal_evidence(values: np.ndarray, label: np.ndarray, classes: int) -> flo
 def _halve_fullest(
     distinct: np.ndarray, counts: np.ndarray, cuts: np.ndarray, most: int
 ) -> np.ndarray:
-    """More cuts between the distinct values, until there are `most` bins."""
+    """Add cuts, each where it leaves the most rows on its smaller side, up to `most` bins."""
     below = counts.cumsum()[:-1]
     chosen = set(distinct.searchsorted(cuts, "right") - 1)
     while len(chosen) < min(most - 1, len(below)):
@@ -163,7 +163,7 @@ def _halve_fullest(
 
 
 def _warp(values: np.ndarray) -> Warp:
-    """Through the normal scores of some quantiles, and with a slope of ½ beyond them."""
+    """The map from 11 quantiles to their normal scores, with a slope of ½ beyond them."""
     scores = np.linspace(-2.5, 2.5, 11)
     quantiles = np.quantile(values, ndtr(scores))
     knots, first, ties = np.unique(quantiles, return_index=True, return_counts=True)
@@ -177,7 +177,7 @@ def _warp(values: np.ndarray) -> Warp:
 def _with_pooled_factors(
     columns: SmoothColumns, x: np.ndarray, label: np.ndarray, rank: int | None
 ) -> SmoothColumns:
-    """Principal factors of the correlation within classes, as many as stand out from chance."""
+    """Fit one factor analyser within classes, with as many factors as stand out from chance."""
     seen, values, _ = columns.read(x).astype(float).transpose(1, 0, 2)
     mean = values.sum(0) / (seen.sum(0) + 1)
     residual = (values - mean) * seen

@@ -22,7 +22,7 @@ SEED_WEIGHT = 3  # copies of its row, which outweigh a component's prior
 
 
 class Statistics(NamedTuple):
-    """Sufficient for the parameters; all with trailing axes (component, chain)."""
+    """The parameters' sufficient statistics, all with trailing axes (component, chain)."""
 
     rows: np.ndarray
     counts: np.ndarray
@@ -41,7 +41,7 @@ class Latents(NamedTuple):
 
 
 class State(NamedTuple):
-    """The parameters above the components."""
+    """The hyperparameters: the strengths, and the classes' centres."""
 
     binned: BinnedState
     smooth: SmoothState
@@ -57,7 +57,7 @@ class _Group(NamedTuple):
 
 
 class Sampler:
-    """For features (row, feature) and the likelihood of what was said of them (row, class).
+    """Assigns rows to components, given `x` (row, feature) and `evidence` (row, class).
 
     All chains fit the rows at the positions `labelled`, and each its own row of `unlabelled`
     (chain, row), in which a negative position is an empty place.
@@ -119,7 +119,7 @@ class Sampler:
             yield _Group(self._read(x, rows[:, block]), slice(None), counted=rows[:, block].T >= 0)
 
     def _read(self, x: np.ndarray, rows: np.ndarray) -> ChainCells:
-        """These rows (chain, row), of which each distinct one is read once."""
+        """The cells of `rows` (chain, row). Each distinct row is read once."""
         distinct, index = np.unique(rows, return_inverse=True)
         return self.layout.read(x[distinct]).by_chain(index.reshape(rows.shape))
 
@@ -140,6 +140,7 @@ def update(
     rng: np.random.Generator | None,
     priors: Priors[TabulatedPrior] | None = None,
 ) -> State:
+    """A Gibbs step in the hyperparameters. Without `priors`, the strengths stay."""
     return State(
         layout.binned.update(state.binned, given.counts, rng, priors),
         layout.smooth.update(state.smooth, given.sums, rng, priors),
@@ -149,7 +150,7 @@ def update(
 def draw(
     layout: Layout, state: State, given: Statistics, rng: np.random.Generator | None
 ) -> Parameters:
-    """The components' parameters; without `rng`, typical ones."""
+    """Draw the components' parameters. Without `rng`, give typical ones."""
     in_class = membership(layout.class_of)
     between, within = 1.0 + in_class @ given.rows, 1.0 + given.rows
     if rng:

@@ -23,7 +23,10 @@ STEPS = np.array([0.8, 0.6, 0.15])[:, None, None]  # for `SmoothState.within`
 
 
 class Sums(NamedTuple):
-    """Over each component's rows, with g = (1, f). Trailing axes: (column, component, chain)."""
+    """Σ ggᵀ, Σ gx and Σ x² over each component's rows, with g = (1, f).
+
+    The trailing axes are (column, component, chain).
+    """
 
     gg: np.ndarray  # (1 + factor, 1 + factor, …); only the lower triangle is filled
     gx: np.ndarray  # (1 + factor, …)
@@ -44,7 +47,7 @@ class Factors(NamedTuple):
     pull: list[np.ndarray]  # u
 
     def sample(self, at: tuple[np.ndarray, ...], normal: np.ndarray) -> list[np.ndarray]:
-        """In these (row, component, draw), from standard normals (factor, …)."""
+        """Draw f at the indices `at` (row, component, draw), from standard normals (factor, …)."""
         root = [[entry[at] for entry in row] for row in self.root]
         return solve_upper(root, [u[at] + z for u, z in zip(self.pull, normal)])
 
@@ -113,7 +116,10 @@ class SmoothColumns:
         rng: np.random.Generator | None,
         priors: Priors[TabulatedPrior] | None = None,
     ) -> SmoothState:
-        """New centres and, with `priors`, strengths; β is integrated out. No `rng`: the means."""
+        """A Gibbs step in the centres and, with `priors`, the strengths, with β integrated out.
+
+        Without `rng`, the centres are their conditional means.
+        """
         class_strength, within, centre = state
         if priors and rng:
             within = metropolis(
@@ -161,7 +167,7 @@ class SmoothColumns:
         return _Posterior(root, pull, (nu + sums.gg[0, 0]) / 2, rate)
 
     def _log_evidence(self, within: np.ndarray, centre: np.ndarray, sums: Sums) -> np.ndarray:
-        """With β and ψ integrated out: (column, chain)."""
+        """log p(cells | factors) up to a constant, with β and ψ integrated out: (column, chain)."""
         root, _, shape, rate = self._posterior(within, centre, sums)
         kappa, nu, noise = within[:, :, None]
         prior = nu / 2 * np.log(nu * noise * self.residual[:, None, None] / 2) - gammaln(nu / 2)
@@ -172,7 +178,10 @@ class SmoothColumns:
     def _class_likelihood(
         self, within: np.ndarray, centre: np.ndarray, sums: Sums, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Given a draw of ψ, it is exp(pull · d − precision · d² / 2) in d = centre − mean."""
+        """(precision, pull) of the likelihood exp(pull · d − precision · d² / 2), given a drawn ψ.
+
+        Here d is a class's centre less the column's mean.
+        """
         posterior, kappa = self._posterior(within, centre, sums), within[0, :, None]
         variance = posterior.variance(rng)
         slope = solve_lower(posterior.root, [kappa, *[np.zeros(1)] * self.rank])  # ∂u / ∂centre
@@ -185,7 +194,7 @@ class SmoothColumns:
 
 
 def sum_rows(powers: np.ndarray, members: np.ndarray, factors: np.ndarray) -> Sums:
-    """From memberships (row, component, chain) and factors (factor, row, chain)."""
+    """The `Sums`, from memberships (row, component, chain) and factors (factor, row, chain)."""
     seen, values, squares = np.moveaxis(powers, -2, 0).mT
     weighted = [members, *(members * f[:, None] for f in factors)]
     gg = np.zeros((len(weighted), len(weighted), powers.shape[-1], *members.shape[1:]))
@@ -198,7 +207,7 @@ def sum_rows(powers: np.ndarray, members: np.ndarray, factors: np.ndarray) -> Su
 
 
 class NormalDensity:
-    """Of a row's observed cells, with the factors integrated out.
+    """The log density of a row's observed smooth cells, with the factors integrated out.
 
     With r = x − μ over those cells, LLᵀ = I + ΛᵀΨ⁻¹Λ and u = L⁻¹ΛᵀΨ⁻¹r, Woodbury's identity gives
     the diagonal density times exp(uᵀu / 2) / |L|. Each sum over cells is linear in their powers.

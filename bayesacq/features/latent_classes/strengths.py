@@ -62,7 +62,7 @@ def metropolis(
     step: float | np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """One random-walk step on the logarithms of `values` (…, column, chain), for each apart."""
+    """One random-walk step on log `values` (…, column, chain), accepted by column and chain."""
     scale = step * rng.uniform(0.3, 1.5, values.shape[-2:])
     proposed = values * np.exp(scale * rng.standard_normal(values.shape))
     rise = log_posterior(proposed) - log_posterior(values)

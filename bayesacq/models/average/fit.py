@@ -25,7 +25,7 @@ from bayesacq.outcomes.outcome import Predictive
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly
 SPARSE = 0.75  # a new row that knows no more than this share of what any target knows
 NEGLIGIBLE_FOR_CASES = 0.1  # of the heaviest weight: each member adds its time to a policy's search
-LEAST_SHARE = 0.25  # of the draws, that a member is fitted with: cases may give it more weight
+LEAST_SHARE = 0.25  # of the draws, for any member's fit, since cases may give it more weight
 MAX_NOISY_SHARE = 0.5  # of the pooled draws; above it, their noise would inflate a label's gain
 
 
@@ -63,14 +63,14 @@ class AverageFitter(Fitter):
 
     @cached_property
     def target_gaps(self) -> np.ndarray:
-        """Without targets, rows to come are taken to be like the labelled ones."""
+        """The targets' gaps (row, feature). Without targets, those of the labelled rows."""
         rows = self.reference_rows
         is_target = self.reference_table.is_target & ~rows.known
         return np.isnan(rows.x[is_target if is_target.any() else rows.labelled])
 
     @cached_property
     def weights_for_cases(self) -> np.ndarray:
-        """The member that best predicts whole rows may be poor where few cells are known."""
+        """The weights for a policy's cases: the best member for whole rows may be poor on those."""
         if not self._weighing:
             return posterior_weights(self._log_weights)
         rng = np.random.default_rng([self.random_seed, *b"cases"])
@@ -184,7 +184,7 @@ class AverageFit(Belief):
 
     @property
     def first_member(self) -> Belief:
-        """After imagined answers it is fitted to them, since it may have no draws here."""
+        """The first member's fit. After imagined answers it is refitted: it may have no draws."""
         if self.rows is self.fits.rows:
             return self.fits[0].first_member
         return self.refitted(self.rows, np.random.default_rng(0)).first_member
@@ -215,7 +215,7 @@ class AverageFit(Belief):
         draws: Any,
         rng: np.random.Generator | None,
     ) -> Points:
-        """The member with the most of these draws imagines the values, for all members."""
+        """Fill the gaps by the member with the most of these draws, on behalf of all members."""
         member_of = self.member_of[draws]
         leader = int(np.bincount(member_of).argmax())
         theirs = self.draw_of[draws][member_of == leader]
@@ -269,6 +269,7 @@ class AverageFit(Belief):
         return f"{text} `model` and `idata` are {weights.index[0]}'s alone; see `to_arviz`."
 
     def _weights_given(self, rows: EncodedTable) -> np.ndarray:
+        """The weights after Bayes' rule for what `rows` add to the members' own rows."""
         if len(self._present) == 1:
             return np.eye(len(self.fits))[self._present[0]]
         log_weights = np.full(len(self.fits), -np.inf)
@@ -289,7 +290,10 @@ class AverageFit(Belief):
         return np.concatenate(parts, -1).take(place, axis=-1)
 
     def _is_sparse(self, cases: Cases) -> np.ndarray:
-        """New rows with far more gaps than the weights were learned for: in all, or for sale."""
+        """Whether each case is a new row that knows far fewer features than any target does.
+
+        Features count in all, and among those for sale. Such a row gets `weights_for_cases`.
+        """
         fitter, sparse = self.fits.fitter, np.zeros(len(cases), bool)
         if cases.covariates is not self.rows.covariates and not self.is_for_cases:
             for among in (fitter.for_sale, np.ones_like(fitter.for_sale)):

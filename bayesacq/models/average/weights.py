@@ -25,6 +25,7 @@ UNSEEN = 2  # nats that it may add on a kind of row too rare to be among the lab
 
 
 def posterior_weights(log_weights: np.ndarray, negligible: float = NEGLIGIBLE) -> np.ndarray:
+    """softmax(log_weights), with those under `negligible` times the largest set to zero."""
     weights = softmax(log_weights)
     weights[weights < negligible * weights.max()] = 0
     return weights / weights.sum()
@@ -59,7 +60,7 @@ class Weighing:
         return self._blended(blend)
 
     def since(self, rows: EncodedTable) -> np.ndarray:
-        """What these later rows add to the log weights."""
+        """Each member's log evidence for what `rows` add to the reference table."""
         with serial_blas():
             return np.array([log_evidence_since(each.fit, rows) for each in self._evidence])
 
@@ -67,13 +68,13 @@ class Weighing:
         return hidden_like(self._rows, gaps, self._rng()) if len(self._reading) > 1 else None
 
     def _likelihood(self, copies: Iterable[np.ndarray]) -> np.ndarray:
-        """Relative, of the labels given each copy of the features: (copy, member, label)."""
+        """p(label | each copy of the features), normalised over members: (copy, member, label)."""
         with serial_blas():
             logs = [[self._evidence[at].terms(x, 1) for at in self._reading] for x in copies]
         return softmax(logs, 1)
 
     def _stacked(self, likelihood: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """The blend that best foretells the labels, with these `shares` of the copies (Yao, 2018).
+        """Stacking weights (Yao and others, 2018) by EM, with these `shares` of the copies.
 
         It serves where a posterior cannot: the evidence says nothing of rows that know far less
         than the labelled ones, and with no label left to tell, only prediction is at stake.
@@ -86,7 +87,10 @@ class Weighing:
         return weights
 
     def _blended(self, blend: np.ndarray) -> np.ndarray:
-        """Whether there is a signal stays the posterior's to say: gaps only hide that."""
+        """Log weights that divide the total of the members that read features by `blend`.
+
+        The other members keep their posterior: gaps hide a signal, and do not remove it.
+        """
         log_weights = self._bagged.copy()
         with np.errstate(divide="ignore"):
             log_weights[self._reading] = logsumexp(log_weights[self._reading]) + np.log(blend)
@@ -101,13 +105,18 @@ class Weighing:
 
     @property
     def _for_rows_alike(self) -> np.ndarray:
+        """Log weights for rows like the labelled ones: bagged, or stacked if no label is left."""
         if len(self._reading) < 2 or not self._rows.recorded.all():
             return self._bagged
         return self._blended(self._stacked(self._likelihood([self._rows.x]), np.ones(1)))
 
     @cached_property
     def _log_prior(self) -> np.ndarray:
-        """The features alone may favour a member, but cannot say whether there is a signal."""
+        """Log prior odds: 2^trust for the first member, times each one's `prior_odds`.
+
+        The latter move weight only among the members that read features, since the features alone
+        cannot say whether there is a signal.
+        """
         # A label that is foretold for certain, and not at even odds, is a factor of two.
         logs = self._trust * np.log(2) * np.eye(len(self._members))[0]
         odds = [model.prior_odds(fitter.reference_rows) for model, fitter in self._members]
@@ -136,7 +145,11 @@ class Weighing:
 
 
 def adds_nothing(blend: np.ndarray, likelihood: np.ndarray) -> bool:
-    """To its heaviest member: surely so with gaps, and by its estimate on the first, whole copy."""
+    """Whether `blend` gains under `LEAST_GAIN` nats a label over its heaviest member.
+
+    `likelihood` is (copy, member, label). On the first copy, which is whole, the mean gain counts.
+    On the others, which have gaps, its upper confidence bound does.
+    """
     gains = np.log(blend @ likelihood / likelihood[:, blend.argmax()])
     if (count := gains.shape[1]) < 2:
         return False
@@ -166,6 +179,6 @@ def hidden_like(
 
 
 def gaps_of_cases(rows: EncodedTable, for_sale: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gaps (row, feature) that cases have on their way, mostly early, with few tests known."""
+    """Random gaps (row, feature) of cases under a policy, most of which know few views."""
     known = rng.random((COPIED_ROWS, rows.view_of.max() + 1)) < rng.random((COPIED_ROWS, 1)) ** 2
     return ~known[:, rows.view_of] & for_sale

@@ -22,10 +22,10 @@ class Cells(NamedTuple):
 
 
 def training_cells(rows: EncodedTable) -> Cells:
-    """One normal for a row, unless the labels chose the gaps.
+    """The training rows: one normal each, or quadrature points if the labels chose the gaps.
 
-    That one has the right mean of the process only if the cells are independent, and a variance
-    that is the prior's. Points have the process's own, and cost many times as much.
+    One normal gives the process's mean only if the cells are independent, and gives the prior's
+    variance. Points give the process's own moments, and cost many times as much.
     """
     if not (rows.mixture.settings.joint and rows.chosen.any()):
         means, variances = predictor_moments(rows.x[rows.training], rows)

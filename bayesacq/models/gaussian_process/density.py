@@ -21,12 +21,12 @@ from bayesacq.parallel import blocks
 
 
 def length_scales(hyper: Mapping[str, Any], spread: Any) -> Any:
-    """Of each feature, in encoded units. `spread` is the root of the features' total variance."""
+    """Each feature's length scale, in encoded units. `spread` is √(their total variance)."""
     return spread * hyper["length_scale"] / hyper.get("relevance", 1.0) ** 0.5
 
 
 def summed_variance(outputs: int) -> float:
-    """Over outputs, of what `logit_weights` makes of independent ones with a variance of one."""
+    """The total variance of `logit_weights` of independent outputs with a variance of one."""
     return (outputs - 1) / 2 if outputs > 1 else 1.0
 
 
@@ -107,7 +107,7 @@ class ProcessDensity(GaussianPriorDensity):
         return [in_amplitude, in_scales.sum(), *in_relevance, in_own]
 
     def _label_slopes(self, points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Of the labels' log likelihood, in T, in each row's variance, and in the outcome's own."""
+        """The log likelihood's gradient in T, in each point's variance and in the own logs."""
         interpolation = self._kernels.interpolation
         variance = self._kernels.variance * np.exp(2 * points[0, 0])
         (rows, width), outputs = interpolation.shape, self._shape[0]

@@ -16,7 +16,7 @@ from bayesacq.outcomes.outcome import LinearOutput
 
 @dataclass(frozen=True, eq=False)
 class ProcessPredictor:
-    """Draws that share their length scales share a basis. Under `Laplace`, all do."""
+    """Predicts from draws. Draws with equal length scales, as under `Laplace`, share a basis."""
 
     bases: list[KernelBasis]
     basis_of: np.ndarray  # (draw,)

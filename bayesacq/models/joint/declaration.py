@@ -56,13 +56,13 @@ def declare_joint(
 
 
 def _as_data(value: Any, replaced: Any) -> Any:
-    """An expression of the variables; or else an array, since PyMC stores only those as data."""
+    """`value` as an expression if it depends on variables, or else as an array for `pm.Data`."""
     value = pt.as_tensor(value).astype(replaced.dtype)
     return value if rvs_in_graph([value]) else value.eval(mode=INTERPRETED)
 
 
 def _declare_features(rows: EncodedTable) -> tuple[Choices, dict[str, np.ndarray]]:
-    """The features' likelihood, in the current model; and its variables' initial values."""
+    """Declare the features' likelihood. Returns the completed rows, and the initial values."""
     fit, columns, labelled = rows.mixture, rows.summed_levels, len(rows.training)
     x = rows.x[np.append(rows.training, np.setdiff1d(fit.sample, rows.training))]
     summed = np.array([feature for levels in columns for feature in levels.features], int)
@@ -95,7 +95,7 @@ def _declare_features(rows: EncodedTable) -> tuple[Choices, dict[str, np.ndarray
 
 
 def _declare_mixture(rows: EncodedTable, features: np.ndarray) -> MixtureVariables:
-    """Over these features, starting at the fitted mixture."""
+    """Declare the mixture over these features, starting at the fitted one."""
     fit, block = rows.mixture, np.ix_(features, features)
     structure = replace(
         fit.structure,
@@ -111,7 +111,7 @@ def _declare_mixture(rows: EncodedTable, features: np.ndarray) -> MixtureVariabl
 def _log_chances(
     name: str, rows: EncodedTable, levels: Levels, cells: Any, earlier: np.ndarray
 ) -> Any:
-    """(row, combination, level), given `cells` and the `earlier` summed columns."""
+    """log P(level | `cells`, the `earlier` summed columns), shaped (row, combination, level)."""
     width = cells.type.shape[1]
     # The slopes' prior is worth as many rows as the covariances' is.
     per_row = (1 - levels.shares @ levels.shares) / (len(levels) - 1)

@@ -78,7 +78,7 @@ def within_prior(
 def widened(
     posterior: Posterior, doubt: np.ndarray, density: Density, rng: np.random.Generator
 ) -> Posterior:
-    """Each draw moved as far as a draw of the mixture would move it."""
+    """The posterior with N(0, doubtᵀ doubt) added to each draw, in unconstrained coordinates."""
     if not len(doubt):
         return posterior
     before = density.points_of(posterior.draws) if posterior.points is None else posterior.points
@@ -103,11 +103,12 @@ class _Frame:
     components: Components
 
     def scores(self, scatter: np.ndarray) -> np.ndarray:
-        """Of a change in the components' scatter, (…, component, 1 + feature, 1 + feature)."""
+        """The coordinates of a change in scatter (…, component, 1 + feature, 1 + feature)."""
         white = self._whitening @ scatter @ self._whitening.mT
         return (white - white[..., :1, :1] * self._variances) / self._scales
 
     def moved(self, direction: np.ndarray) -> Components:
+        """The mixture after a step of `direction` in these coordinates."""
         white = direction * self._scales + direction[:, :1, :1] * self._variances
         root = np.linalg.inv(self._whitening)
         moments = _moments(self.components)
@@ -128,7 +129,7 @@ class _Frame:
 
     @cached_property
     def deviations(self) -> np.ndarray:
-        """Of each coordinate, roughly, from the observed cells; zero if it is not free."""
+        """Each coordinate's rough posterior deviation, by its observed cells; 0 if it is fixed."""
         rows, seen = self.problem.rows, with_one(self._seen)
         counts = self.components.weights[:, None, None] * (seen.T @ seen) + self.prior_counts
         is_free = np.pad(rows.mixture.structure.linked, (1, 0), constant_values=True)
@@ -142,7 +143,7 @@ class _Frame:
 
     @cached_property
     def _whitening(self) -> np.ndarray:
-        """From x̃ to z̃, for each component."""
+        """The matrix that takes x̃ to z̃, for each component."""
         order = np.argsort(-np.append(np.inf, self._seen.sum(0)), kind="stable")
         moments = _moments(self.components) / self.components.weights[:, None, None]
         whitening = np.empty_like(moments)

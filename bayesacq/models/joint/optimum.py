@@ -46,7 +46,10 @@ class JointProblem:
     def step(
         self, components: Components, point: np.ndarray, newton: "Newton"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The label's model's best point under this mixture, and the scatter that both expect."""
+        """Move `point` to its optimum under this mixture, and take the E-step there.
+
+        Returns that point, and the expected scatter given both the cells and the labels.
+        """
         rows, density_of, tilt_of = self.under(components)
         with density_of() as density:
             point = newton.climb(density, point)
@@ -59,7 +62,7 @@ class JointProblem:
         return point, self._tilted(scatter, tilt)
 
     def _tilted(self, scatter: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-        """Their sum, in which every direction keeps `LEAST_KEPT` of its scatter and its prior's.
+        """scatter + tilt, limited so that every direction keeps `LEAST_KEPT` of what it had.
 
         A tilt is approximate, so it can take away more than a nearly empty component holds.
         """
@@ -105,7 +108,7 @@ class Newton(NamedTuple):
         return cls(free, factor, np.linalg.inv(factor).T, offset[free])
 
     def climb(self, density: Density, point: np.ndarray) -> np.ndarray:
-        """Two steps; or the best part of the first, if a stale curvature makes it fall."""
+        """Take two Newton steps. If the first one falls, take its best fraction instead."""
         [before], [step] = self._heights_and_steps(density, point[None])
         [after], [further] = self._heights_and_steps(density, (point + step)[None])
         if after > before - ROUNDING:
@@ -124,6 +127,7 @@ class Newton(NamedTuple):
         return np.where(np.isfinite(heights + steps.sum(1)), heights, -np.inf), steps
 
     def distance(self, a: np.ndarray, b: np.ndarray) -> float:
+        """The Mahalanobis distance between two points, in posterior deviations."""
         return float(np.linalg.norm(self.factor @ (a - b)[self.free]))
 
 
@@ -136,7 +140,7 @@ class Optimum(NamedTuple):
 
 
 def find_optimum(problem: JointProblem, start: Optimum | None) -> Optimum:
-    """From the optimum of nearly the same rows, or else from that of the features alone.
+    """Maximise the joint likelihood, from `start` or else from the features' own mixture.
 
     Each round learns the hyperparameters and the curvature anew, and then holds them.
     """
@@ -186,7 +190,7 @@ def _flat(components: Components) -> np.ndarray:
 
 
 def _furthest_valid(plain: Components, further: np.ndarray) -> Components:
-    """`plain` moved by as much of `further` as leaves each weight and variance half its size."""
+    """`plain` + s · `further`, for the largest s ≤ 1 that at most halves a weight or a variance."""
     size, width = plain.means.shape
     weights, means, covariances = np.split(further, [size, size * (1 + width)])
     covariances = covariances.reshape(size, width, width)

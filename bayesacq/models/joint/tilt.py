@@ -20,7 +20,7 @@ type Likelihood = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def tilt_of_linear(rows: EncodedTable, linear: LinearPredictor) -> np.ndarray:
-    """In closed form, for an outcome that has one.
+    """The tilt of a linear model, for an outcome that has a closed form.
 
     Let a component give the row N(m, C), and let the label's log likelihood have the slopes a and b
     in the mean and the variance of η = Wᵀx. Given the label, the row's mean is m + CWa, and its
@@ -59,7 +59,7 @@ def tilt_of_linear(rows: EncodedTable, linear: LinearPredictor) -> np.ndarray:
 
 
 def tilt_by_points(rows: EncodedTable, likelihood: Likelihood, draws: int) -> np.ndarray:
-    """For any model, by weighting fixed points in the gaps.
+    """The tilt of any model, by weighting fixed points in the gaps with the label's likelihood.
 
     `likelihood(positions, x)` is p(what was said of the label | the complete row x), by draw.
     """
@@ -85,7 +85,7 @@ def tilt_by_points(rows: EncodedTable, likelihood: Likelihood, draws: int) -> np
 def _assembled(
     gaps: Conditional, change: np.ndarray, shift: np.ndarray, scatter: np.ndarray
 ) -> np.ndarray:
-    """From the changes in the moments of x − m, of order zero, one and two.
+    """The tilt, from the changes in the moments of x − m of order zero, one and two.
 
     They are shaped (draw, component, row), (…, row, feature) and (…, feature, feature).
     """
@@ -106,6 +106,7 @@ def _posterior(
 
 
 def _by_pattern(gaps: Conditional, by_row: np.ndarray) -> np.ndarray:
+    """Sum (row, …) over the rows of each pattern of gaps."""
     count = len(by_row)
     summing = sparse.csr_array((np.ones(count), (gaps.pattern, np.arange(count))))
     return (summing @ by_row.reshape(count, -1)).reshape(-1, *by_row.shape[1:])

@@ -33,12 +33,12 @@ from bayesacq.outcomes.outcome import Predictive
 from bayesacq.parallel import blocks, serial_blas
 from bayesacq.progress import progress
 
-# Sweeps for each draw of a chain. On most tables, predictions forget their start in about 24.
+# Warm-up sweeps per kept draw. On most tables, predictions forget their start in about 24.
 WARMUP = 6
 BURN_IN = 1  # the first sweep on a later table assigns its rows by the reference's parameters
 # With many labels, assigning the rows is most of a step's time, and moves the predictions little.
 MANY_LABELS, ASSIGN_EVERY = 1000, 5
-# More would let clusters of the features overrule the labels.
+# More unlabelled rows would let clusters of the features overrule the labels.
 UNLABELLED_PER_LABEL = 0.5
 COMPLETING_DRAWS = 8
 BLOCK = 300_000  # numbers in one array of (row, component, draw)
@@ -47,7 +47,7 @@ JUDGED = 300  # probabilities (row, class) by which the chains are judged; their
 MAX_NOISE_SHARE = 0.1
 # A fit's own chains are too short for R-hat, so a few run on until each half is two warm-ups.
 CHECK_CHAINS, CHECK_WARMUPS = 8, 4
-# There, two fifths of the variance lie between chains. Less is averaged out by their number.
+# At this R-hat, 40% of the variance lies between chains. Many chains average out a smaller share.
 MAX_R_HAT = 1.3
 
 
@@ -60,7 +60,7 @@ class Settings(NamedTuple):
 
     @property
     def chains(self) -> int:
-        """About 2 √draws, so that more draws bring both more chains and longer ones.
+        """The number of chains: about 2 √draws, so that more draws bring more and longer chains.
 
         As a power of two, it puts whole chains in each group of draws that a criterion compares.
         """
@@ -72,7 +72,7 @@ class Settings(NamedTuple):
 
 
 class JointFitter(Fitter):
-    """Families, bins and the chains' warm-up come from the reference table."""
+    """Fits by Gibbs sampling, with the families, bins and warm-up of the reference table."""
 
     def __init__(self, table: Table, rows: EncodedTable, settings: Settings) -> None:
         super().__init__(table, rows)
@@ -263,7 +263,7 @@ class JointFit(Belief):
         return complete(self.fitter.layout, some, cases.x, wanted, sizes, rng)
 
     def for_cases(self) -> Self:
-        """Each chain's mean in place of its draws, which a case cannot tell apart."""
+        """The fit with each chain's mean in place of its draws, which a case cannot tell apart."""
         if self.chains is None:
             return self
         draws = graph.as_draws(self.fitter.layout, *self.chains.means())
@@ -318,5 +318,5 @@ class JointFit(Belief):
 
 
 def _still_unlabelled(rows: EncodedTable, positions: np.ndarray) -> np.ndarray:
-    """With −1 for a row that has had its label since, and would otherwise be fitted twice."""
+    """`positions`, with −1 for each row that is now labelled and would be fitted twice."""
     return np.where(rows.labelled[positions], -1, positions)

@@ -28,7 +28,7 @@ def declare(
     names: Names,
     classes: list[Any],
 ) -> pm.Model:
-    """Each row's component, factors and gaps are summed out, and so is a label that it lacks."""
+    """The PyMC model, with each row's component, factors, gaps and any missing label summed out."""
     class_of, cells = layout.class_of, layout.read(x)
     coords = {
         "class": classes,
@@ -58,7 +58,7 @@ def declare(
 
 
 def _bin_chances(layout: Layout, priors: Priors[Prior]) -> Any:
-    """Shaped (bin, component)."""
+    """Declare the binned columns' priors, and return their chances (bin, component)."""
     binned, chances = layout.binned, []
     of_class = priors.class_strength("binned_class_strength", dims="binned")
     of_component = priors.component_strength("binned_component_strength", dims="binned")
@@ -93,7 +93,7 @@ def _normals(layout: Layout, priors: Priors[Prior]) -> tuple[Any, Any, Any]:
 
 
 def _log_normal(powers: np.ndarray, means: Any, variance: Any, loadings: Any) -> Any:
-    """Of each row's observed cells under each component, by Woodbury's identity."""
+    """log p(observed smooth cells | component), by Woodbury's identity: (row, component)."""
     seen = powers[:, 0, :, None]
     residual, precision = powers[:, 1, :, None] - means, seen / variance
     total = -0.5 * (precision * residual**2 + seen * pt.log(2 * np.pi * variance)).sum(1)

@@ -1,4 +1,4 @@
-"""What Gibbs chains' draws are good for.
+"""Diagnostics of the Gibbs chains: their R-hat, and their Monte Carlo noise.
 
 Chains number their components apart, so they are judged by the probabilities that they predict.
 """
