@@ -16,8 +16,8 @@ TOP_LAYERS = re.compile(r"bayesacq\.(?:cli|analysis)[\w.]*")
 # Reached through `bench.load`, which no import shows.
 LOADER = ("benchmarks.tables", "load")
 EVERY_NAME = "*"
-# It runs the package of the commit that it is given, so today's does not count.
-RUNS_ANOTHER_PACKAGE = "benchmarks.against_release.run_released"
+# A function of this name runs a released package, so today's does not count.
+RUNS_ANOTHER_PACKAGE = ".run_released"
 
 
 def digest(*parts):
@@ -46,7 +46,7 @@ class Code:
             (module, _digest_of_source(source))
             for module, source in self.sources.items()
             if module.startswith("bayesacq.") and (module in called or not TOP_LAYERS.match(module))
-            if function != RUNS_ANOTHER_PACKAGE
+            if not function.endswith(RUNS_ANOTHER_PACKAGE)
         ]
         libraries = [*LIBRARIES, *(name for module, name in PEERS.items() if module in own)]
         return digest(own, package, [_version(name) for name in libraries])

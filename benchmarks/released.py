@@ -39,15 +39,23 @@ def package_at(commit):
     return folder
 
 
-def run_python(commit, *arguments, timeout=None, **environment):
+def in_turn(seed, quick=False):
+    """The names and commits of the last release and of today's package, each first in turn.
+
+    So a drift in the machine's speed favours neither. A `quick` run may be in a shallow clone,
+    which has no earlier commit, and takes today's package twice.
+    """
+    packages = [(LAST_RELEASE, None if quick else LAST_RELEASE), ("now", None)]
+    return packages[:: -1 if seed % 2 else 1]
+
+
+def run_python(commit, *arguments, **environment):
     """What a new process prints, with the package of this commit."""
     package = package_at(commit)
     paths = os.pathsep.join(map(str, [package, ROOT]))  # the latter for today's benchmarks
     environment = os.environ | {"PYTHONPATH": paths} | environment
     command = [sys.executable, "-P", *map(str, arguments)]
-    return subprocess.check_output(
-        command, cwd=package, env=environment, text=True, timeout=timeout
-    )
+    return subprocess.check_output(command, cwd=package, env=environment, text=True)
 
 
 def map_at(commit, function, items):
