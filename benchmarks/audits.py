@@ -57,10 +57,13 @@ def run(bench, table, model, hidden, seed):
     )
 
 
-def coverage(bench, model="linear", hidden=0.0, trials=TRIALS["linear"]):
+def coverage(
+    bench,
+    model="linear",
+):
     tables = bench.available(*TUNING, *HELD_OUT)
     runs = bench.grid(
-        run, table=tables, model=[model], hidden=[hidden], seed=bench.seed_range(trials)
+        run, table=tables, model=[model], hidden=[0.0], seed=bench.seed_range(TRIALS[model])
     )
     runs = runs.assign(
         table=runs["table"].map(lambda name: name + " (held out)" * (name in HELD_OUT)),
@@ -88,8 +91,4 @@ def coverage(bench, model="linear", hidden=0.0, trials=TRIALS["linear"]):
 
 
 def coverage_of_default(bench):
-    return {} if bench.quick else coverage(bench, "default", trials=TRIALS["default"])
-
-
-def coverage_with_views(bench):
-    return {} if bench.quick else coverage(bench, hidden=0.5, trials=TRIALS["default"])
+    return {} if bench.quick else coverage(bench, "default")

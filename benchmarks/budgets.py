@@ -8,23 +8,10 @@ import pandas as pd
 import bayesacq as ba
 from benchmarks.harness import ratio
 from benchmarks.regression import replay_of
-from benchmarks.tables import Known
 
 TABLES = ("heart", "australian", "saheart", "german", "concrete", "jura")
 NUMBERS = ("concrete", "jura")
-FROM_THE_MODEL = "drawn from the model"
 BUDGET = 3
-
-
-def from_the_prior(seed):
-    """Gaussian features, and labels from a draw of the linear model's prior."""
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(300, 2)) @ rng.normal(0, 0.5, (2, 8)) + rng.normal(size=(300, 8))
-    truth = pd.DataFrame(x).add_prefix("x").assign(y=np.nan)
-    views = {f"view{at}": list(truth.columns[2 * at : 2 * at + 2]) for at in range(4)}
-    blank = ba.Study(ba.Table(truth, label="y", views=views, classes=[0, 1]), ba.MarginalLogistic())
-    labels = ba.prior_predictive(blank)["prior_predictive"]["label"][0, seed]
-    return Known(truth.assign(y=np.array(labels)), "y", views)
 
 
 def study_of(bench, table, seed):
@@ -33,9 +20,6 @@ def study_of(bench, table, seed):
     if table in NUMBERS:
         on, truth, _ = replay_of(bench, table, seed)
         return ba.Study(on, criterion=ba.RiskReduction(1 / truth[on.label].var()), **parts), truth
-    if table == FROM_THE_MODEL:
-        known, parts["classifier"] = from_the_prior(seed), ba.MarginalLogistic()
-        return ba.Study(known.replay(seed, classes=[0, 1]), **parts), known.truth
     known = bench.load(table)
     return ba.Study(known.replay(seed), **parts), known.truth
 
@@ -75,16 +59,8 @@ def summarise(group):
     }
 
 
-def by_table(groups):
-    return pd.DataFrame({name: summarise(runs) for name, runs in groups}).T.rename_axis("table")
-
-
 def real_tables(bench):
     runs = bench.grid(run, table=bench.available(*TABLES), seed=bench.seed_range(5))
-    frame = by_table([*runs.groupby("table", sort=False), ("together", runs)])
-    return {"Forecasts": frame}
-
-
-def own_model(bench):
-    runs = bench.grid(run, table=[FROM_THE_MODEL], seed=bench.seed_range(20))
-    return {"Forecasts": by_table(runs.groupby("table"))}
+    groups = [*runs.groupby("table", sort=False), ("together", runs)]
+    frame = pd.DataFrame({name: summarise(own) for name, own in groups})
+    return {"Forecasts": frame.T.rename_axis("table")}

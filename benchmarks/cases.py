@@ -16,11 +16,6 @@ from benchmarks.speed import timed
 THYROID_PRICES = {"TSH": 22.78, "T3": 11.41, "TT4": 14.51, "T4U": 11.41}
 GDFS = {3: 0.9262, 5: 0.9576, 10: 0.9692}  # Covert and others (ICML 2023), from their notebook
 BUDGETS = (3, 5, 10)
-RULES = {
-    "looking ahead": (True, None),
-    "one step": (False, None),
-    "one step, without the context": (False, ["context"]),
-}
 
 warnings.filterwarnings("ignore", ".*(far from|history)")
 
@@ -112,9 +107,9 @@ def advice_speed(bench):
     return {"Seconds": runs.apply(interval, digits=3).to_frame("seconds")}
 
 
-def on_a_budget(train, test, label, budgets, seed, views=None):
+def on_a_budget(train, test, label, budgets, seed):
     """Every view costs 1, and the budget is spent. Gives a replay for each, then all known."""
-    views = views or {column: [column] for column in train.columns.drop(label)}
+    views = {column: [column] for column in train.columns.drop(label)}
     table = ba.Table(train, label=label, views=views, prices=dict.fromkeys(views, 1))
     study = ba.Study(table, criterion=ba.PredictiveInformation(), random_seed=seed)
     for budget in budgets:
@@ -174,39 +169,6 @@ def run_cube(bench, seed):
 
 def cube(bench):
     return {"CUBE": by_budget(bench.grid(run_cube, seed=bench.seed_range(5)), 3)}
-
-
-def context_rows(count, rng):
-    """A noisy one-hot context says which of five blocks of ten columns is the CUBE."""
-    inner, context = cube_rows(count, rng, 10), rng.integers(5, size=count)
-    x = rng.normal(0.5, 0.3, (count, 5, 10))
-    x[np.arange(count), context] = inner.iloc[:, :10]
-    shown = pd.DataFrame(np.eye(5)[context] + rng.normal(0, 0.1, (count, 5))).add_prefix("context")
-    return pd.DataFrame(x.reshape(count, -1)).add_prefix("x").join(shown).assign(y=inner["y"])
-
-
-def run_context(bench, seed):
-    rng = np.random.default_rng(seed)
-    train, test = context_rows(2000, rng), context_rows(150, rng)
-    views = {c: [c] for c in train if c[0] == "x"} | {"context": list(train.columns[50:55])}
-    table = ba.Table(train, label="y", views=views, prices=dict.fromkeys(views, 1))
-    study = ba.Study(table, criterion=ba.PredictiveInformation(), random_seed=seed)
-    results = []
-    for rule, (look_ahead, without) in RULES.items():
-        policy = study.policy(5, look_ahead=look_ahead)
-        played = policy.replay(test, unavailable=without, progressbar=False)
-        first = played["bought"].map(lambda items: items[0] == "context").mean()
-        results.append(
-            {"rule": rule, "accuracy": 1 - played["loss"].mean(), "context first": first}
-        )
-    return results
-
-
-def context(bench):
-    if bench.quick:
-        return {}
-    runs = bench.grid(run_context, seed=bench.seed_range(2)).drop(columns="seed")
-    return {"CUBE with a context, five views": runs.groupby("rule", sort=False).mean().round(3)}
 
 
 def run_panels(bench, table, loss):

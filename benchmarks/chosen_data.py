@@ -12,7 +12,7 @@ from benchmarks.harness import SPEND_ALL, interval, ratio
 ROWS, TARGETS, AT_FIRST, PICKS, BATCH = 800, 60, 30, 150, 50
 CASES, CONTROLS = 0.13, 0.12  # the share of a number's rows that are cases; of controls measured
 EFFECTS = {"smooth": {"marker": 1.2, "age": 0.3}, "flag": {"marker": 2.0, "age": 0.3}}
-MODELS = {"linear": ba.MarginalLogistic(), "default": None}
+MODELS = {"linear": ba.MarginalLogistic()}
 MISTAKES = np.array([[0, 6], [1, 0]])  # a missed case costs as much as six false alarms
 DRAWS = ba.Laplace(256)
 
@@ -117,7 +117,7 @@ def run_effects(bench, model, design, label, column, seed):
 
 
 def effects(bench):
-    tables = {"Effects": effects_table(bench, "linear", 100)}
+    tables = {"Effects": effects_table(bench, 100)}
     return tables | {"Own buying of a smooth marker, for a number": against_exact(bench, 100)}
 
 
@@ -144,15 +144,11 @@ def against_exact(bench, seeds):
     return pd.DataFrame(rows).T.rename_axis("seeds")
 
 
-def effects_of_default(bench):
-    return {"The default's effects": effects_table(bench, "default", 10)}
-
-
-def effects_table(bench, model, seeds):
+def effects_table(bench, seeds):
     few = slice(1 if bench.quick else None)
     runs = bench.grid(
         run_effects,
-        model=[model],
+        model=["linear"],
         design=list(DESIGNS),
         label=["class", "number"][few],
         column=list(EFFECTS)[few],

@@ -1,4 +1,4 @@
-"""Co-training against its released form and its peers, and what each term of its prior adds."""
+"""Co-training against its released form and its peers."""
 
 from itertools import product
 
@@ -33,14 +33,6 @@ HELD_OUT = {
 }
 TASKS |= HELD_OUT
 NARROW = ("breast cancer", "heart", "australian", "saheart", "wine", "german")
-ABLATIONS = {
-    "no agreement": ba.CoTraining(agreement=None),
-    "no graph term": ba.CoTraining(graph=None),
-    "no ridge": ba.CoTraining(ridge=None),
-    "linear basis": ba.CoTraining(basis="linear"),
-    "linear basis, no agreement": ba.CoTraining(basis="linear", agreement=None),
-    "the default average": None,
-}
 ROWS, LABELS, LACKING = 500, 16, (0, 0.5)
 
 
@@ -80,7 +72,7 @@ def judge(known, predicted):
 
 
 def ours(bench, task, lacking, seed, model):
-    models = {"CoTraining": ba.CoTraining(), "MarginalLogistic": ba.MarginalLogistic(), **ABLATIONS}
+    models = {"CoTraining": ba.CoTraining(), "MarginalLogistic": ba.MarginalLogistic()}
     known = load(bench, task)
     table = ba.Table(**lacking_views(known, seed, lacking=lacking))
     predicted = ba.Study(table, models[model], random_seed=seed).predict()
@@ -157,13 +149,3 @@ def errors(bench):
             tables[f"{name}, {lacking:.0%} lacking"] = against_ours(group).rename_axis("task")
         tables[f"{name}, over tasks"] = over_tasks(runs)
     return tables
-
-
-def ablation(bench):
-    tasks = (
-        [task for task in TASKS if task not in HELD_OUT]
-        if bench.data and not bench.quick
-        else ["breast cancer"]
-    )
-    axes = {"task": tasks, "lacking": LACKING, "seed": bench.seed_range(4)}
-    return {"Over tasks": over_tasks(bench.grid(ours, **axes, model=["CoTraining", *ABLATIONS]))}

@@ -8,8 +8,7 @@ import bayesacq as ba
 
 # A loss so large that the whole budget is spent, which compares criteria at equal money.
 SPEND_ALL = 1000
-BASELINES = {"random": ba.Random(), "uncertainty": ba.Uncertainty()}
-CRITERIA = {**BASELINES, "risk reduction": ba.RiskReduction(SPEND_ALL)}
+CRITERIA = {"random": ba.Random(), "risk reduction": ba.RiskReduction(SPEND_ALL)}
 # Two seeds of whole numbers agree too often, and would then show a ratio as certain.
 FEWEST_SEEDS = 3
 LEFT_OUT = "–"

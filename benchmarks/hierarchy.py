@@ -15,10 +15,10 @@ from scipy.special import expit
 
 import bayesacq as ba
 from bayesacq.inference.checks import check_posterior
-from benchmarks.classes import MINE_LOSS
 from benchmarks.harness import ratios
 
 FORMS = {"centred": True, "non-centred": False}
+MINE_LOSS = np.array([[0, 20], [1, 0]])
 # For graphs that are used once, where compiling would take several times as long as the fit.
 UNCOMPILED = pytensor.compile.Mode("py", "fast_run").excluding("fusion")
 

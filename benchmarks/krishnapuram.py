@@ -1,4 +1,4 @@
-"""The experiment of Krishnapuram and others, on independent views and on the digits."""
+"""The experiment of Krishnapuram and others, on independent views."""
 
 from typing import NamedTuple
 
@@ -9,15 +9,14 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import bayesacq as ba
 from benchmarks import independent_views
-from benchmarks.cotraining import digits_task, lacking_views
-from benchmarks.harness import SPEND_ALL, interval
+from benchmarks.cotraining import lacking_views
+from benchmarks.harness import interval
 from benchmarks.tables import Known
 
-RISK = ba.RiskReduction(SPEND_ALL)
-CRITERIA = {"random": ba.Random(), "information": ba.InformationGain(), "risk reduction": RISK}
+CRITERIA = {"random": ba.Random(), "information": ba.InformationGain()}
 # The first is like the paper's mines: a wide view, a narrow one, and a rare class.
 INDEPENDENT = ("60 + 9, 1.5, one in five", "30 + 30, 1.3", "spam + australian")
-DIGITS, ROWS, LACKING = "digits", 700, 0.6
+ROWS, LACKING = 700, 0.6
 RATES = np.linspace(0, 0.4, 41)  # of false positives, as far as they are drawn
 
 
@@ -43,17 +42,10 @@ def leaders(study, stage, size):
     return ranking.loc[wanted, "purchase"].head(size)
 
 
-def one_batch(study, stage, size):
-    return study.ask_batch(size)
-
-
-IN_THIRDS = {"thirds, by ask_batch": one_batch, "thirds, from the top of a ranking": leaders}
-
-
-def play(study, truth, stage, choose=leaders):
+def play(study, truth, stage):
     """Buys the stage's purchases, and judges the rows that are left without a label."""
     for size in np.diff(np.linspace(0, stage.count, stage.refits + 1).astype(int)).tolist():
-        cells = [(p.rows[0], column) for p in choose(study, stage, size) for column in p.columns]
+        cells = [(p.rows[0], column) for p in leaders(study, stage, size) for column in p.columns]
         study.enter({cell: truth.at[cell] for cell in cells})
     y = study.table.frame["y"]
     actual, p = truth.loc[y.index[y.isna()], "y"], study.predict()[1][y.isna()]
@@ -66,32 +58,25 @@ def play(study, truth, stage, choose=leaders):
     }
 
 
-def ways_to_buy(task, title):
-    """By name: a criterion, the stage as it plays it, and how it chooses."""
+def ways_to_buy(title):
+    """By name: a criterion, and the stage as it plays it."""
     stage = STAGES[title]
-    ways = {name: (criterion, stage, leaders) for name, criterion in CRITERIA.items()}
-    ways["random"] = CRITERIA["random"], stage._replace(refits=1), leaders
+    ways = {name: (criterion, stage) for name, criterion in CRITERIA.items()}
+    ways["random"] = CRITERIA["random"], stage._replace(refits=1)
     if stage.of_labelled:  # what there is to gain
-        ways["every such view"] = CRITERIA["random"], stage._replace(count=ROWS, refits=1), leaders
-    if task != DIGITS:
-        del ways["risk reduction"]
-    elif title == LABELS:
-        ways |= {name: (RISK, stage._replace(refits=3), by) for name, by in IN_THIRDS.items()}
+        ways["every such view"] = CRITERIA["random"], stage._replace(count=ROWS, refits=1)
     return ways
 
 
 def run(bench, task, seed):
-    if task == DIGITS:
-        known = digits_task(bench, ("pix", "mor"), (3, 8), (0, 1, 2, 4, 5, 6, 7, 9))
-    else:
-        known = independent_views.load(bench, task, seed, ROWS)
+    known = independent_views.load(bench, task, seed, ROWS)
     prices, results = dict.fromkeys(["y", *known.views], 1), []
     for title, stage in STAGES.items():
         table = ba.Table(**lacking_views(known, seed, ROWS, stage.labels, LACKING), prices=prices)
         settings = {"kinds": [stage.kind], "inference": ba.Laplace(256), "random_seed": seed}
-        for name, (criterion, *how) in ways_to_buy(task, title).items():
+        for name, (criterion, played) in ways_to_buy(title).items():
             study = ba.Study(table, ba.CoTraining(), criterion, **settings)
-            results.append({"stage": title, "criterion": name} | play(study, known.truth, *how))
+            results.append({"stage": title, "criterion": name} | play(study, known.truth, played))
     return results
 
 
@@ -103,9 +88,9 @@ def on_new_rows(bench, task, seed):
     new = lacking_views(others, seed, 2 * ROWS, 0, LACKING)["df"].drop(columns="y")
     settings = {"kinds": ["label"], "inference": ba.Laplace(256), "random_seed": seed}
     results = []
-    for name, (criterion, *how) in ways_to_buy(task, LABELS).items():
+    for name, (criterion, played) in ways_to_buy(LABELS).items():
         study = ba.Study(table, ba.CoTraining(), criterion, **settings)
-        play(study, known.truth, *how)
+        play(study, known.truth, played)
         auc = roc_auc_score(known.truth.loc[new.index, "y"], study.predict(new)[1])
         results.append({"stage": task, "criterion": name, "AUC": auc})
     return results
@@ -150,16 +135,4 @@ def on_independent_views(bench):
         "ROC curves after each stage, on the first task": roc_curves(
             by_task.get_group(INDEPENDENT[0])
         ),
-    }
-
-
-def on_digits(bench):
-    if not bench.data or bench.quick:
-        return {}
-    runs = bench.grid(run, task=[DIGITS], seed=bench.seed_range(20))
-    found = runs[runs["stage"] == LABELS].groupby("criterion")["found"].mean().round(1)
-    errors = against_random(runs, "errors", 1).assign(**{"positives found": found})
-    return {
-        "AUC of random, and each other's lead over it": against_random(runs, "AUC", 4),
-        "Errors of random, and each other's excess over it": errors,
     }

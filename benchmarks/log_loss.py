@@ -103,30 +103,3 @@ def by_table(bench):
         "By setting": mean_losses(runs, list(axes), sort=True),
         "Single settings more than 3% above their best member": counts,
     }
-
-
-def only_three(x, rng):
-    """Each row keeps three features, at random."""
-    return np.where(rng.random(x.shape).argsort(1) < 3, x, np.nan)
-
-
-def run_sparse(bench, table, seed):
-    known, labels, rng = bench.load(table), 3000, np.random.default_rng(seed)
-    df = known.truth.sample(labels + 1500, random_state=seed)[[*known.features, known.label]]
-    df = df.astype(dict.fromkeys(known.features, float))
-    df.iloc[labels:, :-1] = only_three(df.iloc[labels:, :-1].to_numpy(), rng)
-    on = as_table(known, df, labels)
-    x, y = arrays(on, df)
-    copies = only_three(np.tile(x[:labels], (10, 1)), rng), np.tile(y[:labels], 10)
-    boosting = HistGradientBoostingClassifier(random_state=seed)
-    return {
-        "default": log_loss(ba.Study(on, random_seed=seed).fit.target_beliefs, y[labels:]),
-        "boosting on ten copies": peer_loss(boosting, on, *copies, x[labels:], y[labels:]),
-    }
-
-
-def three_features(bench):
-    if bench.quick or not bench.data:
-        return {}
-    runs = bench.grid(run_sparse, table=("thyroid", "spam"), seed=bench.seed_range(3))
-    return {"Log loss": runs.drop(columns="seed").groupby("table").mean().round(4)}

@@ -81,25 +81,6 @@ def run(bench, setting, table, seed):
     return [{"strategy": name, "errors": value} for name, value in errors.items()]
 
 
-def run_corrupt(bench, table, seed):
-    """Labels are bought one at a time, with a twentieth of those for sale on corrupt rows."""
-    known = bench.load(table)
-    clean = known.replay(seed, hidden=0)
-    on = with_outliers(clean, seed)
-    corrupt = on.ids[(on.frame[list(on.features)] != clean.frame[list(on.features)]).any(axis=1)]
-    budget = LABEL_PRICE * (2 if bench.quick else LABELS)
-    bought = play_to_the_end(on, known.truth, CRITERIA["risk reduction"], seed, budget=budget)[
-        "row"
-    ][1:]
-    return {"labels bought": len(bought), "of corrupt rows": bought.isin(corrupt).sum()}
-
-
-def corrupt_rows(bench):
-    tables = bench.available("breast cancer", "australian", "saheart")
-    runs = bench.grid(run_corrupt, table=tables, seed=bench.seed_range(5))
-    return {"Over all seeds": runs.drop(columns="seed").groupby("table", sort=False).sum()}
-
-
 def quality(bench):
     tables = bench.available("breast cancer", "heart", "australian", "saheart")
     runs = bench.grid(

@@ -314,14 +314,6 @@ def held_out(bench):
     }
 
 
-def held_out_of_default(bench):
-    if not bench.data or bench.quick:
-        return {}
-    return _errors(bench, "default", HELD_OUT, ["share of mines"]) | {
-        "Stopped by a margin": margins(bench, "default", HELD_OUT)["Intervals"]
-    }
-
-
 def speed(bench):
     if not bench.data or bench.quick:
         return {}

@@ -7,7 +7,6 @@ import pandas as pd
 
 import bayesacq as ba
 from benchmarks.harness import SPEND_ALL, interval, paired, play_to_the_end, ratios, with_together
-from benchmarks.speed import step_times
 from benchmarks.tables import OUTCOMES
 
 TABLES = ("diabetes", *OUTCOMES)
@@ -93,25 +92,3 @@ def run_labels(bench, table, seed):
 def labels_only(bench):
     runs = bench.grid(run_labels, table=bench.available(*TABLES), seed=bench.seed_range(10))
     return {"Squared error left": paired(runs, "table", "strategy", "loss", "ours")}
-
-
-def time_steps(bench, table, seed):
-    on, truth, criterion = replay_of(bench, table, seed)
-    halves = truth.assign(**{on.label: truth[on.label] > truth[on.label].median()})
-    df = on.frame.assign(**{on.label: halves[on.label][on.ids[:16]].astype(object)})
-    two = ba.Table(df, label=on.label, views=on.views, prices=on.prices, targets=on.targets)
-    cases = {
-        "number": (on, criterion, truth),
-        "two classes": (two, ba.RiskReduction(SPEND_ALL), halves),
-    }
-    count = 1 if bench.quick else 7
-    return {
-        name: step_times(ba.Study(t, criterion=c, random_seed=seed), answers, count)[0]
-        for name, (t, c, answers) in cases.items()
-    }
-
-
-def steps(bench):
-    runs = bench.timings(time_steps, table=bench.available(*TABLES), seed=bench.seed_range(5))
-    means = runs.drop(columns="seed").groupby("table", sort=False).mean().round(2)
-    return {"Seconds a step": means.join(ratios(runs, "table", {"ratio": tuple(means)}))}

@@ -5,10 +5,9 @@ import time
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import CRITERIA, SPEND_ALL, paired, ratios, with_together
+from benchmarks.harness import CRITERIA, SPEND_ALL, paired
 
 TABLES = ("breast cancer", "heart", "bupa", "saheart", "australian", "german")
-RIVALS = ("random", "risk reduction")
 # Random buying reads no fit, so it is spared one for each purchase.
 BATCHES = {"batches of 20": 20, "one batch": 100, "random": 10_000}
 VIEW_PRICE = 0.05
@@ -18,16 +17,6 @@ SETTINGS = {  # the price of a label, and the budget
     "labels at four times": (0.8, 5),
     "three times the budget": (0.2, 15),
 }
-
-
-def only_training_data(known, seed):
-    """The standard replay with complete targets."""
-    table = known.replay(seed)
-    df = table.frame
-    features = list(table.features)
-    df.loc[table.targets, features] = known.truth.loc[table.targets, features]
-    settings = {"views": table.views, "prices": table.prices, "classes": table.classes}
-    return ba.Table(df, label=table.label, targets=table.targets, **settings)
 
 
 def rule(name):
@@ -61,10 +50,9 @@ def play_timed(study, truth, batch):
 
 
 def run(bench, table, setting, criterion, seed):
-    known, (price, budget) = bench.load(table), SETTINGS.get(setting, SETTINGS["standard"])
-    on = known.replay(seed, label_price=price)
+    known, (price, budget) = bench.load(table), SETTINGS[setting]
     study = ba.Study(
-        only_training_data(known, seed) if setting == "training" else on,
+        known.replay(seed, label_price=price),
         criterion=rule(criterion),
         budget=budget / 10 if bench.quick else budget,
         random_seed=seed,
@@ -85,27 +73,6 @@ def run(bench, table, setting, criterion, seed):
         "teaching steps": len(teaching),
         "teaching seconds": teaching["seconds"].sum(),
     }
-
-
-def report(runs):
-    runs = runs.assign(removed=runs["start"] - runs["errors"])
-    random, ours = (runs[runs["criterion"] == name].set_index(["table", "seed"]) for name in RIVALS)
-    ours = with_together(ours.assign(random=random["removed"]).reset_index())
-    means = ours.groupby("table", sort=False)[["start", "promised", "removed", "random"]].mean()
-    columns = {
-        "promised ÷ removed": ("promised", "removed"),
-        "risk stated ÷ errors": ("stated", "errors"),
-        "removed ÷ random's": ("removed", "random"),
-    }
-    honesty = means[["promised", "removed"]].round(2).join(ratios(ours, "table", columns))
-    left = paired(runs, "table", "criterion", "errors", "risk reduction")
-    left.insert(0, "no purchase", means["start"].round(1))
-    return {"Errors left": left, "Honest money": honesty}
-
-
-def training_only(bench):
-    tables, seeds = bench.available(*TABLES), bench.seed_range(20)
-    return report(bench.grid(run, table=tables, setting=["training"], criterion=RIVALS, seed=seeds))
 
 
 def batches(bench):
