@@ -64,7 +64,7 @@ def best_thyroid_panel(bench):
 def thyroid(bench):
     if bench.quick or not bench.data:
         return {}
-    runs = bench.grid(run_thyroid, seed=bench.seed_range(4))
+    runs = bench.grid(run_thyroid, seed=bench.seed_range(10))
     [panel], total = bench.grid(best_thyroid_panel)["total"], runs["spent"] + runs["loss"]
     agreed = np.mean([len(set(tests)) == 1 for tests in zip(*runs["first tests"])])
     figures = {
@@ -103,7 +103,7 @@ def time_advice(bench, seed):
 def advice_speed(bench):
     if bench.quick or not bench.data:
         return {}
-    runs = bench.timings(time_advice, seed=bench.seed_range(1)).set_index("seed")
+    runs = bench.timings(time_advice, seed=bench.seed_range(5)).set_index("seed")
     return {"Seconds": runs.apply(interval, digits=3).to_frame("seconds")}
 
 
@@ -147,7 +147,7 @@ def run_spam(bench, seed):
 def spam(bench):
     if bench.quick or not bench.data:
         return {}
-    runs = bench.grid(run_spam, seed=bench.seed_range(3))
+    runs = bench.grid(run_spam, seed=bench.seed_range(5))
     return {"Spam": by_budget(runs, 4).assign(GDFS=GDFS)}
 
 

@@ -37,7 +37,7 @@ def run(bench, table, seed):
 
 
 def against_nuts(bench):
-    tables, seeds = bench.available("australian", "heart", "saheart"), bench.seed_range(3)
+    tables, seeds = bench.available("australian", "heart", "saheart"), bench.seed_range(5)
     runs = bench.grid(run, table=tables, seed=seeds[:1] if bench.quick else seeds)
     columns = {"top pick ÷ best": ("top pick", "best"), "mcse ÷ spread": ("mcse", "spread")}
     frame = ratios(runs, "table", columns)

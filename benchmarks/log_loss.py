@@ -95,7 +95,7 @@ def far_above(runs):
 def by_table(bench):
     tables = bench.available(*TUNING, *HELD_OUT)
     axes = {name: values[1:2] for name, values in AXES.items()} if bench.quick else AXES
-    runs = bench.grid(run, table=tables, **axes, seed=bench.seed_range(3))
+    runs = bench.grid(run, table=tables, **axes, seed=bench.seed_range(5))
     runs.insert(0, "set", np.where(runs["table"].isin(TUNING), "tuning", "held out"))
     counts = runs.groupby(["set", "labels"], sort=False).apply(far_above)
     return {
