@@ -79,7 +79,7 @@ def coverage(
         "covers": "covers",
         "stated": "stated",
         "crossed": "cross-validation",
-        "crossed_covers": "which covers",
+        "crossed_covers": "cross-validation covers",
     }
     return {
         measure.capitalize(): own.groupby("table", sort=False)[list(names)]

@@ -66,5 +66,5 @@ def real_tables(bench):
     if runs.empty:
         return {}
     frame = runs.groupby("table", sort=False).apply(summarise)
-    parts = {"Tables seen while building": TUNED_ON, "Tables held out": HELD_OUT}
+    parts = {"Tuning tables": TUNED_ON, "Tables held out": HELD_OUT}
     return {title: frame[frame.index.isin(names)] for title, names in parts.items()}

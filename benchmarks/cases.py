@@ -148,7 +148,16 @@ def spam(bench):
     if bench.quick or not bench.data:
         return {}
     runs = bench.grid(run_spam, seed=bench.seed_range(5))
-    return {"Spam": by_budget(runs, 4).assign(GDFS=GDFS)}
+    frame = by_budget(runs, 4).assign(GDFS=GDFS)
+    ours, theirs = (
+        ", ".join(f"{frame.at[count, column]:.3f}" for count in BUDGETS)
+        for column in ("AUROC", "GDFS")
+    )
+    return {
+        "Spam": frame,
+        "headline": f"On spam, with {', '.join(map(str, BUDGETS))} features bought for each "
+        f"message, the AUROC is {ours}, against {theirs} for GDFS (Covert and others).",
+    }
 
 
 def cube_rows(count, rng, width=20):

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 from sklearn.semi_supervised import LabelSpreading
 
 import bayesacq as ba
-from benchmarks.harness import interval
+from benchmarks.harness import beside_best, interval, seed_means
 from benchmarks.released import FIRST_RELEASE, map_at
 from benchmarks.tables import Known
 
@@ -130,6 +130,17 @@ def over_tasks(runs):
     return means.round(3)
 
 
+def headline(digits):
+    """With complete views, where both peers run."""
+    seeds = seed_means(digits[digits["lacking"] == 0], "model", "error")
+    peers = seeds.columns.drop(["CoTraining", "released"])
+    rates = beside_best(seeds, "CoTraining", peers, 3, lower_is_better=True)
+    return (
+        f"On {digits['task'].nunique()} digits tasks with two views and {LABELS} labels, "
+        f"co-training's error rate is {rates}."
+    )
+
+
 def errors(bench):
     axes = {"lacking": LACKING, "seed": bench.seed_range(10)}
     models = ["CoTraining", "MarginalLogistic"]
@@ -148,4 +159,6 @@ def errors(bench):
         for lacking, group in runs.groupby("lacking"):
             tables[f"{name}, {lacking:.0%} lacking"] = against_ours(group).rename_axis("task")
         tables[f"{name}, over tasks"] = over_tasks(runs)
+    if "Digits" in parts:
+        tables["headline"] = headline(parts["Digits"])
     return tables

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import bayesacq as ba
 from benchmarks.crowd_tables import ANSWERED
-from benchmarks.harness import SPEND_ALL, interval, ratio
+from benchmarks.harness import SPEND_ALL, beside_best, interval, ratio, seed_means
 
 TRUE_LABELS, SEEDS = 20, 20
 BUDGETS = {"ducks": 540, "spam": 540}
@@ -78,6 +78,11 @@ def from_all(bench, table, features, seed):
     return [ours, theirs] + [majority] * (not features)
 
 
+def accuracy_beside_best(runs):
+    seeds = seed_means(runs, "method", "accuracy")
+    return beside_best(seeds, "ours", seeds.columns.drop("ours"), 3)
+
+
 def all_answers(bench, alone=("ducks", "music"), with_features=("music",)):
     if not bench.data or bench.quick:
         return {}
@@ -93,7 +98,14 @@ def all_answers(bench, alone=("ducks", "music"), with_features=("music",)):
         found = interval(own["accuracy"], 3), stated, test
         return pd.Series(found, ["accuracy", "errors stated ÷ made", "accuracy on test rows"])
 
-    return {"All answers": runs.groupby(["table", "method"], sort=False).apply(summarise)}
+    accuracies = (
+        f"on `{table}` is {accuracy_beside_best(own)}"
+        for table, own in without.groupby("table", sort=False)
+    )
+    return {
+        "All answers": runs.groupby(["table", "method"], sort=False).apply(summarise),
+        "headline": f"From all of a crowd's answers, the accuracy {'; '.join(accuracies)}.",
+    }
 
 
 def by_ours(crowd, budget, batch):
@@ -221,7 +233,13 @@ def chosen_answers(bench, table="ducks", methods=("ours", *PEERS)):
             }
         )
 
-    return {"Chosen answers": runs.groupby("method", sort=False).apply(summarise)}
+    named = runs["method"].where(runs["method"] == "ours", "“" + runs["method"] + "”")
+    return {
+        "Chosen answers": runs.groupby("method", sort=False).apply(summarise),
+        "headline": f"Choosing up to {BUDGETS[table]} answers on `{table}`, the accuracy is "
+        f"{accuracy_beside_best(runs.assign(method=named))}, the best of {len(methods) - 1} other "
+        "ways to choose.",
+    }
 
 
 def held_out(bench):

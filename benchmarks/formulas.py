@@ -132,7 +132,12 @@ def posterior(bench):
             }
         )
 
-    return {"Beside Bambi": runs.groupby("case", sort=False).apply(summarise)}
+    return {
+        "Beside Bambi": runs.groupby("case", sort=False).apply(summarise),
+        "headline": f"A formula refits in {runs['ours'].mean():.2f} s, against "
+        f"{runs['Bambi'].mean():.0f} s for Bambi's NUTS. Its posterior means lie within "
+        f"{runs['mean'].max():.2f} standard deviations of Bambi's.",
+    }
 
 
 def buying_labels(bench, model, seed):

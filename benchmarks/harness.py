@@ -68,6 +68,20 @@ def with_together(runs, name="together"):
     return pd.concat([runs, together], ignore_index=True)
 
 
+def beside_best(seeds, ours, peers, digits, lower_is_better=False):
+    """For a headline: our mean, the best peer's, and our lead. `seeds` has a column for each."""
+    sign = -1 if lower_is_better else 1
+    means = seeds.mean()
+    best = (sign * means[list(peers)]).idxmax()
+    lead = interval(sign * (seeds[ours] - seeds[best]), digits)
+    return f"{means[ours]:.{digits}f}, against {means[best]:.{digits}f} for {best} (lead {lead})"
+
+
+def seed_means(runs, column, value):
+    """Each seed's mean of the value, with a column for each method."""
+    return runs.pivot_table(value, "seed", column, sort=False)
+
+
 def paired(runs, by, column, value, ours, digits=1):
     """For each group, every mean, and the paired difference of each other from `ours`."""
 

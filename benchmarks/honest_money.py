@@ -82,8 +82,8 @@ def forecasts(bench):
         "By what was forecast": summary(
             by_forecast, ["forecast", "promised", "saved"], honesty
         ).rename_axis("runs"),
-        "headline": f"Over {runs['table'].nunique()} real tables, it forecasts "
-        f"{frame.at['all', 'forecast ÷ saved']} times the saving that is then made.",
+        "headline": f"Over {runs['table'].nunique()} real tables, the forecast is "
+        f"{frame.at['all', 'forecast ÷ saved']} times the saving that the study then makes.",
     }
 
 

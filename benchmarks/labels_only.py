@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import interval, with_together
+from benchmarks.harness import beside_best, interval, with_together
 from benchmarks.tables import LABEL_TABLES
 
 FIRST_LABELS = 20
@@ -51,4 +51,12 @@ def against_margin_sampling(bench):
     )
     groups = runs.assign(lead=runs["ours"] - runs["margin"]).groupby("table", sort=False)
     means = groups[["ours", "margin"]].mean().round(3)
-    return {"AUBC": means.assign(lead=groups["lead"].apply(interval, 3))}
+    peer = "margin sampling with an SVM"
+    seeds = groups.get_group("all eight").rename(columns={"margin": peer})[["ours", peer]]
+    leads = groups["lead"].mean().drop("all eight")
+    return {
+        "AUBC": means.assign(lead=groups["lead"].apply(interval, 3)),
+        "headline": f"With labels alone for sale, the mean accuracy along the learning curve on "
+        f"{len(leads)} tables is {beside_best(seeds, 'ours', [peer], 3)}. The median table's lead "
+        f"is {leads.median():.3f}.",
+    }

@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 import bayesacq as ba
-from benchmarks.harness import ratio
+from benchmarks.harness import beside_best, ratio
 
 TUNING = (
     "breast cancer", "heart", "bupa", "australian", "monk-2", "parkinsons", "thyroid", "spam",
@@ -98,7 +98,12 @@ def by_table(bench):
     runs = bench.grid(run, table=tables, **axes, seed=bench.seed_range(5))
     runs.insert(0, "set", np.where(runs["table"].isin(TUNING), "tuning", "held out"))
     counts = runs.groupby(["set", "labels"], sort=False).apply(far_above)
+    peers = {"forest": "a random forest", "boosting": "gradient boosting"}
+    seeds = runs.groupby("seed")[["default", *peers]].mean().rename(columns=peers)
+    losses = beside_best(seeds, "default", peers.values(), 3, lower_is_better=True)
     return {
+        "headline": f"Over {runs['table'].nunique()} tables, with and without gaps, the default "
+        f"model's log loss is {losses}.",
         "By table": mean_losses(runs, ["set", "table"]),
         "By setting": mean_losses(runs, list(axes), sort=True),
         "Single settings more than 3% above their best member": counts,

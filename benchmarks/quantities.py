@@ -19,8 +19,6 @@ WAVES, LEVEL = 6, 0.9
 ABOUT = "About the full table's value"
 MODELS = {"linear": ba.MarginalLogistic(), "default": None}
 TRIALS = {"linear": 200, "default": 30}
-# The errors of the plain method: a logistic regression on all columns, and waves of equal weight.
-PROTOTYPE = {"hedge": 0.149, "first person plural": 0.122, "alphafold": 0.132, "wilms": 0.129}
 PUBLISHED_SIZES = {"hedge": 650, "first person plural": 2097}  # Gligorić and others
 # The cheap prediction of each label, and a coefficient for it that has the wrong sign.
 PROXIES = {"polite": ("llm_polite", -3)} | dict.fromkeys(
@@ -264,13 +262,14 @@ def errors(bench, model="linear", tasks=DEVELOPED):
     if not bench.data or bench.quick:
         return {}
     by_task = (tables := _errors(bench, model, tasks, MEANS))[ABOUT]
-    by_task.insert(1, "prototype", [PROTOTYPE.get(task, "") for task in by_task.index])
-    by_task.insert(4, "published size", [PUBLISHED_SIZES.get(task, "") for task in by_task.index])
+    by_task.insert(3, "published size", [PUBLISHED_SIZES.get(task, "") for task in by_task.index])
     sizes, covers = by_task["effective size"], by_task["covers"].filter(TASKS).astype(float)
     return {
         "headline": f"For two coefficients in a table of texts, 500 labels are worth "
-        f"{sizes['hedge']:,} and {sizes['first person plural']:,} plain random ones. On four real "
-        f"quantities, 90% intervals cover {covers.min():.0%} to {covers.max():.0%} of the time.",
+        f"{sizes['hedge']:,} and {sizes['first person plural']:,} plain random ones, against "
+        f"{PUBLISHED_SIZES['hedge']:,} and {PUBLISHED_SIZES['first person plural']:,} for Gligorić "
+        f"and others. On {len(covers)} real coefficients, 90% intervals cover {covers.min():.0%} to "
+        f"{covers.max():.0%} of the time.",
         **tables,
     }
 

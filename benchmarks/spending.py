@@ -106,7 +106,7 @@ def standard(bench):
         f"Every simple rule, by its share for labels. With {IN_TWO_STUDIES}, it is "
         f"{simple[IN_TWO_STUDIES].mean():.1f}": grid.unstack(1)[shares],
         "Time with the plan ÷ time one step ahead": times(bench),
-        "headline": f"Over {own['table'].nunique()} real tables with 16 labels, it removes "
+        "headline": f"Over {own['table'].nunique()} real tables with 16 labels, a study removes "
         f"{whole[OURS]:.1f} errors in 150. For the same money random buying removes "
         f"{whole['random']:.1f}, looking one step ahead {whole['one step']:.1f}, and the best of "
         f"{simple.shape[1]} fixed splits between labels and views, picked in hindsight, "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import bayesacq as ba
-from benchmarks.harness import interval, ratios
+from benchmarks.harness import beside_best, interval, ratios
 from benchmarks.honest_money import HELD_OUT, TUNING
 
 TABLES = (*TUNING[1:5], *HELD_OUT[1:5])
@@ -128,10 +128,28 @@ def sooner_or_later(runs):
     return seeds.groupby("over").agg(interval)
 
 
+def headline(runs):
+    """At the standard prices, over all tables and both kinds of sale."""
+    parts = (totals(own, 1) for _, own in runs.groupby(["sale", "table"]))
+    seeds = pd.concat(parts).groupby("seed").mean(numeric_only=True)
+    rules = {name: f"the rule of {name}" for name in RULES}
+    found = beside_best(
+        seeds.rename(columns=rules), "ours", rules.values(), 1, lower_is_better=True
+    )
+    return (
+        f"When a study stops by itself, money spent plus errors left comes to {found}. Buying "
+        f"nothing gives {seeds['nothing'].mean():.1f}, and the best fixed spend, picked in "
+        f"hindsight, {seeds['best fixed'].mean():.1f}."
+    )
+
+
 def stopping(bench):
     tables, seeds = bench.available(*TABLES), bench.seed_range(10)
     runs = bench.grid(run, table=tables, sale=list(FOR_SALE), seed=seeds)
     return {
         f"Money spent plus errors left, with {sale} for sale": summary(own)
         for sale, own in runs.groupby("sale", sort=False)
-    } | {"What another share of our spend would add": sooner_or_later(runs)}
+    } | {
+        "What another share of our spend would add": sooner_or_later(runs),
+        "headline": headline(runs),
+    }

@@ -9,12 +9,13 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
 import bayesacq as ba
-from benchmarks.harness import interval
+from benchmarks.harness import beside_best, interval, seed_means
 
 LOGGED = "bili", "alk_phos", "ast", "chol", "trig", "protime", "copper"  # of `pbc`
 # With and without a ridge.
 PEERS = {"Cox": 0, "Cox, ridge": 0.1, "Weibull": 0, "Weibull, ridge": 0.1}
-METHODS = "Formula", "default", *PEERS
+OURS = "Formula", "default"
+METHODS = *OURS, *PEERS
 # Kept out of development. They ship with lifelines, under these names of the time and the event.
 HELD_OUT = {"gbsg2": ("time", "cens"), "lung": ("time", "status"), "rossi": ("week", "arrest")}
 STEPS = np.arange(1, 11)
@@ -102,7 +103,14 @@ def pbc(bench):
     if not bench.data or bench.quick:
         return {}
     runs = bench.grid(cross_validated, table=["pbc"], method=METHODS, seed=bench.seed_range(10))
-    return {"Five folds": summary(runs)}
+    seeds = seed_means(runs, "method", "concordance")
+    names = {name: f"lifelines' {name.replace(', ', ' with a ')}" for name in PEERS}
+    found = (beside_best(seeds.rename(columns=names), own, names.values(), 4) for own in OURS)
+    return {
+        "Five folds": summary(runs),
+        "headline": "For survival on `pbc`, a formula's concordance is {}. The default model's is "
+        "{}.".format(*found),
+    }
 
 
 def held_out(bench):
