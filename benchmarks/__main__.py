@@ -130,7 +130,7 @@ def read(evidence, names):
 def update_pages(write):
     """Writes the blocks, or says where they differ. Gives the complaints."""
     summaries, stale, complaints = read(Evidence(), BENCHMARKS)
-    for page in (manual.MANUAL, manual.README):
+    for page in manual.PAGES:
         old = page.read_text("utf-8")
         if (new := manual.filled(old, summaries, stale)) == old:
             continue
@@ -138,18 +138,19 @@ def update_pages(write):
             page.write_text(new, "utf-8")
         else:
             changes = difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm="")
-            advice = f"{page.name} differs from the stored runs: python -m benchmarks --write"
+            path = page.relative_to(manual.ROOT).as_posix()
+            advice = f"{path} differs from the stored runs: python -m benchmarks --write"
             complaints.append("\n".join([*list(changes)[2:], advice]))
     if write:
         for name, summary in summaries.items():
             manual.save_figure(name, summary)
-    return complaints + manual.misplaced(BENCHMARKS)
+    return complaints + manual.misplaced(BENCHMARKS, summaries)
 
 
 def parse():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(BENCHMARKS)}")
-    parser.add_argument("--data", help="the folder of the public tables; see docs/benchmarks.md")
+    parser.add_argument("--data", help="the folder of the tables; see docs/benchmarks/running.md")
     parser.add_argument("--seeds", type=int, help="in place of each benchmark's own number")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     instead = parser.add_mutually_exclusive_group()

@@ -144,18 +144,23 @@ def run_spam(bench, seed):
     ]
 
 
+def listed(values):
+    *others, last = map(str, values)
+    return f"{', '.join(others)} and {last}"
+
+
 def spam(bench):
     if bench.quick or not bench.data:
         return {}
     runs = bench.grid(run_spam, seed=bench.seed_range(5))
     frame = by_budget(runs, 4).assign(GDFS=GDFS)
     ours, theirs = (
-        ", ".join(f"{frame.at[count, column]:.3f}" for count in BUDGETS)
+        listed(f"{frame.at[count, column]:.3f}" for count in BUDGETS)
         for column in ("AUROC", "GDFS")
     )
     return {
         "Spam": frame,
-        "headline": f"On spam, with {', '.join(map(str, BUDGETS))} features bought for each "
+        "headline": f"On spam, with {listed(BUDGETS)} features bought for each "
         f"message, the AUROC is {ours}, against {theirs} for GDFS (Covert and others).",
     }
 

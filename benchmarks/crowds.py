@@ -99,12 +99,12 @@ def all_answers(bench, alone=("ducks", "music"), with_features=("music",)):
         return pd.Series(found, ["accuracy", "errors stated ÷ made", "accuracy on test rows"])
 
     accuracies = (
-        f"on `{table}` is {accuracy_beside_best(own)}"
+        f"on `{table}`, {accuracy_beside_best(own)}"
         for table, own in without.groupby("table", sort=False)
     )
     return {
         "All answers": runs.groupby(["table", "method"], sort=False).apply(summarise),
-        "headline": f"From all of a crowd's answers, the accuracy {'; '.join(accuracies)}.",
+        "headline": f"From all of a crowd's answers, the accuracy is: {'; '.join(accuracies)}.",
     }
 
 

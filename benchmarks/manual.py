@@ -6,7 +6,9 @@ import pandas as pd
 
 from benchmarks.fingerprint import ROOT
 
-MANUAL, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
+DOCS = ROOT / "docs"
+TABLE_PAGES = sorted((DOCS / "benchmarks").glob("*.md"))
+PAGES = [*TABLE_PAGES, DOCS / "benchmarks.md", ROOT / "README.md"]  # the last two have headlines
 BLOCK = re.compile(r"<!-- (benchmark|headline): (\S+) -->\n((?:(?!<!--).)*)<!-- end -->", re.DOTALL)
 EARLIER, UNMEASURED = "*Measured on earlier code.*", "*Not yet measured.*"
 
@@ -32,14 +34,14 @@ def tables_text(name, summary):
         if isinstance(part, pd.DataFrame):
             texts.append(f"{title}:\n\n{markdown(part)}")
         elif hasattr(part, "savefig"):
-            texts.append(f"![{title}](images/{name}.png)")
+            texts.append(f"![{title}](../images/{name}.png)")
     return "\n\n".join(texts)
 
 
 def save_figure(name, summary):
     for part in summary.parts.values():
         if hasattr(part, "savefig"):
-            part.savefig(MANUAL.parent / "images" / f"{name}.png", dpi=90)
+            part.savefig(DOCS / "images" / f"{name}.png", dpi=90)
 
 
 def filled(page, summaries, stale):
@@ -48,7 +50,8 @@ def filled(page, summaries, stale):
     def block(match):
         kind, name, text = match[1], match[2], match[3].replace(EARLIER, "").strip()
         if summary := summaries.get(name):
-            text = summary.parts["headline"] if kind == "headline" else tables_text(name, summary)
+            is_table = kind == "benchmark"
+            text = tables_text(name, summary) if is_table else summary.parts.get("headline", "")
         if text in ("", UNMEASURED):
             text = UNMEASURED
         elif name in stale:
@@ -58,14 +61,22 @@ def filled(page, summaries, stale):
     return BLOCK.sub(block, page)
 
 
-def misplaced(names):
-    """Complaints about benchmarks without one block, and blocks without a benchmark."""
-    blocks = [m for page in (MANUAL, README) for m in BLOCK.findall(page.read_text("utf-8"))]
-    tables = [name for kind, name, _ in blocks if kind == "benchmark"]
-    return [
-        f"{MANUAL.name} needs one block `<!-- benchmark: {name} -->`, closed by `<!-- end -->`"
+def blocks(pages):
+    """The kind and the name of each."""
+    return [found[:2] for page in pages for found in BLOCK.findall(page.read_text("utf-8"))]
+
+
+def misplaced(names, summaries):
+    """Complaints about benchmarks without one block, and blocks that nothing fills."""
+    tables, everywhere = blocks(TABLE_PAGES), blocks(PAGES)
+    complaints = [
+        f"docs/benchmarks/ needs one block `<!-- benchmark: {name} -->`, closed by `<!-- end -->`"
         for name in names
-        if tables.count(name) != 1
-    ] + [
-        f"there is a block, but no benchmark, {name}" for _, name, _ in blocks if name not in names
+        if not tables.count(("benchmark", name)) == everywhere.count(("benchmark", name)) == 1
     ]
+    for kind, name in dict.fromkeys(everywhere):
+        if name not in names:
+            complaints.append(f"there is a block, but no benchmark, {name}")
+        elif kind == "headline" and name in summaries and "headline" not in summaries[name].parts:
+            complaints.append(f"there is a block for a headline, but {name} gives none")
+    return complaints

@@ -268,8 +268,8 @@ def errors(bench, model="linear", tasks=DEVELOPED):
         "headline": f"For two coefficients in a table of texts, 500 labels are worth "
         f"{sizes['hedge']:,} and {sizes['first person plural']:,} plain random ones, against "
         f"{PUBLISHED_SIZES['hedge']:,} and {PUBLISHED_SIZES['first person plural']:,} for Gligorić "
-        f"and others. On {len(covers)} real coefficients, 90% intervals cover {covers.min():.0%} to "
-        f"{covers.max():.0%} of the time.",
+        f"and others. On {len(covers)} real coefficients, 90% intervals cover {covers.min():.0%} "
+        f"to {covers.max():.0%} of the time.",
         **tables,
     }
 

@@ -1,4 +1,4 @@
-"""The complete tables that the benchmarks replay. Their credit is in docs/benchmarks.md."""
+"""The complete tables that the benchmarks replay. Their credit is in docs/benchmarks/running.md."""
 
 import json
 import re

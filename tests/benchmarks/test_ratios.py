@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.harness import LEFT_OUT, fieller, ratio, ratios
+from benchmarks.harness import LEFT_OUT, beside_best, fieller, ratio, ratios
 
 
 def savings(rng, size):
@@ -48,3 +48,13 @@ def test_runs_of_one_seed_count_as_one():
     runs = pd.DataFrame({"set": "all", "seed": [0, 1, 2] * 2, "a": [4, 5, 9, 5, 7, 4], "b": 3})
     found = ratios(runs, "set", {"a ÷ b": ("a", "b")}).at["all", "a ÷ b"]
     assert found == ratio([9, 12, 13], [6, 6, 6]) != LEFT_OUT
+
+
+@pytest.mark.parametrize(
+    ("lower_is_better", "expected"),
+    [(False, "4.0 for high (lead -1.0 ± 0.0)"), (True, "1.0 for low (lead -2.0 ± 0.0)")],
+)
+def test_a_headline_names_the_best_peer_and_a_loss_is_negative(lower_is_better, expected):
+    seeds = pd.DataFrame({"ours": [2, 4], "low": [0, 2], "high": [3, 5], "no peer": [9, 9]})
+    found = beside_best(seeds, "ours", ["low", "high"], 1, lower_is_better)
+    assert found == f"3.0, against {expected}"

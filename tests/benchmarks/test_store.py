@@ -62,7 +62,7 @@ class Project:
         done.made = self.read("made").splitlines()
         return done
 
-    def read(self, name="docs/benchmarks.md"):
+    def read(self, name="docs/benchmarks/toys.md"):
         return (self.root / name).read_text("utf-8")
 
     def edit(self, name, old, new):
@@ -86,7 +86,8 @@ def original(tmp_path_factory):
         "bayesacq/__init__.py": "FACTOR = 10",
         "bayesacq/__init__.pyi": "",
         "data/real/table.csv": "2",
-        "docs/benchmarks.md": "Above\n\n<!-- benchmark: toy -->\n<!-- end -->\n\nBelow\n",
+        "docs/benchmarks/toys.md": "Above\n\n<!-- benchmark: toy -->\n<!-- end -->\n\nBelow\n",
+        "docs/benchmarks.md": "<!-- headline: toy -->\n<!-- end -->\n",
         "README.md": "<!-- headline: toy -->\n<!-- end -->\n",
     }.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -105,12 +106,19 @@ def project(original, tmp_path):
 def test_the_pages_come_from_the_store_alone_and_a_hand_edit_is_caught(project):
     page = project.read()
     assert "`toy`, 3 seeds." in page and "| real | 21.0 |" in page and EARLIER not in page
-    assert "At most 21.0." in project.read("README.md")
+    assert all("At most 21.0." in project.read(p) for p in ("README.md", "docs/benchmarks.md"))
     shutil.rmtree(project.root / "data")
-    project.edit("docs/benchmarks.md", "21.0", "12.0")
+    project.edit("docs/benchmarks/toys.md", "21.0", "12.0")
     assert project.command("--check").returncode == 1
     written = project.command("--write")
     assert (written.returncode, written.made, project.read()) == (0, [], page)
+
+
+def test_a_block_on_two_pages_and_a_headline_that_nothing_fills_are_reported(project):
+    shutil.copy(project.root / "docs/benchmarks/toys.md", project.root / "docs/benchmarks/more.md")
+    project.edit("benchmarks/toy.py", '"headline"', '"remark"')
+    complaints = project.command("--write").stderr
+    assert "needs one block" in complaints and "toy gives none" in complaints
 
 
 def test_more_seeds_reuse_the_earlier_and_fewer_lose_none(project):
