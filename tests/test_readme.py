@@ -35,6 +35,12 @@ def test_the_guides_code_runs_and_buys():
     assert Path("report.html").exists()
 
 
+def test_the_upgrade_pages_code_runs_in_two_steps_without_a_plan():
+    parts = run("docs/upgrading.md", {"table": examples.names()["table"]})["study"].parts
+    assert isinstance(parts.classifier, ba.MarginalLogistic)
+    assert not parts.mixture.joint and not parts.criterion.plans
+
+
 @pytest.mark.parametrize("name", ba.__all__)
 def test_a_public_name_has_an_example_and_is_in_the_reference(name):
     assert ">>>" in inspect.cleandoc(getattr(ba, name).__doc__)
