@@ -24,6 +24,8 @@ class NumericLikelihood:
 
     def __call__(self, mean: np.ndarray, variance: np.ndarray | None, own: np.ndarray) -> Slopes:
         (centre, scale), (labels, noise) = self.units, self.evidence.T[..., None, None]
+        mean, own = mean.astype(float), own.astype(float)  # labels may lie far from zero
+        variance = None if variance is None else variance.astype(float)
         spread = noise if variance is None else scale**2 * variance + noise
         logp, *slopes = self.slopes(labels, centre + scale * mean[:, :, 0], spread, *np.exp(own))
         if logp.shape[1] > 1:

@@ -13,6 +13,8 @@ from bayesacq.models.gaussian_process.density import summed_variance
 from bayesacq.models.linear_density import centred
 from bayesacq.outcomes.outcome import LinearOutput
 
+MANY_ROWS = 500  # from which on the kernel is in single precision, for speed; it then errs by 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class ProcessPredictor:
@@ -46,14 +48,15 @@ class ProcessPredictor:
     def __call__(
         self, rows: EncodedTable, x: np.ndarray, positions: np.ndarray, draws: Any
     ) -> np.ndarray:
-        moments = [moment.astype("f4") for moment in predictor_moments(x, rows)]
+        precision = "f4" if len(x) >= MANY_ROWS else "f8"
+        moments = [moment.astype(precision) for moment in predictor_moments(x, rows)]
         weights, variances = self.weights[..., draws], self.variances[draws].astype("f4")
         used, basis_of = np.unique(self.basis_of[draws], return_inverse=True)
 
         def project(basis: int, chosen: Any) -> tuple[np.ndarray, np.ndarray]:
             terms, unexplained = self.bases[basis].expand_moments(*moments)
-            mean = np.tensordot(terms, weights[..., chosen], 1)
-            return mean, np.outer(unexplained.clip(0), variances[chosen])
+            mean = np.tensordot(terms.astype("f4", copy=False), weights[..., chosen], 1)
+            return mean, np.outer(unexplained.astype("f4").clip(0), variances[chosen])
 
         if len(used) == 1:
             mean, variance = project(used[0], slice(None))
