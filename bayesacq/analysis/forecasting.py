@@ -1,6 +1,5 @@
 """What a budget will buy, and what it will save, before anything is spent."""
 
-from dataclasses import replace
 from functools import partial
 from math import isclose
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
 from bayesacq.analysis.forecast_result import Forecast, Origin
 from bayesacq.analysis.margin_forecast import MarginForecast, forecast_margin
-from bayesacq.analysis.on_offer import for_sale, ranking_of
+from bayesacq.analysis.on_offer import for_sale, ranking_of, unspent
 from bayesacq.arguments import read_amount
 from bayesacq.beliefs.belief import Belief
 from bayesacq.criteria.criterion import Criterion
@@ -28,6 +27,8 @@ from bayesacq.progress import progress, tracked
 from bayesacq.study.state import ROUNDING_ALLOWANCE
 from bayesacq.study.study import Study
 from bayesacq.study.unused import withheld
+
+JUDGED_ROWS = 300  # enough to order the draws, which only spreads the futures over them
 
 
 class _Played(NamedTuple):
@@ -123,7 +124,7 @@ def expected_spend(study: Study, futures: int) -> float:
     if criterion.unit != "money" or not futures:
         return np.nan
     rng = np.random.default_rng([study.parts.random_seed, futures])
-    money = replace(study.state, pending=()).money
+    money = unspent(study)
     fit, ranking = _start(study, criterion, money, rng)
     risk = criterion.decision_risk(fit)
 
@@ -143,7 +144,7 @@ def _start(
         brief = study.variant(inference=BRIEF, criterion=criterion)
     ranked = study if criterion is study.criterion else brief  # `Refit` may have no draws
     ranking = ranking_of(ranked)
-    if not isclose(money, replace(study.state, pending=()).money):  # others may be the leaders
+    if not isclose(money, unspent(study)):  # others may be the leaders
         ranking = without_luck(ranking, money, lambda at: criterion.rescore(ranked.fit, at, rng))
         ranking = resolved(ranking, ranked.fit, money, rng)
     return brief.fit, ranking
@@ -152,7 +153,7 @@ def _start(
 def _spread_draws(risk: TargetRisk, count: int, rng: np.random.Generator) -> np.ndarray:
     """One from each stratum of how much today's decisions lose to a draw's own."""
     fit = risk.fit
-    rows = rng.permutation(fit.targets if len(fit.targets) else len(fit.rows.x))[:300]
+    rows = rng.permutation(fit.targets if len(fit.targets) else len(fit.rows.x))[:JUDGED_ROWS]
     differences = risk.loss.loss_differences(risk.loss.statistics(fit.predictive(rows)))
     order = np.argsort(risk.loss.regret_by_draw(differences).sum(0), kind="stable")
     return order[((np.arange(count) + rng.random(count)) / count * fit.n_draws).astype(int)]

@@ -70,7 +70,7 @@ class MarginForecast:
 
 def forecast_margin(study: Study, criterion: Precision, budget: float | None) -> MarginForecast:
     """`forecast` under `Precision`, as one wave of each size. Pending purchases are not counted."""
-    state = replace(study.state, pending=())
+    state = study.state.without_pending
     if budget is not None:
         state = replace(state, budget=state.spent + read_amount(budget, "The `budget`"))
     rng = np.random.default_rng([study.parts.random_seed, *b"margin"])

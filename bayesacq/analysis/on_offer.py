@@ -1,7 +1,5 @@
 """What a study has for sale and how it ranks that, as arrays."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -18,7 +16,7 @@ def for_sale(study: Study) -> tuple[Candidates, np.ndarray]:
 
 def unspent(study: Study) -> float:
     """The budget less what is spent. Pending purchases count as not yet made."""
-    return replace(study.state, pending=()).money
+    return study.state.without_pending.money
 
 
 def ranking_of(study: Study) -> Ranking:

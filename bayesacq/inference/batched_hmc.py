@@ -11,13 +11,13 @@ from bayesacq.inference.mode import Gaussian
 
 type LogDensity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-TRAJECTORY = 1.4  # about a quarter turn, after which a Gaussian has forgotten its start
+TRAJECTORY = 1.6  # a quarter turn, after which a Gaussian has forgotten its start
 MAX_LEAPS = 10
-LONGEST_LEAP = 0.7
+LONGEST_LEAP = 0.8  # a single leap for the whole turn costs more draws than it saves time
 TARGET_ACCEPTANCE = 0.75
 MAX_MATCHING_ROUNDS = 12
 MIN_SPREAD_TO_RESCALE = 0.4  # of a log scale; within less, Hamiltonian moves do as well
-RESCALINGS = 2  # before each move of the warm-up; later, one before every second move does as well
+RESCALINGS = 2  # before each move of the warm-up, and one before each later move
 RESCALING_ACCEPTANCE = 0.45  # the best rate for a random walk in one dimension
 
 
@@ -135,7 +135,7 @@ def run_chains(
     state = tuple(part.repeat(group, 0)[: len(noise)] for part in (starts, *scaled(starts)))
     step, size, accepted, history = LONGEST_LEAP, 1.0, [], []
     for count in range(warmup + kept):
-        for _ in range(target.can_rescale * (RESCALINGS if count < warmup else count % 2)):
+        for _ in range(target.can_rescale * (RESCALINGS if count < warmup else 1)):
             state, rate = rescale(state, size)
             size *= np.exp(1.5 * (rate - RESCALING_ACCEPTANCE)) if count < warmup else 1
         leap = min(step, LONGEST_LEAP)

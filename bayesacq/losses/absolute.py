@@ -19,7 +19,7 @@ from scipy.special import ndtr, ndtri
 from bayesacq.arguments import read_amount
 from bayesacq.data.labels import support_of
 from bayesacq.data.table import Table
-from bayesacq.losses.loss import TINY, Loss
+from bayesacq.losses.loss import TINY, Loss, is_other_row, sum_over_targets
 from bayesacq.losses.matrix import LossMatrix
 from bayesacq.losses.on_grid import OnGrid
 from bayesacq.losses.order import class_ranks, doubts_of_order
@@ -274,11 +274,11 @@ class AbsoluteErrorOfCount(AbsoluteError):
         """Each group counts by the regret's tangent at the sum over groups."""
         up, down, step, chance = np.moveaxis(product.sum(0), 1, 0)
         passing, step = (part / (chance + TINY) for part in (np.maximum(up, down), step))
-        counts, is_far = (passing > 0) & (skip[0][:, None] != skip[1]), passing > step
+        counts, is_far = (passing > 0) & is_other_row(*skip), passing > step
         slope = counts * (step + np.where(is_far, 2 * passing, step))
         regret = slope * np.where(up > down, product[:, :, 0], product[:, :, 1])
         regret -= (counts & is_far) * passing**2 * product[:, :, 3]
-        return (regret @ weights.sum(0)).T, regret.sum(0) @ weights.T
+        return sum_over_targets(regret, weights)
 
     def _estimate(self, linked: np.ndarray) -> np.ndarray:
         return np.expm1(linked).round().clip(0)

@@ -231,11 +231,13 @@ def without_luck(
     rescore: Callable[[Candidates], Gains | None],
     count: int = LEADERS,
     also: np.ndarray | None = None,
+    independent: bool = True,
 ) -> Ranking:
     """Rescore the leaders, `count` at a time, since the best of noisy gains is biased upward.
 
     It goes on until the best candidate and the best affordable one have both been rescored, for at
-    most `MAX_ROUNDS`. It then does the same among those that `also` marks.
+    most `MAX_ROUNDS`. It then does the same among those that `also` marks. Unless the two passes
+    are `independent`, their errors are taken to be one and the same.
     """
     rescored, affordable = np.zeros(len(ranking.price), bool), ranking.price <= money
     everything = np.ones(len(affordable), bool)
@@ -249,7 +251,8 @@ def without_luck(
             if (finer := rescore(ranking.candidates[again])) is None:
                 break
             first = Gains(ranking.gain[again], ranking.mcse[again])
-            ranking, rescored[again] = ranking.with_gains(again, _pooled(first, finer)), True
+            ranking = ranking.with_gains(again, _pooled(first, finer, independent))
+            rescored[again] = True
     return ranking
 
 
@@ -267,7 +270,7 @@ def resolved(ranking: Ranking, fit: Belief, money: float, rng: np.random.Generat
     return ranking
 
 
-def _pooled(first: Gains, second: Gains) -> Gains:
+def _pooled(first: Gains, second: Gains, independent: bool) -> Gains:
     """The precision-weighted mean of two passes' gains for the same candidates.
 
     The first pass chose these candidates, so its gains are first scaled down to the second's total.
@@ -278,5 +281,5 @@ def _pooled(first: Gains, second: Gains) -> Gains:
     weight = np.maximum(variances[0] / (sum(variances) + NEGLIGIBLE**2), 0.5)
     return Gains(
         weight * second.gain + (1 - weight) * first.gain / selection_bias,
-        np.hypot(weight * second.mcse, (1 - weight) * first.mcse),
+        (np.hypot if independent else np.add)(weight * second.mcse, (1 - weight) * first.mcse),
     )

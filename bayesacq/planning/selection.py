@@ -197,9 +197,9 @@ class Selection:
         singles = np.flatnonzero(~is_deployment)
         screened = scored(ranking, singles)
         rescore, count = partial(mean, criterion.rescore), LEADERS // 2 + size
-        finer = without_luck(screened[singles], self.money, rescore, count)
         # The fantasies are the same, and so is most of the error.
-        ranking = screened.with_gains(singles, Gains(finer.gain, screened.mcse[singles]))
+        finer = without_luck(screened[singles], self.money, rescore, count, independent=False)
+        ranking = screened.with_gains(singles, Gains(finer.gain, finer.mcse))
         # A deployment takes refits to score, and earlier picks seldom raise a gain. So it keeps its
         # own, until that would put it among the picks.
         while len(due := np.intersect1d(np.flatnonzero(is_deployment), ranking.order()[:size])):

@@ -158,7 +158,7 @@ class Study:
         """A copy of the study as it stands, with these parts swapped, and no journal.
 
         For example `study.variant(inference=NUTS()).rank()`. Nothing is pending in it but what is
-        already paid for.
+        already paid for. If only `criterion`, `kinds`, `audit` or `budget` changes, it keeps the fit.
 
         `priors` keeps the models and swaps priors by name. One such as "ridge" or "amplitude" goes
         to every member that has that argument. A feature's name is for its effect, as in
@@ -255,7 +255,8 @@ class Study:
         `gain` is what a purchase would save if it were the last. Under a criterion that plans,
         `worth` is what a label, or a view of a labelled row, would save once the budget has bought
         the targets' views too; for a target's label, beyond buying it later. `why` says what puts a
-        purchase before or behind the others.
+        purchase before or behind the others. In the order, a learned annotator's answer also
+        counts for what it shows about that annotator.
         """
         return self._buyer.ranked()
 
