@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -48,6 +48,11 @@ class Cases:
     def completed(self, x: np.ndarray) -> "Cases":
         """Repeat each case once for each of its completions `x` (row, value, feature)."""
         return Cases(x.reshape(-1, x.shape[-1]), self.covariates, self.positions.repeat(x.shape[1]))
+
+
+def own_fields(belief: Any) -> dict[str, Any]:
+    """The `__getstate__` of a belief that is a dataclass: its fields, without what it cached."""
+    return {field.name: getattr(belief, field.name) for field in fields(belief)}
 
 
 class _TargetStatistics(NamedTuple):

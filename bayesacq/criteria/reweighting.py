@@ -46,8 +46,8 @@ class SampleSizes:
         half = _half(draws)
         if candidates > MANY_CANDIDATES:
             return cls(range(min(half, 256)), groups=4, values=(2, 4), own_draws=32, refits=8)
-        # Few values do: they need only put the best among the leaders, which are scored again.
-        values, own_draws = (4, _points(draws // 512)), max(draws // 512 * 32, 32)
+        # With half as many values, the best purchase often fails to get among the leaders.
+        values, own_draws = (4, _points(draws // 256)), max(draws // 512 * 32, 32)
         return cls(range(half), groups=8, values=values, own_draws=own_draws, refits=8)
 
     @classmethod
@@ -56,7 +56,7 @@ class SampleSizes:
 
         It uses the half of the draws that screening did not, and so has no selection bias.
         """
-        half, values = _half(draws), (8, _points(max(draws // 128, 4)))
+        half, values = _half(draws), (8, _points(draws // 128))
         untouched = range(draws - half, draws)
         return cls(
             untouched,
@@ -323,7 +323,7 @@ def _half(draws: int) -> int:
 
 def _points(wanted: int) -> int:
     """`wanted`, rounded down to a power of two from 2 to 32, as Sobol points need."""
-    return int(2 ** np.log2(np.clip(wanted, 2, 32)).astype(int))
+    return int(2 ** np.log2(np.clip(wanted, 4, 32)).astype(int))
 
 
 def _variance_of_sum(parts: np.ndarray) -> np.ndarray:

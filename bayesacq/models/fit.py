@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Protocol, Self
 
@@ -11,7 +11,7 @@ import pandas as pd
 import pymc as pm
 
 from bayesacq.arguments import plain
-from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases, own_fields
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.compat.names import former_members, former_names
 from bayesacq.data.encoding import Encoder
@@ -419,5 +419,4 @@ class Fit(Belief):
             f"{self.n_draws} draws by {type(self.fitter.inference).__name__}"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = own_fields

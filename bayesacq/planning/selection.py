@@ -201,9 +201,9 @@ class Selection:
         finer = without_luck(screened[singles], self.money, rescore, count, independent=False)
         ranking = screened.with_gains(singles, Gains(finer.gain, finer.mcse))
         # A deployment takes refits to score, and earlier picks seldom raise a gain. So it keeps its
-        # own, until that would put it among the picks.
-        while len(due := np.intersect1d(np.flatnonzero(is_deployment), ranking.order()[:size])):
-            ranking, is_deployment[due] = scored(ranking, due), False
+        # own until that would get it picked, which in a round can only be first.
+        while is_deployment[best := ranking.leading(1, ranking.worthwhile)].any():
+            ranking, is_deployment[best] = scored(ranking, best), False
         return ranking
 
 

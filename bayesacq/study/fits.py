@@ -36,6 +36,11 @@ class Fits:
             latest=self.latest if state.version == self.state.version else None,
         )
 
+    def for_variant(self, parts: Parts, state: State) -> "Fits":
+        """The same draws for a study under another criterion, without their cached risks."""
+        taught, latest = (fit and fit.with_rows(fit.rows) for fit in (self.taught, self.latest))
+        return Fits(parts, state, self.unchecked, self.fitter, taught, latest)
+
     def check(self, names: Collection[str]) -> None:
         """Raise a `ValueError` if one of these parts cannot work with the reference table."""
         if due := self.unchecked.intersection(names):

@@ -8,7 +8,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -158,7 +157,7 @@ class Study:
         """A copy of the study as it stands, with these parts swapped, and no journal.
 
         For example `study.variant(inference=NUTS()).rank()`. Nothing is pending in it but what is
-        already paid for. If only `criterion`, `kinds`, `audit` or `budget` changes, it keeps the fit.
+        already paid for. A new `criterion`, `kinds`, `audit` or `budget` alone needs no new fit.
 
         `priors` keeps the models and swaps priors by name. One such as "ridge" or "amplitude" goes
         to every member that has that argument. A feature's name is for its effect, as in
@@ -176,7 +175,7 @@ class Study:
         state = variants.branched(state, other.budget, keeps_audit=bool(other.parts.audit))
         fits = Fits(other.parts, state, self._fits.unchecked)
         if not priors and variants.keep_the_fit(parts, self._state, state):
-            fits = replace(self._fits, parts=other.parts, state=state)
+            fits = self._fits.for_variant(other.parts, state)
         other._start_from(fits)
         announce(other._unused_settings(), known=self._unused_settings())
         return other

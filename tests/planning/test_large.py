@@ -1,6 +1,7 @@
 """The short cuts for wide tables, large batches and deployments, against the long way."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesacq as ba
@@ -61,3 +62,18 @@ def test_a_large_batch_does_not_buy_copies_of_one_row():
     batch = study(table(df, **settings)).ask_batch(24)
     assert len(set(batch)) == 24
     assert sum(purchase.rows[0] in copies for purchase in batch) <= 10
+
+
+def test_a_batch_scores_a_deployment_again_before_it_picks_it():
+    """Views b and c are near copies, and cheap labels that do not pay lead the ranking."""
+    rng = np.random.default_rng(1)
+    a, b, c, z, noise = rng.normal(size=(5, 40))
+    df = pd.DataFrame(
+        {"b": a + 0.3 * b, "c": a + 0.3 * c, "z": z, "y": 1.0 * (a + 0.3 * noise > 0)}
+    )
+    df.loc[20:, ["y", "b", "c"]] = np.nan
+    on = ba.Table(df, label="y", prices={"y": 0.01, "b": 5, "c": 5}, setup_prices={"b": 1, "c": 1})
+    criterion, kinds = ba.PredictiveInformation(threshold=1), ("label", "deployment")
+    run = ba.Study(on, ba.MarginalLogistic(), criterion, kinds=kinds, random_seed=1)
+    assert (run.rank().query("kind == 'deployment'")["gain"] > 2).all()
+    assert [purchase.kind for purchase in run.ask_batch(3)].count("deployment") == 1

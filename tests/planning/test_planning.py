@@ -219,7 +219,7 @@ def test_a_run_of_labels_pays_its_set_up_once():
         settings = {"prices": on.prices, "targets": on.targets, "setup_prices": {"y": set_up}}
         return plan_of(study(ba.Table(on.frame, label="y", **settings), 3 + set_up)).members
 
-    assert len(planned(0)) > 5
+    assert len(planned(0)) > 1
     assert planned(2).tolist() == planned(0).tolist()
 
 

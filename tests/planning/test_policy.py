@@ -120,3 +120,17 @@ def test_the_command_line_advises(tmp_path, monkeypatch, capsys):
         == 0
     )
     assert "Obtain" in capsys.readouterr().out
+
+
+def test_advice_does_not_depend_on_the_cases_beside_it():
+    """One case lacks the continuous test, so its outcomes alone are sampled."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    right = {"f": 0.8, "g": 0.8, "h": 0.78}
+    df = pd.DataFrame({name: np.where(rng.random(400) < p, y, 1 - y) for name, p in right.items()})
+    prices = {"f": 1, "g": 1.3, "h": 0.8, "c": 1}
+    on = ba.Table(df.assign(c=y + rng.normal(size=400), y=y), label="y", prices=prices)
+    policy = ba.Study(on, ba.MarginalLogistic(), ba.RiskReduction(100), random_seed=1).policy()
+    cases = pd.DataFrame({"c": [*np.linspace(-1, 2, 31), np.nan]})
+    alone, beside = policy.advise(cases[:-1]), policy.advise(cases)[:-1]
+    assert alone["item"].tolist() == beside["item"].tolist()

@@ -1,7 +1,7 @@
 """Draws of any model of the label, each paired with a draw of the annotators' errors."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from bayesacq.beliefs.belief import BLOCK, EVERY_DRAW, Belief, Cases
+from bayesacq.beliefs.belief import BLOCK, EVERY_DRAW, Belief, Cases, own_fields
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.experiment import Consultation, Experiment
 from bayesacq.crowds.answers import Asked, Effects, ErrorModel, Said
@@ -222,8 +222,7 @@ class AnnotatedFit(Belief):
         text = repr(self.inner).removesuffix(".")
         return f"{text}. It learns {count} annotator{'s' * (count > 1)} from {answers:,} answers."
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    __getstate__ = own_fields
 
     @property
     def _kind(self) -> ErrorModel:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases, own_fields
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.fantasy import resampling_index
 from bayesacq.compat.names import former_members
@@ -259,6 +259,8 @@ class AverageFit(Belief):
         moved = replace(self, rows=rows, fits=members, weights=weights)
         shares = np.bincount(self.member_of)[self.member_of]
         return moved.resampled(resampling_index(weights[self.member_of] / shares))
+
+    __getstate__ = own_fields
 
     def __repr__(self) -> str:
         weights, labels = self.model_weights, self.rows.labelled.sum()

@@ -11,7 +11,7 @@ import pandas as pd
 import pymc as pm
 
 from bayesacq.arguments import Prior
-from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases
+from bayesacq.beliefs.belief import EVERY_DRAW, Belief, Cases, own_fields
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.data.table import Table
 from bayesacq.features.feature_model import Points
@@ -309,8 +309,7 @@ class JointFit(Belief):
             f"{len(self.fitter.layout.class_of)} components and {self.n_draws} draws"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if name not in ("model", "idata")}
+    __getstate__ = own_fields
 
     @cached_property
     def _parameters(self) -> Parameters:

@@ -49,7 +49,7 @@ class Branches(NamedTuple):
     children: States
     means: Means  # of the children
     origin: np.ndarray  # (child,): an order that leads to it
-    exact: bool  # whether every possible outcome is listed
+    exact: np.ndarray  # (order,): whether every possible outcome is listed
 
     def expected(self, by_child: np.ndarray) -> np.ndarray:
         """The mean of `by_child` (child,) over each order's outcomes: (order,)."""
@@ -124,7 +124,7 @@ class Outlook:
             return np.bincount(order, chance * loss.excess(now, order, then, child), len(gaps))
 
         saved, information = map(saving, (self.loss, self.guide), after)
-        exact = bool(np.all(values.exact))
+        exact = np.broadcast_to(values.exact, len(saved))
         return Branches(
             saved, information, order, child, chance, children, after, order[first], exact
         )

@@ -114,7 +114,9 @@ class Search:
         price = _by_item(states, top, top.price, np.inf)
         net = _by_item(states, top, self._net(tree.levels), -np.inf)
         yields = _by_item(states, top, top.branches.information / _positive(top.price), -np.inf)
-        is_exact = tree.whole & all(level.branches.exact for level in tree.levels)
+        is_exact = tree.whole.copy()
+        for level in tree.levels:
+            is_exact[level.root[~level.branches.exact]] = False
         if self.look_ahead and (close := ~is_exact & self._is_close_call(net, price)).any():
             saving, now = _by_item(states, top, top.branches.saving, 0.0)[close], means.of(close)
             net[close] = self._refined(states[close], now, net[close], saving, yields[close])
