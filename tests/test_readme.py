@@ -29,6 +29,7 @@ def test_the_readmes_code_runs_and_buys():
     assert names["study"].stop_reason
 
 
+@pytest.mark.slow
 def test_the_guides_code_runs_and_buys():
     names = run("docs/guide.md", {name: examples.names()[name] for name in ("df", "truth")})
     assert 0 < names["study"].spent <= 60

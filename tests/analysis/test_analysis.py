@@ -31,6 +31,7 @@ def failed(check, run):
     return [finding.check for finding in check(run) if finding.failed]
 
 
+@pytest.mark.slow
 def test_a_healthy_study_gets_no_warning():
     run = study(HEALTHY)
     ba.simulate(run, TRUTH, steps=12)
@@ -53,6 +54,7 @@ def test_warns_of_an_approximation_that_misses():
     assert not failed(approximation, study(table(hide(TRUTH, 300)), inference=ba.Laplace(warmup=0)))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_warns_of_an_overconfident_model():
     report = ba.diagnose(study(HEALTHY, classifier=fixed_weights(3)))
@@ -87,6 +89,7 @@ def test_warns_of_too_few_draws():
     )
 
 
+@pytest.mark.slow
 def test_warns_of_promises_that_are_not_kept():
     one_step = ba.RiskReduction(plan=False)
     run = study(HEALTHY, criterion=one_step, kinds=["view"], inference=ba.Laplace(8192))
@@ -104,6 +107,7 @@ def test_warns_of_gaps_that_follow_the_label():
     assert failed(missingness, study(table(df)))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_variants_are_compared():
     variants = {"seed": {"random_seed": 1}, "blind": {"classifier": fixed_weights([0, 3, 0, 0])}}
@@ -145,6 +149,7 @@ def small_comparison(executor=None):
     return ba.compare(replay, TRUTH, criteria, seeds=2, steps=3, executor=executor)
 
 
+@pytest.mark.slow
 def test_compare_is_the_same_on_processes_and_on_a_cluster():
     serial = small_comparison()
     ends = serial.histories.groupby(["criterion", "seed"])["errors"].last()
@@ -163,6 +168,7 @@ def test_compare_is_the_same_on_processes_and_on_a_cluster():
         pd.testing.assert_frame_equal(there.rank(), here.rank())
 
 
+@pytest.mark.slow
 def test_plots_show_the_studys_numbers():
     run = study(HEALTHY, budget=0.4)
     best = run.rank().iloc[0]
@@ -183,15 +189,18 @@ def test_plots_show_the_studys_numbers():
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_the_estimator_passes_scikit_learns_checks():
     check_estimator(ba.BayesianClassifier(inference=ba.Laplace(128)), on_skip=None)
 
 
+@pytest.mark.slow
 def test_the_estimator_takes_gaps_and_categories():
     X = hide(TRUTH, hidden=0.1).drop(columns="y").assign(colour=np.resize(["red", "blue"], 300))
     assert cross_val_score(ba.BayesianClassifier(), X, TRUTH["y"], cv=2).mean() > 0.75
 
 
+@pytest.mark.slow
 def test_compare_judges_every_criterion_by_one_loss():
     lopsided = ba.RiskReduction([[0, 20], [1, 0]])
     result = ba.compare(HEALTHY, TRUTH, [ba.Random(), lopsided], seeds=1, budget=0)
@@ -225,6 +234,7 @@ def test_a_purchase_from_the_ranking_keeps_its_promise():
     assert run.promises.loc[1].tolist() == [third["gain"], risk - run.risk]
 
 
+@pytest.mark.slow
 def test_a_baselines_regret_is_in_its_scores_whatever_the_prices():
     result = ba.compare_variants(study(HEALTHY), {"doubt": {"criterion": ba.Uncertainty()}})
     score, ours = result.gains["doubt"], result.top.loc[1, "current"]

@@ -56,6 +56,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_and_keeps_users_text_as_text(tmp_path):
     name = "<script>$x$</script>"
     df = hide(known()).rename(columns={"y": name, "a1": "体温"}, index=lambda row: f"<u>{row}")
@@ -75,6 +76,7 @@ def test_the_report_is_whole_and_keeps_users_text_as_text(tmp_path):
     assert (plt.get_fignums(), dict(plt.rcParams)) == before
 
 
+@pytest.mark.slow
 def test_it_lists_what_the_study_would_ask_for_after_what_is_on_order(read):
     run = study(ON)
     run.ask_batch(2)
@@ -99,18 +101,21 @@ def test_it_says_why_not_to_buy(read, prices, budget, words):
     assert ("Stop:" in text) == ("worth its price" in words)
 
 
+@pytest.mark.slow
 def test_it_says_when_the_list_ends_for_want_of_money(read):
     text = read(study(table(hide(TRUTH, 20), prices={"y": 0.2}), budget=0.5), top=5)
     assert "These 2 purchases cost 0.4" in text
     assert "needs 0.1 more" in text
 
 
+@pytest.mark.slow
 def test_what_is_lacking_includes_what_was_overspent(read):
     run = study(table(hide(TRUTH, 20), prices={"y": 0.2}), budget=0.3)
     run.tell(run.ask(), "yes", paid=1)
     assert "needs 0.9 more" in read(run)
 
 
+@pytest.mark.slow
 def test_a_price_within_the_noise_is_a_close_call_under_every_seed():
     runs = [study(table(hide(TRUTH, 20), prices={"a": 1}), random_seed=seed) for seed in range(6)]
     price = np.mean([run.rank()["gain"][0] for run in runs])
@@ -125,6 +130,7 @@ def test_only_clear_differences_set_a_priority():
     assert places(deals) == [range(1), range(1, 4), range(4, 5)]
 
 
+@pytest.mark.slow
 def test_purchases_that_pay_only_together_are_valued_together(read):
     run = study(rare_table(6), criterion=ba.RiskReduction(1))
     assert run.rank()["net"].max() < 0
@@ -135,6 +141,7 @@ def test_purchases_that_pay_only_together_are_valued_together(read):
         assert advise(poor, poor.state, 1).unaffordable.price == pytest.approx(0.006)
 
 
+@pytest.mark.slow
 def test_it_lists_what_was_bought(read):
     truth = known(400)  # so that four results are little beside the whole risk
     on = table(hide(truth, 60), prices={"a": 5})
@@ -149,6 +156,7 @@ def test_it_lists_what_was_bought(read):
     assert "stood to" not in text
 
 
+@pytest.mark.slow
 def test_a_clear_change_in_risk_is_stated_under_todays_loss(read):
     run = study(table(hide(TRUTH, 20), prices={"y": 5}), criterion=ba.RiskReduction(1000))
     before = 1.08 * run.risk
@@ -161,6 +169,7 @@ def test_a_clear_change_in_risk_is_stated_under_todays_loss(read):
     assert change == pytest.approx([before - run.risk], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("price", "budget"), [(1, 10), (0, None)])
 def test_what_is_too_cheap_to_rule_out_is_listed_as_the_study_buys_it(read, price, budget):
     truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
@@ -175,6 +184,7 @@ def test_what_is_too_cheap_to_rule_out_is_listed_as_the_study_buys_it(read, pric
     assert [deal.picks[0].purchase for deal in advice.deals] == list(run.ask_batch(2))
 
 
+@pytest.mark.slow
 def test_a_free_bundle_is_no_close_call_however_noisy(read, monkeypatch):
     run = study(table(hide(TRUTH, 20), prices={"y": 0}), criterion=ba.RiskReduction(1e-12))
     monkeypatch.setattr(bundles, "_within_rows", lambda *_: [bundles.Bundle(np.arange(2), 0, 1, 5)])
@@ -182,6 +192,7 @@ def test_a_free_bundle_is_no_close_call_however_noisy(read, monkeypatch):
     assert "valued together" in read(run)
 
 
+@pytest.mark.slow
 def test_promises_of_another_criterion_are_not_given_as_money(read):
     run = study(ON, criterion=ba.Uncertainty())
     ba.simulate(run, TRUTH, steps=1)
@@ -192,6 +203,7 @@ def test_promises_of_another_criterion_are_not_given_as_money(read):
     assert int(before) == pytest.approx(study(ON, criterion=ba.RiskReduction(1000)).risk, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_populations_loss_is_kept_apart_from_the_open_decisions(read):
     text = read(study(ON, criterion=ba.RiskReduction(100, 50_000)))
     own = re.search(r"own 30 open decisions would lose about ([\d,]+)", text)[1].replace(",", "")
@@ -203,6 +215,7 @@ def sums(pattern, text):
     return [float(found.replace(",", "")) for found in re.search(pattern, text).groups()]
 
 
+@pytest.mark.slow
 def test_a_populations_figures_follow_the_sum_that_they_belong_to(read):
     truth = measured(rows=50)
     loss = ba.RiskReduction(ba.Actions({"fix": 50, "pay": (50, 20)}), 50_000)
@@ -232,6 +245,7 @@ def test_a_decision_whose_answer_is_known_is_not_called_open(read):
     assert not re.search("open|might pay", text)
 
 
+@pytest.mark.slow
 def test_a_forecast_that_came_out_low_does_not_contradict_the_list(read):
     run = study(table(hide(TRUTH, 20), prices={"y": 20, "a": 900}), criterion=ba.RiskReduction(1e3))
     fair = ba.forecast(run, 200, 2)
@@ -252,6 +266,7 @@ def test_a_forecast_that_came_out_low_does_not_contradict_the_list(read):
     assert sums(r"a, wherever it is for sale ([\d,]+)", text)[0] < saving / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [None, 1])
 def test_a_forecasts_budget_is_told_from_the_studys(read, budget):
     run = study(table(hide(TRUTH, 20), prices={"y": 0.2}), budget=0.6)
@@ -270,6 +285,7 @@ MATRIX = pd.DataFrame({"yes": [0, 90], "no": [15, -2]}, ["act", "wait"])
 ACTIONS = ba.Actions({"fix": 7, "pay": (3, 2), "cap": lambda y: min(y, 1)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "loss", "words"),
     [
@@ -290,6 +306,7 @@ def test_it_states_the_loss(read, outcome, loss, words):
     assert words in read(study(on, criterion=ba.RiskReduction(loss)), currency="$")
 
 
+@pytest.mark.slow
 def test_it_states_the_prices_weights_model_and_date(read):
     on = table(
         hide(TRUTH, 20),
@@ -317,6 +334,7 @@ def test_it_states_the_prices_weights_model_and_date(read):
         assert words in text
 
 
+@pytest.mark.slow
 def test_names_replace_the_studys_own_everywhere(read):
     df = hide(TRUTH, 20).replace({"no": "k_0", "yes": "k_1"}).add_prefix("k_")
     views = {"k_a": ["k_a1", "k_a2"], "k_b": ["k_b1", "k_b2"]}
@@ -360,6 +378,7 @@ def test_close_values_of_a_column_are_told_apart(read):
     assert f"a1 from {change}" in read(run)
 
 
+@pytest.mark.slow
 def test_a_forecast_of_something_else_is_not_passed_off(read, path):
     run = study(ON, path=path)
     forecast = ba.forecast(run, 0.2, 2)
@@ -379,6 +398,7 @@ def test_a_forecast_of_something_else_is_not_passed_off(read, path):
         assert "Eight times" not in text
 
 
+@pytest.mark.slow
 def test_every_warning_gets_a_sentence(read, monkeypatch):
     def check(_):
         yield Finding("annotators", "'intern' errs in {nan} of 1e-05.", True, "")
@@ -419,6 +439,7 @@ def test_a_failed_write_keeps_the_earlier_report(tmp_path, monkeypatch):
     assert page.read_text() == "earlier"
 
 
+@pytest.mark.slow
 def test_the_command_line_forecasts_and_reports(path, capsys):
     study(table(hide(TRUTH, 20).replace({"no": "<=5"})), path=path, budget=0.3).ask()
     assert main(["forecast", str(path), "--futures", "2"]) == 0

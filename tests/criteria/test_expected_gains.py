@@ -86,6 +86,7 @@ ROWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(
     ("kind", "rows"),
@@ -105,6 +106,7 @@ def test_the_default_is_in_doubt_about_its_members_here():
     assert (base("default").fit.model_weights > 0.1).sum() >= 3
 
 
+@pytest.mark.slow
 def test_no_label_is_expected_to_raise_the_defaults_risk():
     run = base("default")
     ranking = run.rank()

@@ -147,6 +147,7 @@ def test_a_rows_forecast_against_a_refit_without_what_was_said_of_it():
     assert np.abs(forecast - refitted).mean() < 0.5 * np.abs(with_own - refitted).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "variable"),
     [
@@ -214,7 +215,8 @@ def test_what_an_answer_teaches_against_a_refit(item):
 
 def test_a_gain_against_plain_reweighting():
     table = table_of(of_classes({"a": 0.3, "b": 0.2}, 60), 4, 0.7, None, False)
-    study = ba.Study(table.with_cells({(0, "b"): None, (1, "b"): None}), random_seed=0)
+    table = table.with_cells({(0, "b"): None, (1, "b"): None})
+    study = ba.Study(table, inference=ba.Laplace(4096), random_seed=0)
     fit, best = study.fit, study.rank().query("item == 'b' and row < 4").iloc[0]
     trial = fit.trial(as_candidates(fit.table, [best["purchase"]]), slice(None), (1, 1), None)
     joint = fit.beliefs(fit.targets) @ trial.likelihood[0].T / fit.n_draws

@@ -91,6 +91,7 @@ def test_a_true_label_is_bought_as_a_test_of_the_annotator():
     assert learned > 2 * stated
 
 
+@pytest.mark.slow
 def test_the_money_goes_to_the_skilled():
     truth = of_classes({"poor": 0.45, "good": 0.05, "worse": 0.5}, 50)
     run = study(table_of(truth, 12, 0, features=False), budget=60)
@@ -192,6 +193,7 @@ def test_a_variant_learns_an_error_that_was_stated():
     assert ba.annotator_accuracy(run.variant(priors={"a": None})).loc["a", "high"] < 0.8
 
 
+@pytest.mark.slow
 def test_priors_are_journalled(tmp_path):
     table = table_of(
         of_classes({"a": 0.2, "b": 0.2}), errors={"a": partial(pm.Beta, alpha=2, beta=8)}
@@ -213,6 +215,7 @@ def test_late_true_labels_overturn_an_annotator():
     assert ba.annotator_accuracy(run).loc["liar", "high"] < 0.3
 
 
+@pytest.mark.slow
 def test_diagnose_sees_copies_that_outvote_better_annotators():
     truth = of_classes({"a": 0.3, "good": 0.1, "fine": 0.1}, 200)
     found = ba.diagnose(study(table_of(truth.assign(copy=truth["a"]), 40))).frame.loc["annotators"]
@@ -257,6 +260,7 @@ def test_answers_that_are_not_read_are_named():
         study(table_of(truth)).decide(truth)
 
 
+@pytest.mark.slow
 def test_an_annotator_who_is_always_unsure_is_given_up():
     truth = of_classes({"a": 0.1, "b": 0.1}, 40).assign(a="unsure")
     table = table_of(truth, 10, 0, features=False).with_prices({"b": 2})
@@ -264,6 +268,7 @@ def test_an_annotator_who_is_always_unsure_is_given_up():
     assert asked["a"] < asked["b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [False, True])
 @pytest.mark.parametrize("slope", [0, 0.5, 1])
 def test_an_annotator_who_compresses_the_scale_is_allowed_for(slope, features):
@@ -278,6 +283,7 @@ def test_an_annotator_who_compresses_the_scale_is_allowed_for(slope, features):
     assert 0.7 < run.risk / made < 1.4
 
 
+@pytest.mark.slow
 def test_a_study_without_features_is_diagnosed_and_reported(tmp_path):
     truth = of_classes({"a": 0.1, "b": 0.2, "c": 0.3}, 100)
     run = study(table_of(truth, 15, 0.5, features=False, prices={"y": 10}))

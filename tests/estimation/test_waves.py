@@ -125,6 +125,7 @@ def of_a_feature(seed):
     return buy(survey(SLOPE, on, seed), 50, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [after_biased_labels, under_a_wrong_model, of_a_feature])
 def test_estimates_are_unbiased_and_their_errors_as_stated(run):
     studies = [run(seed) for seed in range(30)]
@@ -139,6 +140,7 @@ def test_the_model_narrows_the_interval_and_the_rows_agree():
     assert ((found["estimate"] - SHARE).abs() < 3 * found["se"]).all()
 
 
+@pytest.mark.slow
 def test_two_columns_are_bought_together_and_serve_other_quantities():
     run = buy(survey(SLOPE, for_sale("y", "dose"), budget=300), 100)
     assert run.history.groupby("row")["item"].nunique().eq(2).all()

@@ -159,6 +159,7 @@ def test_labels_overrule_an_agreement_that_is_not_of_their_classes():
     assert ours < plain + 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (1 / 3,) * 3])
 @pytest.mark.usefixtures("interpreted")
 def test_the_closed_form_is_the_pymc_model_with_a_shared_part(shares):
@@ -172,6 +173,7 @@ def test_the_closed_form_is_the_pymc_model_with_a_shared_part(shares):
         np.testing.assert_allclose(*slopes, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_swapped_prior_on_the_shared_part_acts():
     known, run = study(MadeUp((30, 30), 1.5))
     muted = run.variant(priors={"shared": partial(pm.Gamma, alpha=100, beta=0.01)})
@@ -198,6 +200,7 @@ def test_an_imagined_view_reweights_the_draws_as_it_would_change_the_prior():
         assert found.std() == pytest.approx(exact.std(), rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_bystanders_view_gains_through_agreement():
     known = MadeUp((30, 30), 1.3).draw(0)
     settings = lacking_views(known, 0, labels=16, lacking=0.5)
@@ -218,6 +221,7 @@ def test_the_default_takes_narrow_views_only_if_they_clearly_agree():
         assert ("CoTraining" in members) == bool(strength)
 
 
+@pytest.mark.slow
 def test_diagnose_shows_the_agreement_and_warns_if_it_goes_unused():
     made_up = MadeUp((30, 30), 1.5)
     [used] = agreement(study(made_up, labels=40)[1])

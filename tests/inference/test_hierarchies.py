@@ -143,6 +143,7 @@ def site_study(successes, trials, effects, centred, **settings):
     return ba.Study(table, model, ba.Random(), random_seed=0, **settings)
 
 
+@pytest.mark.slow
 @both_forms
 def test_a_study_of_classes_matches_quadrature(centred):
     successes = np.random.default_rng(0).binomial(4, 0.3, 25)
@@ -155,6 +156,7 @@ def test_a_study_of_classes_matches_quadrature(centred):
     assert "approximation" not in ba.diagnose(study).warnings
 
 
+@pytest.mark.slow
 def test_diagnose_warns_of_a_centred_walk_but_not_of_the_same_walk_non_centred():
     successes = np.random.default_rng(0).binomial(4, 0.3, 40)
     centred, other = (site_study(successes, 4, walk, form) for form in (True, False))
@@ -162,6 +164,7 @@ def test_diagnose_warns_of_a_centred_walk_but_not_of_the_same_walk_non_centred()
     assert "approximation" not in ba.diagnose(other).warnings
 
 
+@pytest.mark.slow
 def test_a_scaled_walk_matches_quadrature():
     model, exact = group_means(walk, False, "half-normal", 20, 0.5, 0.1)
     assert distance(sample(model).draws["sd"], SDS, exact) < 0.07
@@ -176,6 +179,7 @@ def test_a_scale_that_stays_at_one_value_is_flagged(centred):
     assert verdict.failed and "sd" in verdict.text
 
 
+@pytest.mark.slow
 def test_standardising_correlated_effects_keeps_the_posterior():
     with pm.Model() as model:
         root, *_ = pm.LKJCholeskyCov("root", n=3, eta=2, sd_dist=pm.HalfNormal.dist(1, shape=3))

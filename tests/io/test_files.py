@@ -170,6 +170,7 @@ def test_one_bad_value_records_none(tmp_path):
     assert run.spent == 0
 
 
+@pytest.mark.slow
 def test_rank_ask_and_tell_on_the_command_line(read, tmp_path, capsys, monkeypatch):
     read(CLEAN)
     monkeypatch.chdir(tmp_path)

@@ -40,6 +40,7 @@ def test_few_labels_do_not_differ_from_the_targets_by_chance():
     assert hidden_like(rows, gaps | True, rng) is not None
 
 
+@pytest.mark.slow
 def test_targets_that_lack_the_test_do_not_hide_which_member_is_right():
     """Without it, all members predict alike."""
     truth = ring(240)
@@ -76,6 +77,7 @@ def test_a_blend_for_cases_is_judged_on_whole_rows_too(monkeypatch):
     assert len(likelihood) == 1 + COPIES
 
 
+@pytest.mark.slow
 def test_the_weights_follow_the_data():
     def weight(truth, labels):
         return study(table(hide(truth, labels, 0)), classifier=None).fit.model_weights.iloc[0]
@@ -92,6 +94,7 @@ def test_trust_doubles_the_first_members_odds_against_its_twin(trust):
     assert first / second == pytest.approx(2**trust)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["y", "nurse"])
 def test_the_weights_follow_labels_that_are_bought(source, path):
     truth, nurse = ring(), {"nurse": ba.Annotator(0.1, 0.01)}
@@ -113,8 +116,12 @@ def test_the_prediction_is_the_weighted_mean_of_the_members():
     np.testing.assert_allclose(fit.target_beliefs, sum(parts), atol=0.025)
 
 
-def test_a_label_updates_the_weights_by_bayes_rule_whether_told_or_imagined():
-    run = study(table(hide(known(), 12, 0)), classifier=None, inference=ba.Laplace(4096))
+@pytest.mark.slow
+def test_a_label_updates_the_weights_by_bayes_rule_whether_told_or_imagined(monkeypatch):
+    """The default's members, with so many draws that the chance of a surprise is well known."""
+    monkeypatch.setattr("bayesacq.models.evidence.BRIEF", many := ba.Laplace(8192))
+    models = ba.MarginalLogistic(), ba.JointMixture(draws=4096), ba.GaussianProcess(), ba.NoSignal()
+    run = study(table(hide(known(), 12, 0)), classifier=ba.Average(*models), inference=many)
     fit, label, code = run.fit, "no", 0
     chances = np.array([m.average(m.beliefs, fit.targets)[:, code] for m in fit.members.values()])
     at = (chances[-1] / chances[0]).argmax()  # where it most surprises the linear member
@@ -130,6 +137,7 @@ def test_a_label_updates_the_weights_by_bayes_rule_whether_told_or_imagined():
         np.testing.assert_allclose(weights, expected, atol=0.06)
 
 
+@pytest.mark.slow
 def test_labels_that_were_chosen_for_being_doubtful_do_not_pass_for_no_signal():
     """On them, a flat prediction beats the right model's leave-one-out predictions."""
     truth = known(2000, strength=1.0)
@@ -140,6 +148,7 @@ def test_labels_that_were_chosen_for_being_doubtful_do_not_pass_for_no_signal():
     assert study(run.table, classifier=both).fit.model_weights["NoSignal"] < max(before, 0.1)
 
 
+@pytest.mark.slow
 def test_coin_flips_are_not_chased():
     def spent(strength, seed):
         truth = known(250, seed, strength=strength)
@@ -153,6 +162,7 @@ def test_coin_flips_are_not_chased():
     assert real[1] == 0 < 0.3 < flips[1]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*too noisy to value")
 def test_the_other_members_value_the_labels_that_a_noisy_one_cannot():
     targets = [f"r{at}" for at in range(200, 300)]
@@ -173,6 +183,7 @@ def test_the_other_members_value_the_labels_that_a_noisy_one_cannot():
     assert len(run.ask_batch(3)) == 3
 
 
+@pytest.mark.slow
 def test_it_says_whose_posterior_is_whose():
     run = study(table(hide(ring(), 100)), classifier=None)
     assert "weights" in repr(run)

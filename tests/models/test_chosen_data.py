@@ -20,6 +20,7 @@ def checks(study):
     return ba.diagnose(study).frame
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["smooth", "flag"])
 @pytest.mark.parametrize("outcome", ["classes", "ordinal", "continuous", "positive", "count"])
 def test_an_effect_after_case_control_measurement_is_the_full_tables(outcome, column):
@@ -44,6 +45,7 @@ def three_classes(rng, age, marker):
     return marker, rng.multinomial(1, chances).argmax(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "transform"), [(skewed, "linear"), (skewed, None), (three_classes, "linear")]
 )
@@ -62,6 +64,7 @@ def test_an_effect_stays_right_where_a_normal_gap_or_one_variance_would_not(shap
     assert chosen == pytest.approx(full, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", [1.2, 2.5], ids=["a fifth", "rare"])
 @pytest.mark.parametrize("components", [1, 3])
 def test_a_flag_with_a_strong_cause_keeps_its_effect(cut, components):
@@ -81,6 +84,7 @@ def test_a_flag_with_a_strong_cause_keeps_its_effect(cut, components):
     assert chosen == pytest.approx(full, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["together", "apart", "in one view with age", "age has gaps"])
 def test_flags_keep_their_effects_whatever_is_missing_with_them(design):
     def effects(df, **settings):
@@ -107,6 +111,7 @@ def test_flags_keep_their_effects_whatever_is_missing_with_them(design):
     assert (np.abs(np.mean(errors, 0)) < [0.15, 0.15, 0.07]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2, 4])
 def test_rows_that_went_unmeasured_for_a_count_of_zero_inflate_no_prediction(seed):
     rng = np.random.default_rng(seed)
@@ -125,6 +130,7 @@ def test_rows_that_went_unmeasured_for_a_count_of_zero_inflate_no_prediction(see
     np.testing.assert_allclose(chosen, full, rtol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["classes", "ordinal", "count"])
 def test_diagnose_names_a_column_that_only_cases_have(outcome):
     df = cohort(outcome=outcome)
@@ -134,6 +140,7 @@ def test_diagnose_names_a_column_that_only_cases_have(outcome):
     assert "fewer than 5 rows have 'marker'" in " ".join(found)
 
 
+@pytest.mark.slow
 def test_large_counts_keep_their_small_dispersion():
     df = cohort(rows=500)
     df["y"] = np.random.default_rng(0).poisson(np.exp(4 + 0.8 * df["marker"] + 0.2 * df["age"]))
@@ -141,6 +148,7 @@ def test_large_counts_keep_their_small_dispersion():
     assert fit.posterior.draws["dispersion"].mean() < 0.005
 
 
+@pytest.mark.slow
 def test_diagnose_says_that_counts_of_none_or_many_do_not_allow_for_choice():
     df, rng = cohort(rows=500), np.random.default_rng(0)
     df["y"] = (rng.random(500) < expit(2 * df["marker"] - 1)) * rng.poisson(40, 500)
@@ -149,11 +157,13 @@ def test_diagnose_says_that_counts_of_none_or_many_do_not_allow_for_choice():
     assert checks(chosen).loc["choice", "status"] == "warning"
 
 
+@pytest.mark.slow
 def test_diagnose_says_that_views_taken_as_independent_do_not_allow_for_choice():
     study = study_of(case_control(cohort()), parts={"mixture": ba.Mixture(covariance="views")})
     assert checks(study).loc["choice", "status"] == "warning"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("transform", "status"), [("linear", "warning"), ("log", "ok")])
 def test_diagnose_names_a_chosen_number_that_is_very_skewed(transform, status):
     df = case_control(cohort()).drop(columns="proxy")
@@ -184,6 +194,7 @@ def test_explain_shows_tiny_measurements_as_they_are():
     assert shown.str.removeprefix("marker = ").astype(float).between(1e-13, 1e-10).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("levels", "status"), [(15, "ok"), (40, "warning")])
 def test_diagnose_names_a_chosen_category_that_is_too_wide_to_sum_over(levels, status):
     truth = cohort()
@@ -191,6 +202,7 @@ def test_diagnose_names_a_chosen_category_that_is_too_wide_to_sum_over(levels, s
     assert checks(study_of(case_control(truth))).loc["choice", "status"] == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["positive", "count"])
 @pytest.mark.parametrize("cells", [0, 2, 3])
 def test_a_column_with_hardly_a_cell_leaves_the_weights_within_their_prior(outcome, cells):
@@ -202,6 +214,7 @@ def test_a_column_with_hardly_a_cell_leaves_the_weights_within_their_prior(outco
         assert fit.posterior.draws["weights"].std(0).max() < 3
 
 
+@pytest.mark.slow
 def test_two_steps_shrink_the_effect_and_diagnose_says_so():
     truth = cohort()
     joint, apart = (study_of(case_control(truth), parts=parts) for parts in ({}, TWO_STEPS))
@@ -216,6 +229,7 @@ def test_gaps_at_random_raise_no_question_of_choice():
     assert "choice" not in checks(study_of(df, parts=TWO_STEPS)).index
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["smooth", "flag", "category"])
 @pytest.mark.parametrize(
     "model",
@@ -228,6 +242,7 @@ def test_new_rows_get_the_true_rate(model, column):
     assert stated == pytest.approx(new["y"].mean(), abs=0.03)
 
 
+@pytest.mark.slow
 def test_intervals_are_as_wide_as_the_exact_likelihood_makes_them(monkeypatch):
     df = case_control(cohort(outcome="continuous", rows=2000), controls=0.08)
     means, deviations = by_maximum_likelihood(df)

@@ -63,6 +63,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_closed_form_equals_the_declared_model(case):
     make_table, settings = CASES[case]
@@ -172,6 +173,7 @@ HELD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", HELD)
 @pytensor.config.change_flags(mode=compilation.INTERPRETED)
 def test_a_closed_form_with_held_hyperparameters_equals_the_declared_model(case):

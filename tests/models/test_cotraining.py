@@ -136,6 +136,7 @@ def test_moments_against_monte_carlo():
     np.testing.assert_allclose(closed, x.T * (expit(x @ w) * expit(-x @ w)) @ x / len(x), atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plug_in", [False, True])
 def test_gains_equal_explicit_log_determinants(plug_in):
     run = co_study(criterion=ba.InformationGain(plug_in=plug_in))
@@ -260,6 +261,7 @@ def test_the_pymc_model_makes_the_same_predictions(basis, classes):
     np.testing.assert_allclose(p, ours if classes > 2 else ours[:, 1], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_a_precision_may_be_fixed():
     fixed = ba.CoTraining(agreement=lambda name: 0.002, basis="linear")
@@ -307,6 +309,7 @@ def is_on_graphs(on):
     return prefers_graphs(study(on).fit.rows.mixture, ("a", "b"))
 
 
+@pytest.mark.slow
 def test_the_graph_is_chosen_for_clusters_and_not_by_chance():
     for spread in (0, 1):
         truth, views = clusters(spread=spread)

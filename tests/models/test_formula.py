@@ -52,6 +52,7 @@ def draws_of(run, name):
     return run.fit.posterior.draws[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CASES)
 @pytensor.config.change_flags(mode=compilation.INTERPRETED)
 def test_the_closed_form_and_the_predictor_equal_the_declared_model(kind):
@@ -200,6 +201,7 @@ def test_a_spatial_term_against_kriging(nu):
     np.testing.assert_allclose(run.predict(df[60:])["sd"], np.hypot(deviation, 0.2), rtol=0.08)
 
 
+@pytest.mark.slow
 def test_a_range_is_learned_in_the_users_units_and_mapped():
     df = places(rows=140)
     table = ba.Table(
@@ -228,6 +230,7 @@ def test_it_compiles_nothing(monkeypatch):
     assert modes == {compilation.INTERPRETED}
 
 
+@pytest.mark.slow
 @pytensor.config.change_flags(mode=compilation.INTERPRETED)
 def test_any_other_prior_and_any_inference_use_the_pymc_model():
     run = study("y ~ age + (1|site)", priors={"age": NORMAL})
@@ -241,6 +244,7 @@ def test_any_other_prior_and_any_inference_use_the_pymc_model():
     assert spread == pytest.approx(draws_of(run, "age").std(), rel=0.3)
 
 
+@pytest.mark.slow
 def test_it_is_journalled_pickled_and_averaged(tmp_path):
     model = ba.Average(
         ba.Formula("y ~ bs(dose, df=4) + (1|site)", {"Intercept": NORMAL}), ba.MarginalLogistic()

@@ -79,6 +79,7 @@ def test_summed_chances_are_those_of_a_logistic_regression(other):
     np.testing.assert_allclose(chances[:, 1], expit(a + b * cause), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["smooth", "flag", "category"])
 @pytest.mark.parametrize(
     "model",
@@ -98,6 +99,7 @@ def test_the_joint_model_ties_the_labels_to_the_mixture(model, column, interpret
     assert abs(labels(point) - labels(moved)) > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["classes", "continuous", "positive", "count", "ordinal"])
 def test_a_level_that_a_measurement_rules_out_leaves_the_gradient_finite(outcome, interpreted):
     joint = study_of(case_control(cohort("flag", outcome, 120)), outcome=outcome).fit.joint_model
@@ -111,6 +113,7 @@ def test_without_gaps_or_in_two_steps_the_joint_model_is_the_labels():
         assert fit.joint_model is fit.model
 
 
+@pytest.mark.slow
 def test_the_fast_path_agrees_with_nuts_on_the_joint_model():
     df = case_control(cohort("flag", rows=400))
     fit = study_of(df, parts={"inference": ba.Laplace(2048)}).fit

@@ -59,7 +59,7 @@ def test_predictor_and_prior_equal_the_declared_model(classes):
 
 
 def test_laplace_matches_nuts():
-    quick = study(inference=ba.Laplace(4096))
+    quick = study(inference=ba.Laplace(16384))
     # With larger steps, the prior's funnel makes the reference err by more than the tolerance.
     slow = quick.variant(inference=ba.NUTS(1000, chains=3, target_accept=0.99))
     np.testing.assert_allclose(quick.predict(), slow.predict(), atol=0.025)
@@ -73,10 +73,10 @@ def test_laplace_matches_nuts():
 
 
 def test_two_classes_through_the_many_class_path(monkeypatch):
-    usual = study(inference=ba.Laplace(4096))
+    usual = study(inference=ba.Laplace(16384))
     expected, gain = usual.predict(), gains(usual)["gain"]
     monkeypatch.setattr(Classes, "n_outputs", 2)
-    general = study(inference=ba.Laplace(4096))
+    general = study(inference=ba.Laplace(16384))
     assert general.fit.posterior.draws["weights"].shape[1:] == (2, 4)
     np.testing.assert_allclose(general.predict(), expected, atol=0.025)
     assert gains(general)["gain"].corr(gain) > 0.9

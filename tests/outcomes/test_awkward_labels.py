@@ -270,6 +270,7 @@ def test_a_plateau_of_counts_is_learned():
     np.testing.assert_allclose(mean, 25, rtol=0.06)
 
 
+@pytest.mark.slow
 def test_a_users_own_rate_gets_no_ceiling():
     def by_days(inputs):
         with pm.Model(coords=inputs.coords) as model:
@@ -286,6 +287,7 @@ def test_a_users_own_rate_gets_no_ceiling():
     assert run.predict()["mean"][60] == pytest.approx(240, rel=0.15)
 
 
+@pytest.mark.slow
 def test_counts_without_their_ceiling_still_allow_for_a_learned_annotator():
     rng, df = features(60)
     counts = 1.0 * (df["dose"] > 0) * rng.poisson(25, 60)

@@ -45,6 +45,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 @pytensor.config.change_flags(mode=compilation.INTERPRETED)
 def test_the_closed_form_and_the_predictive_equal_the_declared_model(name):
@@ -255,6 +256,7 @@ def test_a_table_that_cannot_be_read_is_refused(changes, settings, words):
         survival_table(followed()[0].assign(**changes), **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_a_worklist_asks_for_the_status_too(suffix, tmp_path):
     run, path, truth = study(kinds=["label"]), tmp_path / f"list{suffix}", followed()[0]
@@ -285,6 +287,7 @@ def test_it_comes_from_files(tmp_path):
     np.testing.assert_allclose(read.frame, table.frame)
 
 
+@pytest.mark.slow
 def test_a_replay_is_bought_audited_and_diagnosed():
     truth, _ = followed(260)
     sizes = {"labelled": 40, "for_sale": 100, "targets": 100, "hidden": 0.2}
@@ -399,6 +402,7 @@ def test_added_rows_give_their_statuses_as_the_table_did():
     assert run.table.frame.loc[900, "limit"] == "none"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("longest", "status"), [(1200, "warning"), (3000, "ok")])
 def test_diagnose_says_when_the_loss_lies_beyond_the_follow_up(longest, status):
     report = ba.diagnose(study(survival_table(followed(longest=longest)[0])))

@@ -21,6 +21,7 @@ def gaussian(inputs):
     return model
 
 
+@pytest.mark.slow
 def test_gains_of_labels_equal_the_gaussian_closed_form():
     truth = measured(rows=60).assign(y=lambda df: (df["y"] - 50) / 10)
     on = table(
@@ -66,6 +67,7 @@ def two_parameters(inputs):
     return model
 
 
+@pytest.mark.slow
 def test_known_values_of_information():
     """An action gains p₁ − p₂, with p₁ ~ N(1, 1) and p₂ ~ N(0, 4)."""
     df = pd.DataFrame({"first": [1, 1, 0], "second": [-1, 0, 1], "a": [0, 1, 2], "y": np.nan})
@@ -95,6 +97,7 @@ def test_known_values_of_information():
         assert mcse < 0.15 * exact
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "loss"),
     [
@@ -114,6 +117,7 @@ def test_the_gain_of_a_label_agrees_with_refitting(outcome, loss):
     assert best["gain"] == pytest.approx(refitted, abs=3 * best["mcse"] + 0.15 * refitted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", OUTCOMES[:3])
 def test_intervals_hold_nine_in_ten(outcome):
     truth = measured(outcome, rows=1200)
@@ -146,6 +150,7 @@ def test_a_wild_label_is_put_down_to_the_tails():
     assert moved("continuous") < 0.4 * moved(ba.Continuous(tails=None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "loss"),
     [
@@ -167,6 +172,7 @@ def test_the_labels_unit_changes_no_purchase(outcome, loss):
     assert bought(1) == bought(1e-6) == bought(37e4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", OUTCOMES)
 def test_every_job_works(outcome, tmp_path):
     truth, kinds = measured(outcome), ("label", "view", "cell", "row", "deployment")
@@ -225,6 +231,7 @@ def test_a_pair_that_cannot_work_names_one_that_does(parts, instead):
         study(**{"on": numeric_table(), **parts})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loss",
     [
@@ -249,6 +256,7 @@ def test_numbers_go_through_settings_and_a_worklist(loss, tmp_path, monkeypatch)
     assert told.tolist() == pytest.approx(values)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([ba.BayesianRegressor(inference=ba.Laplace(128))])
 def test_the_regressor_passes_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -104,6 +104,7 @@ def test_a_run_takes_what_explains_most_of_the_stakes_for_its_price():
         assert moved == pytest.approx(explained(expected[:length]), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numeric", [False, True])
 def test_what_a_run_and_the_views_after_it_save_is_what_refits_find(numeric, monkeypatch):
     """Each target lacks one view, so the best views are the leading ones of a ranking."""
@@ -159,6 +160,7 @@ def test_a_view_with_a_higher_gain_waits_and_the_ranking_says_why():
     assert set(plain["purchase"]) == set(ranked["purchase"])
 
 
+@pytest.mark.slow
 def test_a_study_teaches_first_and_keeps_money_for_the_targets():
     run = study()
     history = ba.simulate(run, truth(), progressbar=False)[1:]
@@ -182,6 +184,7 @@ def test_a_batch_starts_with_the_plan_and_promises_no_saving_twice():
     assert sum(promised) < 0.9 * planned["gain"].sum()
 
 
+@pytest.mark.slow
 def test_a_plan_counts_what_is_pending():
     at_once, in_turn = study(), study()
     for count in range(1, 101, 3):
@@ -203,6 +206,7 @@ def paying_only_together():
     return ba.Table(df, label="y", prices=prices, targets=range(100, 160))
 
 
+@pytest.mark.slow
 def test_it_goes_on_where_labels_and_views_pay_only_together():
     table = paying_only_together()
     assert study(table, None, loss=1, plan=False).ask() is None
@@ -217,10 +221,11 @@ def test_a_run_of_labels_pays_its_set_up_once():
     def planned(set_up):
         on = paying_only_together()
         settings = {"prices": on.prices, "targets": on.targets, "setup_prices": {"y": set_up}}
-        return plan_of(study(ba.Table(on.frame, label="y", **settings), 3 + set_up)).members
+        run = study(ba.Table(on.frame, label="y", **settings), 3 + set_up)
+        return [plan_of(run, seed).members.tolist() for seed in range(4)]
 
-    assert len(planned(0)) > 1
-    assert planned(2).tolist() == planned(0).tolist()
+    assert max(map(len, planned(0))) > 5
+    assert planned(2) == planned(0)
 
 
 def test_the_report_advises_a_run_that_pays_only_as_a_whole():
@@ -232,6 +237,7 @@ def test_the_report_advises_a_run_that_pays_only_as_a_whole():
     assert planned["gain"].sum() < deal.price < deal.gain < run.risk
 
 
+@pytest.mark.slow
 def test_the_report_calls_no_planned_purchase_a_close_call(tmp_path):
     run = study(replay(labelled=10, label_price=20, view_price=5), 300)
     deals = advise(run, run.state, 8).deals
@@ -317,6 +323,7 @@ def test_a_plan_allows_for_an_annotator_who_is_mostly_unsure():
     assert 0.05 < worth["shy"] / worth["bold"] < 0.2  # shy answers one time in ten
 
 
+@pytest.mark.slow
 def test_the_price_of_labels_moves_the_split():
     def labels(price):
         batch = study(replay(label_price=price)).ask_batch(100)
@@ -353,6 +360,7 @@ def test_a_criterion_pickled_before_there_were_plans_goes_on_one_step_ahead():
     assert not pickle.loads(pickle.dumps(criterion)).plans
 
 
+@pytest.mark.slow
 def test_a_forecast_gives_each_budget_its_own_plan():
     """The start of a large budget's plan is all labels, and a small budget's plan is not."""
     large = ba.forecast(study(budget=6), futures=8, progressbar=False).curve
@@ -364,11 +372,13 @@ def test_a_forecast_gives_each_budget_its_own_plan():
     assert (large["paid"] <= large.index + 1e-9).all()
 
 
+@pytest.mark.slow
 def test_a_forecast_does_not_fall_where_a_budget_starts_to_teach_more():
     saving = ba.forecast(study(budget=15), futures=16, progressbar=False).curve["saving"]
     assert (saving.cummax() - saving).max() < 0.1 * saving.max()
 
 
+@pytest.mark.slow
 def test_a_vast_budget_still_gives_small_ones_their_views():
     curve = ba.forecast(study(), budget=1e18, futures=2, progressbar=False).curve.loc[:2]
     assert curve.filter(regex="bought [abc]").iloc[-1].sum() > 5

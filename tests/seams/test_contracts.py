@@ -317,6 +317,7 @@ def test_model(name):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(run)).predict(), run.predict())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_model_with_a_learned_annotator(name):
     run = learning(name)

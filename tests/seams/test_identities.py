@@ -257,6 +257,7 @@ def test_nothing_is_worth_buying_once_every_target_is_known(model, outcome, name
     assert run.predict(run.table.frame[:0]).empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["squared", "absolute"])
 @pytest.mark.parametrize("outcome", EDGES)
 def test_a_report_says_that_known_labels_lose_nothing(outcome, name, tmp_path):

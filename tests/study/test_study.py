@@ -47,6 +47,7 @@ def test_the_loop_keeps_the_budget_and_the_history():
     assert history["risk"].iloc[-1] < history["risk"].iloc[0]
 
 
+@pytest.mark.slow
 def test_the_same_seed_buys_the_same_in_another_process():
     script = (
         "from tests.tables import *; s = study(); ba.simulate(s, known(), steps=4);"
