@@ -49,6 +49,7 @@ def test_a_rate_is_judged_both_ways_if_the_rows_suffice(rows, chance, stated, fa
     assert fails(answered(truth, flipped(truth["y"][:rows], chance), stated)) == failed
 
 
+@pytest.mark.slow
 def test_an_honest_rate_is_seldom_doubted():
     truth = known(100)
     assert sum(fails(answered(truth, flipped(truth["y"], 0.2, s), 0.2)) for s in range(100)) <= 2

@@ -19,6 +19,7 @@ def forecasted():
     return run, ba.forecast(run, futures=8)
 
 
+@pytest.mark.slow
 def test_a_forecast_changes_nothing_and_stays_under_its_ceilings():
     run, f = forecasted()
     assert (run.spent, run.pending) == (0, [])
@@ -32,6 +33,7 @@ def test_a_forecast_changes_nothing_and_stays_under_its_ceilings():
         pd.testing.assert_frame_equal(ba.forecast(run, futures=8, executor=pool).curve, f.curve)
 
 
+@pytest.mark.slow
 def test_ceilings_equal_the_gaussian_closed_forms():
     """A view is worth the variance that it explains, and labels that of the weights."""
     df = measured(rows=700)
@@ -91,6 +93,7 @@ def test_effects_are_in_the_users_units(model):
     assert len(found.loc["ward"]) == 2
 
 
+@pytest.mark.slow
 def test_a_prior_in_a_columns_units_gives_the_posterior_written_by_hand():
     df = clinic(40).assign(ward=lambda df: df["ward"] == "c")
     priors = {
@@ -122,6 +125,7 @@ def test_a_prior_in_a_columns_units_gives_the_posterior_written_by_hand():
     assert ba.effects(run, prior=True).loc["age", "effect"] == pytest.approx(0.069, abs=0.004)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_a_prior_on_one_column_of_a_number_leaves_the_others_free():
     pinned = ba.MarginalLogistic(priors={"a1": partial(pm.Normal, mu=7, sigma=0.01)})

@@ -49,6 +49,7 @@ def test_futures_with_the_same_total_each_keep_their_own_saving():
     np.testing.assert_allclose(savings_by_future(saved, 100 - saved, 100), saved)
 
 
+@pytest.mark.slow
 def test_a_vast_budget_gives_the_advice_of_one_that_is_just_enough():
     run = study(table(SMALL), criterion=ba.RiskReduction(1))
     everything = run.rank()["price"].sum()
@@ -119,6 +120,7 @@ def test_a_short_budget_is_not_taken_for_a_useless_one(budget, words):
     assert words in forecast.headline()
 
 
+@pytest.mark.slow
 def test_names_that_collide_keep_their_own_ceilings_and_counts():
     views = {"everything": ["a1"], "all labels": ["a2"], 1: ["b1"], "1": ["b2"]}
     prices = {"y": 0.2, "everything": 0.01, "all labels": 0.02, 1: 0.03, "1": 0.04}

@@ -106,6 +106,7 @@ def test_a_feature_that_is_named_as_a_prior_is_ambiguous():
         study(on).variant(priors={"ridge": SCEPTIC})
 
 
+@pytest.mark.slow
 def test_variants_say_whether_they_would_stop_and_what_they_would_spend():
     on = table(hide(known(), 30), prices={view: PRICES[view] for view in "ab"})
     run = study(on, criterion=ba.RiskReduction(2))

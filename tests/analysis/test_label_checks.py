@@ -33,12 +33,14 @@ def bought(strength, model):
     return run
 
 
+@pytest.mark.slow
 def test_a_prior_that_is_sure_of_a_signal_fails_all_on_coin_flips():
     assert statuses(bought(0, CREDULOUS)) == dict.fromkeys(
         ["calibration", "signal", "promises"], True
     )
 
 
+@pytest.mark.slow
 def test_the_default_on_coin_flips_is_calibrated_and_says_that_there_is_no_signal():
     found = statuses(study(wide(0)[1], classifier=None))
     assert (found["calibration"], found["signal"]) == (False, True)
@@ -50,6 +52,7 @@ def test_a_loss_far_above_its_replicates_is_found_in_any_unit(unit):
     assert (tally.tail(1), tally.tail(-1)) == (0.001, 1)
 
 
+@pytest.mark.slow
 def test_no_signal_is_not_compared_with_itself_once_it_has_all_the_weight():
     run = study(wide(0)[1], classifier=ba.Average(CREDULOUS, ba.NoSignal()))
     assert run.fit.model_weights["NoSignal"] == 1
@@ -71,6 +74,7 @@ def test_the_fall_after_one_batch_is_too_little_to_fail_the_promises(monkeypatch
     assert not statuses(run)["promises"]
 
 
+@pytest.mark.slow
 def test_a_real_signal_passes():
     assert not any(statuses(bought(1.5, ba.MarginalLogistic())).values())
 
@@ -79,6 +83,7 @@ def test_a_few_labels_cannot_show_that_there_is_no_signal():
     assert statuses(study(table(hide(known(strength=0), 20))))["signal"] is None
 
 
+@pytest.mark.slow
 def test_labels_that_were_bought_for_being_doubtful_are_a_fair_test():
     truth = known(600)
     run = study(table(hide(truth, 12, 0)), criterion=ba.Uncertainty(), inference=ba.Laplace(256))

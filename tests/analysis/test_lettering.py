@@ -20,6 +20,7 @@ def legend(figure):
     return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
 
 
+@pytest.mark.slow
 def test_names_that_start_with_an_underscore_are_in_legends():
     truth = known(classes=3).replace({"maybe": "_rest"})
     assert legend(ba.plot_roc(study(table(hide(truth, 30))), truth))[0].startswith("_rest (")

@@ -47,6 +47,7 @@ def test_a_study_inside_an_open_model_is_the_study_outside(model):
     pd.testing.assert_frame_equal(ranking, study(classifier=model).rank())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:ADVI had not converged")
 @pytest.mark.parametrize(
     "inference", [ba.NUTS(64, 5, 2, 0.5), ba.ADVI(max_steps=5), ba.MAP()], ids=name_of

@@ -103,6 +103,7 @@ def project(original, tmp_path):
     return Project(shutil.copytree(original, tmp_path / "project"))
 
 
+@pytest.mark.slow
 def test_the_pages_come_from_the_store_alone_and_a_hand_edit_is_caught(project):
     page = project.read()
     assert "`toy`, 3 seeds." in page and "| real | 21.0 |" in page and EARLIER not in page
@@ -128,6 +129,7 @@ def test_more_seeds_reuse_the_earlier_and_fewer_lose_none(project):
     assert project.stored()["toy.jsonl"].count('"seed":3') == 2
 
 
+@pytest.mark.slow
 def test_a_change_of_code_must_be_marked_but_need_not_be_measured(project):
     assert project.command("--stale").returncode == 0
     project.edit("bayesacq/__init__.py", "10", "100")
@@ -140,6 +142,7 @@ def test_a_change_of_code_must_be_marked_but_need_not_be_measured(project):
     assert (stale.returncode, stale.stdout) == (1, "toy: measured on other code\n")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_killed_run_resumes_past_a_torn_line_and_then_replaces_the_old(project):
     project.edit("bayesacq/__init__.py", "10", "100")

@@ -52,6 +52,7 @@ def leaders(run, count=3):
     return ranking.groupby([ranking["kind"], ranking["item"], labelled]).head(count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("criterion", ["risk", "entropy"])
 def test_every_single_row_purchase_against_brute_force(classes, criterion):
@@ -79,6 +80,7 @@ def test_every_single_row_purchase_against_brute_force(classes, criterion):
     assert fine.gain.sum() == pytest.approx(exact.sum(), rel=0.06)
 
 
+@pytest.mark.slow
 def test_reweighting_agrees_with_retraining():
     run = study(inference=ba.Laplace(2048), kinds=("label", "view", "deployment"))
     candidates = as_candidates(run.table, leaders(run, 1)["purchase"].tolist())

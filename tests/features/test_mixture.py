@@ -105,6 +105,7 @@ def test_number_of_components_is_chosen_from_the_data(count):
     assert chosen == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covariance", ["full", "views", "low_rank"])
 def test_em_finds_the_optimum_of_the_declared_model(covariance):
     x = clusters(2, rows=60)
@@ -123,6 +124,7 @@ def test_em_finds_the_optimum_of_the_declared_model(covariance):
         assert not optimum.covariances[:, :2, 2:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_swapped_prior_and_sampled_mixture_take_the_general_path():
     x = clusters(1, rows=40)[:, :2]

@@ -28,6 +28,7 @@ RARITIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rarity", RARITIES)
 @pytest.mark.parametrize("gaps", [0, 0.2])
 def test_rare_rows_are_trusted_and_corrupt_rows_are_not(rarity, gaps):

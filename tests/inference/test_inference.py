@@ -43,6 +43,7 @@ def test_laplace_is_exact_for_a_gaussian():
     np.testing.assert_allclose(gaussian.precision, np.linalg.inv(covariance), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_precision_maximises_the_exact_evidence():
     best = LOG_PRECISIONS[np.argmax([log_evidence(value) for value in LOG_PRECISIONS])]
@@ -71,6 +72,7 @@ def test_correction_copes_with_a_kink_at_the_mode():
     assert draws["weights"].std() == pytest.approx(0.5 * np.sqrt(2), rel=0.12)
 
 
+@pytest.mark.slow
 def test_full_rank_advi_converges_to_the_closed_form():
     mean, covariance = closed_form(2.0)
     posterior = ba.ADVI(full_rank=True).posterior(regression(False), np.random.default_rng(0), None)
@@ -88,6 +90,7 @@ def test_advi_says_when_it_has_not_converged():
     assert not posterior.converged
 
 
+@pytest.mark.slow
 def test_advi_keeps_a_hyperparameter_apart_from_the_weights():
     with pm.Model() as model:  # the density puts "level" first, and PyMC does not
         pm.Normal("first", 5, 0.5)

@@ -41,6 +41,7 @@ def start(tmp_path, monkeypatch):
     return start
 
 
+@pytest.mark.slow
 def test_a_survey_by_worklist(start, capsys):
     assert start('mean = "y"\nmargin = 0.03') == 0
     sheet = pd.read_csv("w.csv")
@@ -87,6 +88,7 @@ def test_the_report_gives_the_estimate_and_what_more_would_buy(tmp_path):
     assert f"helped by the model north {north:.2f}" in text and "more purchases" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", [ba.Uncertainty(), ba.RiskReduction(1000)])
 def test_the_report_gives_the_evaluation(tmp_path, criterion):
     run = audited(criterion)

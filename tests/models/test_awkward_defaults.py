@@ -47,6 +47,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", TABLES)
 def test_the_default_gives_finite_answers(name):

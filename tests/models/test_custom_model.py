@@ -31,6 +31,7 @@ def with_sites(truth):
     return truth.assign(site=np.resize(["north", "south", "west"], len(truth)))
 
 
+@pytest.mark.slow
 def test_a_hierarchical_model_gets_everything():
     truth = with_sites(known(rows=120))
     truth.loc[truth["site"] == "north", "y"] = "yes"

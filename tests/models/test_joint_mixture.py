@@ -105,6 +105,7 @@ def test_with_many_labels_assigning_rows_seldom_gives_the_same_posterior(monkeyp
     assert seldom.std(1).mean() == pytest.approx(always.std(1).mean(), rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_unlabelled_rows():
     def drawn(seed):
         table = joint(mixed(200), 30).table
@@ -134,6 +135,7 @@ def test_a_fit_pickled_with_one_choice_of_unlabelled_rows_goes_on():
     assert (refit.chains.statistics.rows.sum(0) == 30 + len(stored["_unlabelled"])).all()
 
 
+@pytest.mark.slow
 def test_the_mcse_is_the_spread_between_seeds_and_falls_with_the_draws():
     def errors(draws):
         runs = [joint(mixed(90), 24, seed, draws=draws) for seed in range(8)]
@@ -202,6 +204,7 @@ def test_the_check_fails_where_chains_keep_their_own_components():
     assert not mixing.failed
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning")  # ArviZ's, from xarray
 def test_r_hat_falls_toward_one_with_more_draws():
     def excess(draws):
@@ -213,6 +216,7 @@ def test_r_hat_falls_toward_one_with_more_draws():
     assert excess(4096) < excess(128) / 2 < 0.15
 
 
+@pytest.mark.slow
 def test_gibbs_agrees_with_nuts_on_the_pymc_model():
     df = mixed(46)[["smooth", "count", "y"]]  # so few that every chain fits all rows
     fast = joint(df, 30, components=2, draws=2048)

@@ -58,6 +58,7 @@ def test_predictor_and_prior_equal_the_declared_model(classes):
     )
 
 
+@pytest.mark.slow
 def test_laplace_matches_nuts():
     quick = study(inference=ba.Laplace(16384))
     # With larger steps, the prior's funnel makes the reference err by more than the tolerance.
@@ -132,6 +133,7 @@ def test_a_non_gaussian_prior_is_recovered_when_there_are_no_labels():
     assert np.abs(weights - 1).mean() == pytest.approx(0.5, rel=0.15)
 
 
+@pytest.mark.slow
 def test_arviz_just_works(tmp_path):
     run = study(table(hide(known(), labelled=40)))
     idata = run.fit.idata

@@ -31,6 +31,7 @@ def without_dims(inputs):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesacq.UnfamiliarCaseWarning")
 @pytest.mark.parametrize("model", [centred, without_dims])
 def test_a_new_site_has_the_doubt_of_the_spread_between_sites(model):

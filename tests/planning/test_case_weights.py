@@ -59,6 +59,7 @@ def test_row_weights_apply_by_id_as_in_decide():
         run.variant(criterion=ba.PredictiveInformation()).policy().advise({}, weights=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["--table h.csv --settings s.toml", "--journal j.jsonl"])
 def test_the_command_line_takes_weights_from_the_cases(source, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

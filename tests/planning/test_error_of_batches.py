@@ -22,6 +22,7 @@ def stated_over_spread(measure, seeds=16):
     return np.median(np.sqrt((mcse**2).mean(0)) / gain.std(0, ddof=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["label", "view"])
 def test_of_a_later_pick(kind):
     ranking = study(ON, criterion=ba.RiskReduction(10, plan=False)).rank()
@@ -39,6 +40,7 @@ def test_of_a_later_pick(kind):
     assert 0.75 < stated_over_spread(measure) < 1.4
 
 
+@pytest.mark.slow
 def test_of_views_together():
     rows = study(ON, kinds=["row"]).rank().head(6)["purchase"]
     candidates = as_candidates(ON, list(rows))
@@ -50,6 +52,7 @@ def test_of_views_together():
     assert 0.75 < stated_over_spread(measure) < 1.4
 
 
+@pytest.mark.slow
 def test_of_a_run_of_labels():
     def measure(run, rng):
         risk = run.criterion.target_risk(run.fit)

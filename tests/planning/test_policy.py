@@ -18,12 +18,14 @@ def history():
     return study(table(known(300), prices={"a": 0.3, "b": 0.3}), classifier=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [100, 101, 102])
 def test_the_total_is_within_two_percent_of_dynamic_programming(seed):
     problem = Problem.random(seed)
     assert problem.total(problem.policy(5000, seed)) < 1.02 * problem.least_total()
 
 
+@pytest.mark.slow
 def test_a_cheap_test_that_says_which_dear_one_to_run_is_found():
     """The label is test 1 or test 2, and test 0 says which."""
     joint = np.zeros((2, 2, 2, 2))

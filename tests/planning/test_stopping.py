@@ -70,6 +70,7 @@ def one_label_for_sale(criterion, seed=0):
     return study(on, criterion=criterion, inference=ba.Laplace(128), random_seed=seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gain", "buys"), [(1.6, True), (0.4, False)])
 def test_it_draws_until_the_sign_of_the_net_gain_is_clear(gain, buys):
     """One draw alone would be on the wrong side one time in eight."""
@@ -78,6 +79,7 @@ def test_it_draws_until_the_sign_of_the_net_gain_is_clear(gain, buys):
     assert min(run.rank()["mcse"][0] for run in runs) < 0.3
 
 
+@pytest.mark.slow
 def test_it_is_undecided_if_more_draws_leave_a_doubt_that_matters():
     runs = [one_label_for_sale(Noisy(1, 3), seed) for seed in range(6)]
     undecided = [run for run in runs if run.ask() is None and "undecided" in run.stop_reason]
@@ -128,6 +130,7 @@ def test_noise_in_a_bundle_that_pays_is_no_reason_to_stop(monkeypatch):
         assert (run.variant().ask() is not None) == buys
 
 
+@pytest.mark.slow
 def test_what_is_free_is_taken_without_a_budget_too():
     truth = known(160, strength=0.3).assign(y=np.where(np.arange(160) % 12, "no", "yes"))
     on = table(hide(truth, 80), prices={"a": 0, "b": 0}, targets=truth.index[150:])

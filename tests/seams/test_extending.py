@@ -84,6 +84,7 @@ class Logistic(ba.NumericOutcome):
         return (width**2 + 3 * variance / np.pi**2) ** 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("interpreted")
 def test_a_new_outcome_gets_ranking_batches_and_a_journal(path):
     truth, parts = measured(), {"inference": ba.Laplace(256)}

@@ -56,6 +56,7 @@ def test_the_audits_labels_teach_the_model_nothing_until_they_are_released():
     assert (run.variant(audit=None).predict() - before).abs().max(axis=None) > 0.1
 
 
+@pytest.mark.slow
 def test_the_estimate_is_unbiased_where_the_chosen_labels_are_not():
     runs = [audited(random_seed=seed, waves=2) for seed in range(24)]
     found = pd.DataFrame([ba.evaluate(run).loc["accuracy"] for run in runs])
@@ -73,6 +74,7 @@ def test_with_every_label_bought_it_is_exact():
     assert found.loc["loss", "estimate"] == pytest.approx(1 - accuracy(run))
 
 
+@pytest.mark.slow
 def test_a_number_is_judged_by_its_error():
     truth = measured(rows=200)
     on = table(hide(truth, 20), outcome="continuous")

@@ -25,6 +25,7 @@ TRUTH = known()
 JOURNALS = Path(__file__).parent / "journals"
 
 
+@pytest.mark.slow
 def test_a_study_reloaded_at_every_step_equals_an_unbroken_one(path):
     unbroken = study()
     study(path=path)
@@ -202,6 +203,7 @@ for row in range(20, 3000):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The last line")
 @pytest.mark.parametrize("delay", np.random.default_rng(0).uniform(0, 0.2, 3))
 def test_a_killed_writer_loses_no_acknowledged_tell(path, delay):
@@ -218,6 +220,7 @@ def test_a_killed_writer_loses_no_acknowledged_tell(path, delay):
     assert acknowledged <= set(ba.Study.load(path).history["row"])
 
 
+@pytest.mark.slow
 @settings(max_examples=20, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 99),
