@@ -123,7 +123,9 @@ def running_totals(stages: list[Stage], goods: Sequence[Good], avoidable_risk: f
 
 def _budgets(paths: list[Path], budget: float) -> np.ndarray:
     """The curve's index: sums that some future has paid, where the curve moves, and even steps."""
-    sums = np.unique(np.concatenate([path.paid for path in paths]))
+    # A plan may need more money than it pays, so the last move can lie beyond every sum.
+    last = max(path.budget.max() for path in paths)
+    sums = np.unique(np.concatenate([*(path.paid for path in paths), [last]]))
     sums = sums[np.linspace(0, len(sums) - 1, POINTS).round().astype(int)]
     # To 13 digits, which is within the allowance, so that equal sums are one.
     sums = np.array([float(f"{amount:.13g}") for amount in sums])

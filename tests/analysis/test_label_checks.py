@@ -85,10 +85,14 @@ def test_a_few_labels_cannot_show_that_there_is_no_signal():
 
 @pytest.mark.slow
 def test_labels_that_were_bought_for_being_doubtful_are_a_fair_test():
-    truth = known(600)
-    run = study(table(hide(truth, 12, 0)), criterion=ba.Uncertainty(), inference=ba.Laplace(256))
-    ba.simulate(run, truth, steps=80)
-    assert not statuses(run)["calibration"]
+    """A fair test raises a false alarm now and then; an unfair one would in most studies."""
+    truth, alarms = known(600), 0
+    parts = {"criterion": ba.Uncertainty(), "inference": ba.Laplace(256)}
+    for seed in range(6):
+        run = study(table(hide(truth, 12, 0)), random_seed=seed, **parts)
+        ba.simulate(run, truth, steps=80)
+        alarms += statuses(run)["calibration"]
+    assert alarms <= 1
 
 
 def test_no_prediction_has_seen_its_label_or_anything_that_came_later():

@@ -116,12 +116,13 @@ def test_what_is_lacking_includes_what_was_overspent(read):
 
 
 @pytest.mark.slow
-def test_a_price_within_the_noise_is_a_close_call_under_every_seed():
-    runs = [study(table(hide(TRUTH, 20), prices={"a": 1}), random_seed=seed) for seed in range(6)]
+def test_a_price_within_the_noise_is_a_close_call_19_times_in_20():
+    """A call is close within two errors, which is how often a right `mcse` covers the truth."""
+    runs = [study(table(hide(TRUTH, 20), prices={"a": 1}), random_seed=seed) for seed in range(40)]
     price = np.mean([run.rank()["gain"][0] for run in runs])
     for run in runs:
         run.set_prices({"a": price})
-    assert {advise(run, run.state, 1).verdict for run in runs} == {Verdict.CLOSE_CALL}
+    assert sum(advise(run, run.state, 1).verdict is Verdict.CLOSE_CALL for run in runs) >= 38
     assert {run.ask() is None for run in runs} == {True, False}
 
 

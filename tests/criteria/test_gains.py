@@ -67,7 +67,7 @@ def test_every_single_row_purchase_against_brute_force(classes, criterion):
         "entropy": (ba.PredictiveInformation(), lambda p: entr(p).sum(1)),
     }[criterion]
     kinds = ("label", "view", "cell", "row")
-    run = study(on, criterion=chosen, kinds=kinds, inference=MANY_DRAWS)
+    run = study(on, criterion=chosen, kinds=kinds, inference=ba.Laplace(16384))
     first = run.rank().query("item == 'nurse'")["purchase"].iloc[0]
     run.tell(first, "yes")  # so that a second opinion is among the candidates
     ranking = run.rank()

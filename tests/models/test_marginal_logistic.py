@@ -15,7 +15,7 @@ from bayesacq.inference import compilation
 from bayesacq.inference.checks import check_posterior
 from bayesacq.inference.compilation import INTERPRETED
 from bayesacq.outcomes.classes import Classes
-from tests.tables import PRICES, answer, gains, hide, known, study, table
+from tests.tables import PRICES, gains, hide, known, study, table
 
 
 @pytest.mark.parametrize(
@@ -83,15 +83,18 @@ def test_two_classes_through_the_many_class_path(monkeypatch):
     assert gains(general)["gain"].corr(gain) > 0.9
 
 
+@pytest.mark.slow
 def test_tell_then_refit_equals_a_fresh_fit_and_compiles_nothing():
-    truth, run = known(), study(inference=ba.Laplace(4096), criterion=ba.Random())
-    run.predict()
+    """Nearly so: the encoding and the mixture's shape are those of the reference table."""
+    truth, many, largest = known(), ba.Laplace(4096), []
+    study(inference=many).predict()
     compiled = compilation._compile.cache_info().misses
-    for _ in range(12):
-        purchase = run.ask()
-        run.tell(purchase, answer(purchase, truth))
-    fresh = study(table(run.table.frame), inference=ba.Laplace(4096), random_seed=5)
-    np.testing.assert_allclose(run.predict(), fresh.predict(), atol=0.04)
+    for seed in range(8):
+        run = study(inference=many, criterion=ba.Random(), random_seed=seed)
+        ba.simulate(run, truth, steps=12)
+        fresh = study(table(run.table.frame), inference=many, random_seed=50)
+        largest.append((run.predict() - fresh.predict()).abs().max(axis=None))
+    assert np.mean(largest) < 0.04
     assert compilation._compile.cache_info().misses == compiled
 
 

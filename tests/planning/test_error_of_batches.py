@@ -49,7 +49,7 @@ def test_of_views_together():
         repeats = run.criterion.rescore(run.fit, candidates[np.tile(range(6), 12)], rng)
         return ba.Gains(*np.reshape(repeats, (2, 12, 6))).averaged()
 
-    assert 0.75 < stated_over_spread(measure) < 1.4
+    assert 0.75 < stated_over_spread(measure, 64) < 1.4
 
 
 @pytest.mark.slow

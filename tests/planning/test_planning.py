@@ -41,6 +41,13 @@ def study(table=None, budget=3, loss=100, path=None, **options):
     return ba.Study(table or replay(), LINEAR, criterion, budget=budget, path=path, random_seed=0)
 
 
+@pytest.fixture
+def precise_plan(monkeypatch):
+    """Where the saving is nearly flat in a run's length, the usual effort leaves that to luck."""
+    monkeypatch.setattr(plan, "DRAWS", 1024)
+    monkeypatch.setattr(outlook, "FUTURES", 256)
+
+
 def teaches(run, purchase):
     return purchase.rows[0] not in run.table.targets
 
@@ -228,7 +235,7 @@ def test_a_run_of_labels_pays_its_set_up_once():
     assert planned(2) == planned(0)
 
 
-def test_the_report_advises_a_run_that_pays_only_as_a_whole():
+def test_the_report_advises_a_run_that_pays_only_as_a_whole(precise_plan):
     run = study(paying_only_together(), None, loss=1)
     advice, planned = advise(run, run.state, 5), run.rank().query("why == 'planned'")
     [deal] = advice.deals
@@ -238,7 +245,7 @@ def test_the_report_advises_a_run_that_pays_only_as_a_whole():
 
 
 @pytest.mark.slow
-def test_the_report_calls_no_planned_purchase_a_close_call(tmp_path):
+def test_the_report_calls_no_planned_purchase_a_close_call(tmp_path, precise_plan):
     run = study(replay(labelled=10, label_price=20, view_price=5), 300)
     deals = advise(run, run.state, 8).deals
     assert any(deal.is_planned and not deal.pays for deal in deals)
