@@ -21,9 +21,9 @@ LOPSIDED = pd.DataFrame([[0, 30, 8], [10, 0, 12], [5, 20, 0]], *[["no", "yes", "
 MANY_DRAWS = ba.Laplace(8192)
 
 
-def brute_force(run, purchase, risk, values=400):
+def brute_force(run, purchase, risk, values=400, draws=slice(None)):
     """Risk now less risk after, with a loop over outcomes and Bayes' rule on the draws."""
-    fit, rng = run.fit, np.random.default_rng(0)
+    fit, rng = run.fit.resampled(np.arange(run.fit.n_draws)[draws]), np.random.default_rng(0)
     [row] = fit.table.locate(purchase.rows)
     others = fit.targets[fit.targets != row]
     p, evidence = fit.probabilities(others).astype(float), fit.rows.label_likelihood[row, :, None]
@@ -67,7 +67,7 @@ def test_every_single_row_purchase_against_brute_force(classes, criterion):
         "entropy": (ba.PredictiveInformation(), lambda p: entr(p).sum(1)),
     }[criterion]
     kinds = ("label", "view", "cell", "row")
-    run = study(on, criterion=chosen, kinds=kinds, inference=ba.Laplace(16384))
+    run = study(on, criterion=chosen, kinds=kinds, inference=MANY_DRAWS)
     first = run.rank().query("item == 'nurse'")["purchase"].iloc[0]
     run.tell(first, "yes")  # so that a second opinion is among the candidates
     ranking = run.rank()
@@ -75,7 +75,8 @@ def test_every_single_row_purchase_against_brute_force(classes, criterion):
     purchases = [*leaders(run, 1)["purchase"], *second["purchase"]]
     assert {p.kind for p in purchases} == set(kinds)
     fine = chosen.rescore(run.fit, as_candidates(run.table, purchases), np.random.default_rng(1))
-    exact = np.array([brute_force(run, purchase, risk) for purchase in purchases])
+    same_draws = slice(MANY_DRAWS.draws // 2, None)  # those that `rescore` takes
+    exact = np.array([brute_force(run, p, risk, 1600, same_draws) for p in purchases])
     assert (np.abs(fine.gain - exact) < 4 * fine.mcse + 0.15 * exact).all()
     assert fine.gain.sum() == pytest.approx(exact.sum(), rel=0.06)
 
