@@ -170,7 +170,7 @@ def fields(bench):
     runs = bench.grid(buying_labels, model=models, seed=bench.seed_range(10))
     runs = runs.assign(loss=runs["loss"] / TARGETS, table="landmine")
     each = runs.groupby("model", sort=False)
-    many = bench.grid(with_many_labels, terms=list(TERMS), seed=bench.seed_range(10)[:3])
+    many = bench.grid(with_many_labels, terms=list(TERMS), seed=bench.seed_range(10)[:5])
     return {
         "Loss for one target": paired(runs, "table", "model", "loss", models[0]),
         "With 7,410 labels": paired(

@@ -203,7 +203,8 @@ def against_nuts(bench):
     if bench.available("landmine"):
         runs = bench.grid(landmine, seed=seeds[:1] if bench.quick else seeds)
         parts["Landmine's fields"] = fields_table(runs)
-    # Each setting compiles a graph for NUTS, so it has one table whatever the number of seeds.
-    runs = bench.grid(made_up, setting=list(SETTINGS)[: 1 if bench.quick else None], seed=[2])
+    # Each run compiles a graph for NUTS, so a setting has three tables at most.
+    count = 1 if bench.quick else None
+    runs = bench.grid(made_up, setting=list(SETTINGS)[:count], seed=seeds[:3][:count])
     errors = runs.drop(columns="seed").groupby(["setting", "form"], sort=False).mean()
-    return parts | {"Made-up hierarchies, one table each": errors.round(2)}
+    return parts | {"Made-up hierarchies, the mean of three tables each": errors.round(2)}

@@ -122,13 +122,13 @@ def kriging(bench):
     seeds, methods = bench.seed_range(5), [*MODELS, "kriging", "nested kriging"]
     on_places = [name for name in methods if "rock" not in name]
     cadmium = bench.grid(error, metal=METALS[:1], method=methods, seed=seeds)
-    others = bench.grid(error, metal=METALS[1:], method=on_places, seed=seeds[:1])
-    errors = others.pivot(index="method", columns="metal", values="error").loc[on_places]
+    others = bench.grid(error, metal=METALS[1:], method=on_places, seed=seeds[:3])
+    errors = others.pivot_table("error", "method", "metal").loc[on_places]
     spread = bench.grid(batches, sold=list(SOLD), seed=seeds).drop(columns="seed")
     return {
         "Mean absolute error of cadmium": cadmium.groupby("method", sort=False)[["error"]].agg(
             lambda own: interval(own, 3)
         ),
-        "Of the other metals": errors.round(2),
+        "Of the other metals, with three seeds": errors.round(2),
         "A batch of 15": spread.groupby(["sold", "choice"], sort=False).mean().round(2),
     }

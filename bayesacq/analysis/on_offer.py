@@ -1,5 +1,7 @@
 """What a study has for sale and how it ranks that, as arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -20,13 +22,16 @@ def unspent(study: Study) -> float:
 
 
 def ranking_of(study: Study) -> Ranking:
-    """The gains of `study.rank()` as a `Ranking`, in the order of `for_sale`."""
+    """The gains and auditions of `study.rank()` as a `Ranking`, in the order of `for_sale`."""
     candidates, price = for_sale(study)
     ranked = study.rank()
     position = {purchase: at for at, purchase in enumerate(ranked["purchase"])}
     ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
     gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
-    return Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
+    ranking = Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
+    if not is_audition(ranked).any():
+        return ranking
+    return replace(ranking, audition=deciding_values(ranked).to_numpy(float) - gain)
 
 
 def is_planned(ranked: pd.DataFrame) -> pd.Series:

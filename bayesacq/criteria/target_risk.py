@@ -173,10 +173,10 @@ class TargetRisk:
         A tenth of the mean doubt is added to each row's, which bounds the importance weights.
         """
         fit, [weights] = self.fit, every.weights
-        some_draws = slice(None, None, max(fit.n_draws // 32, 1))
         if np.array_equal(every.positions, fit.targets):
             mean = self.target_statistics
         else:
+            some_draws = slice(None, None, max(fit.n_draws // 32, 1))
             mean = fit.mean_statistics(self.loss, fit.cases(every.positions), draws=some_draws)
         doubt = self.loss.avoidable_risk(mean).clip(0)
         chance = weights * (doubt + 0.1 * doubt.mean() + 1e-12)

@@ -18,6 +18,7 @@ from bayesacq.analysis.reporting.advice import Deal, Verdict, advise, places
 from bayesacq.cli import main
 from bayesacq.inference.checks import Verdict as Finding
 from bayesacq.planning import bundles
+from tests.annotated import of_classes, table_of
 from tests.study.test_study import rare_table
 from tests.tables import answer, hide, known, measured, study, table
 
@@ -83,6 +84,16 @@ def test_it_lists_what_the_study_would_ask_for_after_what_is_on_order(read):
     advised = [deal.picks[0].purchase for deal in advise(run.variant(), run.state, 3).deals]
     assert "Results are awaited for 2 purchases" in read(run)
     assert advised == run.ask_batch(5)[2:]
+
+
+@pytest.mark.slow
+def test_it_lists_the_auditions_that_the_study_would_ask_for(read):
+    crowd = table_of(of_classes({"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.4}, 60), answered=0.05)
+    run = ba.Study(crowd, ba.MarginalLogistic(), ba.RiskReduction(10), budget=30, random_seed=0)
+    deals = advise(run.variant(), run.state, 3).deals
+    assert deals[0].gain < run.rank()["gain"].max()
+    assert "also shows whom to ask later" in read(run)
+    assert [deal.picks[0].purchase for deal in deals] == run.ask_batch(3)
 
 
 @pytest.mark.parametrize(

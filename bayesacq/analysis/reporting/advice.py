@@ -1,7 +1,9 @@
 """What the report advises. Only what holds beyond Monte Carlo error is called worth it, or not."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +48,15 @@ class Deal(NamedTuple):
     is_close: bool = False  # whatever its figures, as it was found only at another try
     is_too_cheap: bool = False  # to rule out, though no clear saving shows
     is_planned: bool = False  # to teach the model, so worth more than its gain
+    audition: float = 0.0  # its worth beyond the gain, for what it shows of an annotator
 
     @classmethod
     def single(cls, pick: Pick) -> "Deal":
         return cls([pick], pick.purchase.price, pick.gain, pick.mcse)
+
+    @property
+    def worth(self) -> float:
+        return self.gain + self.audition
 
     @property
     def error(self) -> float:
@@ -57,7 +64,7 @@ class Deal(NamedTuple):
 
     @property
     def pays(self) -> bool:
-        return not self.is_close and self.gain - ERRORS * self.error > self.price + NEGLIGIBLE
+        return not self.is_close and self.worth - ERRORS * self.error > self.price + NEGLIGIBLE
 
     @property
     def is_close_call(self) -> bool:
@@ -65,7 +72,7 @@ class Deal(NamedTuple):
 
     @property
     def may_pay(self) -> bool:
-        return self.gain + ERRORS * self.error > self.price + NEGLIGIBLE
+        return self.worth + ERRORS * self.error > self.price + NEGLIGIBLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +123,9 @@ def advise(study: Study, state: State, top: int) -> Advice:
 
 def places(deals: list[Deal]) -> list[range]:
     """The deals' positions, in runs. A run ends only where all so far clearly beat all the rest."""
-    gain, error, price = np.transpose([(d.gain, d.error, d.price) for d in deals])
+    worth, error, price = np.transpose([(d.worth, d.error, d.price) for d in deals])
     # Two that differ by `ERRORS` errors of their difference just touch. What is free comes first.
-    low, high = (gain + side * ERRORS * error / np.sqrt(2) for side in (-1, 1))
+    low, high = (worth + side * ERRORS * error / np.sqrt(2) for side in (-1, 1))
     price = np.where(price > 0, price, NEGLIGIBLE * (price.max() or 1))
     ends = [
         at for at in range(1, len(deals)) if (low / price)[:at].min() > (high / price)[at:].max()
@@ -139,7 +146,7 @@ class _Search:
         selection = self._selected(self.ranking, money, pending, count, plan)
         within = self.ranking[self.ranking.price <= money]
         deals = [
-            Deal.single(pick)._replace(is_planned=at < len(plan.members))
+            self._single(pick)._replace(is_planned=at < len(plan.members))
             for at, pick in enumerate(selection.picks)
         ]
         if selection.started:
@@ -165,13 +172,13 @@ class _Search:
         dear = self.ranking[self.ranking.price > money]
         if earlier:
             picks = self._selected(dear, np.inf, earlier, 1).picks
-            return next((Deal.single(p) for p in picks if p.purchase.price > money), None)
+            return next((self._single(p) for p in picks if p.purchase.price > money), None)
         if bundle := beyond_budget(self.ranking, self.fit, money, self.rng):
             return self._deal(self.ranking, bundle)
         return deal if len(dear.price) and (deal := self.leader(dear)).may_pay else None
 
     def leader(self, ranking: Ranking) -> Deal:
-        return Deal.single(self._picks(ranking, ranking.order()[:1])[0])
+        return self._single(self._picks(ranking, ranking.order()[:1])[0])
 
     def close_bundle(self) -> Deal | None:
         """A bundle that may pay and that the study's own search passed over, at any budget."""
@@ -190,6 +197,19 @@ class _Search:
 
     def _as_candidates(self, picks: list[Pick]) -> Candidates:
         return as_candidates(self.fit.table, [pick.purchase for pick in picks])
+
+    def _single(self, pick: Pick) -> Deal:
+        audition = self._auditions.get((pick.purchase.item, pick.purchase.rows), 0.0)
+        return Deal.single(pick)._replace(audition=audition)
+
+    @cached_property
+    def _auditions(self) -> dict[tuple[Hashable, ...], float]:
+        """By item and rows, since a pick's price depends on the fees paid before it."""
+        own = self.ranking[self.ranking.worth > self.ranking.gain]
+        purchases = as_purchases(self.fit.table, own.candidates, own.price)
+        return {
+            (p.item, p.rows): more for p, more in zip(purchases, (own.worth - own.gain).tolist())
+        }
 
     def _deal(self, ranking: Ranking, bundle: Bundle) -> Deal:
         picks = self._picks(ranking, bundle.members)

@@ -9,6 +9,7 @@ from bayesacq.analysis.reporting.agreement import joint_saving
 from bayesacq.analysis.reporting.markup import Html, element, note, paragraph, table
 from bayesacq.analysis.reporting.stakes import Stakes
 from bayesacq.analysis.reporting.wording import Wording
+from bayesacq.planning.plan import AUDITION
 from bayesacq.study.state import State
 from bayesacq.study.study import Study
 
@@ -77,6 +78,8 @@ def _remarks(deal: Deal, words: Wording) -> Iterator[str]:
         yield "close call"
     elif not deal.pays:
         yield "pays with what follows" if deal.is_planned else "too cheap to rule out"
+    if deal.audition:
+        yield AUDITION
     if fee := deal.picks[0].purchase.fee:
         yield f"includes {words.money.exact(fee)} that is paid only once"
 
@@ -113,6 +116,11 @@ def why(advice: Advice, study: Study, stakes: Stakes, words: Wording) -> Iterato
             "The list starts with what teaches the model. Measurements for the open decisions "
             "cost the same later, and a better model knows which of them are needed. So they wait, "
             "even where one would save more today."
+        )
+    if any(deal.audition for deal in advice.deals):
+        sentences.append(
+            "An answer also shows how reliable its annotator is, so that later money goes to the "
+            "better ones. The order allows for that, and the stated savings do not."
         )
     if stakes.has_future_rows:
         sentences.append("What a result teaches the model also improves the future decisions.")

@@ -12,6 +12,7 @@ from bayesacq.analysis.reporting.markup import Html, element, note, paragraph
 from bayesacq.analysis.reporting.spending import budget_lacking, budget_left, budget_standing
 from bayesacq.analysis.reporting.stakes import Stakes
 from bayesacq.analysis.reporting.wording import Wording, counted
+from bayesacq.planning.plan import AUDITION
 from bayesacq.study.state import State
 
 HEADLINES = {
@@ -110,7 +111,8 @@ def _valued(deal: Deal, stakes: Stakes, words: Wording) -> str:
         what += f", together with {counted(others, 'other purchase')},"
     cost = f"costs {words.money.exact(deal.price)}" if deal.price else "is free"
     saving = words.money.about(joint_saving([deal], stakes))
-    return f"{what[0].upper()}{what[1:]} {cost} and should save about {saving}"
+    besides = f". It {AUDITION}" if deal.audition else ""
+    return f"{what[0].upper()}{what[1:]} {cost} and should save about {saving}{besides}"
 
 
 def _at_stake(stakes: Stakes, words: Wording) -> Iterator[str]:

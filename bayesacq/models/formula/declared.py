@@ -14,7 +14,7 @@ from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.features.gaussian_mixture.components import Conditional
 from bayesacq.inference.density import Density
 from bayesacq.inference.scalar_priors import ScalarPrior, recognise
-from bayesacq.models.declared import DeclaredModel, label_data
+from bayesacq.models.declared import DeclaredModel, closed_form_likelihood, label_data
 from bayesacq.models.fit import Fit
 from bayesacq.models.formula.coefficients import Coefficients
 from bayesacq.models.formula.density import FormulaDensity, centred_logits
@@ -101,9 +101,8 @@ class DeclaredFormula(DeclaredModel):
     def _density(
         self, hyper: LogParameters, priors: Sequence[ScalarPrior], rows: EncodedTable
     ) -> Density:
-        linear, likelihood = self._linear_features(rows), rows.outcome.closed_form()
-        assert likelihood is not None
-        labels = likelihood(rows.label_likelihood[rows.training], linear.responsibilities, "logit")
+        linear = self._linear_features(rows)
+        labels = closed_form_likelihood(rows, linear.responsibilities)
         given = self.coefficients, hyper, priors, LinearLikelihood(linear.data, labels)
         return FormulaDensity(partial(self.declare, rows), *given)
 
