@@ -3,10 +3,11 @@
 `python workloads.py NAME SEED` prints the seconds, and the peak memory in GB.
 """
 
-import resource
+import re
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,11 @@ def ranking(seed, shape):
     return lambda: study(table, seed).rank()
 
 
+def peak_memory():
+    """In GB, on Linux. `ru_maxrss` would start at the parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
+
+
 # Each takes a seed and gives the request, ready to be timed.
 WORKLOADS = {
     "the standard replay": replay,
@@ -90,4 +96,4 @@ if __name__ == "__main__":
     work = WORKLOADS[sys.argv[1]](int(sys.argv[2]))
     start = time.perf_counter()
     work()
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+    print(time.perf_counter() - start, peak_memory())

@@ -322,7 +322,7 @@ def _half(draws: int) -> int:
 
 
 def _points(wanted: int) -> int:
-    """`wanted`, rounded down to a power of two from 2 to 32, as Sobol points need."""
+    """`wanted`, rounded down to a power of two from 4 to 32, as Sobol points need."""
     return int(2 ** np.log2(np.clip(wanted, 4, 32)).astype(int))
 
 

@@ -1,6 +1,7 @@
 """The posterior for one state of a study, and how much of it the next state can keep."""
 
 from collections.abc import Collection
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,7 +39,7 @@ class Fits:
 
     def for_variant(self, parts: Parts, state: State) -> "Fits":
         """The same draws for a study under another criterion, without their cached risks."""
-        taught, latest = (fit and fit.with_rows(fit.rows) for fit in (self.taught, self.latest))
+        taught, latest = copy(self.taught), copy(self.latest)  # see `own_fields`
         return Fits(parts, state, self.unchecked, self.fitter, taught, latest)
 
     def check(self, names: Collection[str]) -> None:

@@ -2,12 +2,13 @@
 
 import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import bayesacq as ba
 from bayesacq.models.fit import DeclaredFitter
-from tests.tables import numeric_table, study
+from tests.tables import answer, known, numeric_table, study
 
 
 def test_a_variant_with_another_loss_ranks_as_a_new_study_without_a_new_fit(monkeypatch):
@@ -16,6 +17,12 @@ def test_a_variant_with_another_loss_ranks_as_a_new_study_without_a_new_fit(monk
     expected = study(classifier=None, criterion=criterion).rank()
     monkeypatch.delattr(DeclaredFitter, "finished")
     pd.testing.assert_frame_equal(first.variant(criterion=criterion).rank(), expected)
+
+
+def test_a_variant_keeps_the_mode_of_the_fit():
+    run = study(kinds=["label"])
+    run.tell(label := run.ask(), answer(label, known()))
+    assert np.array_equal(run.fit.precision, run.variant().fit.precision)
 
 
 def test_a_variant_reads_its_loss_anew():
