@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesacq.beliefs.encoded_table import EncodedTable
 from bayesacq.beliefs.experiment import Experiment
+from bayesacq.compat.stacking import StackingMembers
 from bayesacq.data.candidates import Candidates, Offer
 from bayesacq.data.new_rows import NewRows
 from bayesacq.data.table import Table
@@ -61,7 +62,7 @@ class _TargetStatistics(NamedTuple):
     by_draw: np.ndarray | None
 
 
-class Belief(ABC):
+class Belief(StackingMembers, ABC):
     """Equally weighted posterior draws: a fit, a fit after imagined answers, or an average of fits.
 
     Criteria and planning see nothing else of a model. `draws` is any index into the draws. Blocks

@@ -97,7 +97,8 @@ class RiskReduction(RiskCriterion, ByReweighting):
         A factor on the loss, by row id. A row that it does not name has 1.
     plan : bool
         Whether to plan for the whole budget: labels are valued with the views that will follow
-        them, and the targets' views wait. Without, each step takes the best gain per price.
+        them, and the targets' views wait. Without, each step takes the best gain per price. A
+        subclass with its own `score` never plans.
 
     Examples
     --------
@@ -121,7 +122,8 @@ class RiskReduction(RiskCriterion, ByReweighting):
 
     @property
     def plans(self) -> bool:
-        return bool(self.plan)
+        # A plan computes its own gains, and so would overrule a subclass's.
+        return bool(self.plan) and type(self).score is RiskReduction.score
 
     def by_reweighting(self) -> Criterion:
         return self

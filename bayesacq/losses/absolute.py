@@ -61,6 +61,11 @@ class AbsoluteError(QuadraticRegret):
             message = "AbsoluteError finds each row's median without a `grid`. Leave it out."
             warnings.warn(message, stacklevel=3)
 
+    @property
+    def names(self) -> tuple[float, ...]:
+        """The `grid`, under the name that earlier programs may read it by."""
+        return self.grid
+
     def for_table(self, table: Table) -> Loss:
         if table.classes:
             grades = class_ranks(table, "AbsoluteError")

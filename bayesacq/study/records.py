@@ -62,6 +62,10 @@ def read_start(record: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
         meant = decode(record["named_outcome"])
         values["outcome"] = values["outcome"] if meant == OUTCOMES[values["outcome"]] else meant
     table = Table.from_dict(UNSTATED["Table"] | {name: values.pop(name) for name in of_table})
+    # A subclass that was written for an earlier release may not take the later arguments.
+    for name in UNSTATED["Study"]:
+        if values[name] in (None, getattr(Parts, name)):
+            del values[name]
     return {"table": table, "budget": record["budget"], **values}
 
 

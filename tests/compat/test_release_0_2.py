@@ -5,12 +5,13 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import bayesacq as ba
 from bayesacq.data.notation import Notation
-from tests.tables import answer, known, measured, table
+from tests.tables import answer, known, measured, study, table
 
 FOLDER = Path(__file__).parent / "release_0.2"
 STUDIES = ["default", "numeric"]
@@ -67,3 +68,44 @@ def test_a_worklist_is_read_into_its_journal(path):
 def test_a_table_reads_cells_as_meant():
     on = table().with_notations({"a1": Notation(missing=[-999])})
     assert on.as_meant("a1", pd.Series([1.0, -999])).isna().tolist() == [False, True]
+
+
+def test_a_subclass_with_its_own_score_decides_what_is_bought():
+    class NoLabels(ba.RiskReduction):
+        def score(self, fit, candidates, rng):
+            gains, is_view = super().score(fit, candidates, rng), ~candidates.of_kind("label")
+            return ba.Gains(gains.gain * is_view, gains.mcse * is_view)
+
+    firsts = (
+        study(criterion=criterion(10), inference=ba.Laplace(128), budget=1).ask().kind
+        for criterion in (ba.RiskReduction, NoLabels)
+    )
+    assert list(firsts) == ["label", "view"]
+
+
+def test_a_subclass_that_lists_the_releases_arguments_loads(path):
+    class Mine(ba.Study):
+        def __init__(
+            self, table, classifier, criterion, *, mixture, inference, kinds, budget, random_seed
+        ):
+            parts = {"mixture": mixture, "inference": inference, "kinds": kinds}
+            super().__init__(
+                table, classifier, criterion, budget=budget, random_seed=random_seed, **parts
+            )
+
+    study(path=path, budget=3)
+    assert Mine.load(path).budget == 3
+    assert len(Mine.load(shutil.copy(FOLDER / "study.jsonl", path)).pending) == 2
+
+
+def test_held_out_is_the_chance_of_a_label_under_a_fit_without_it():
+    fit = study().fit
+    rows = fit.rows.training[:3]
+    for row, found in zip(rows, fit.held_out(rows, fit.rows.x[rows])):
+        unsaid = fit.rows.outcome.unsaid(fit.rows.label_likelihood[[row]])
+        without = fit.refitted(
+            fit.rows.given([row], fit.rows.x[[row]], unsaid), np.random.default_rng(0)
+        )
+        chance = without.probabilities(np.array([row]))[0, int(fit.rows.labels[row])].mean()
+        assert found == pytest.approx(chance, abs=0.06)
+    assert fit.is_coherent and not study(classifier=ba.CoTraining()).fit.is_coherent
