@@ -175,8 +175,8 @@ def effects_table(bench, seeds):
     return runs.groupby(["design", "label", "column"], sort=False).apply(summarise)
 
 
-def run_against_nuts(bench, label, column):
-    study = by_case_control(cohort(label, column, 0), label, "linear", 0).variant(
+def run_against_nuts(bench, label, column, seed):
+    study = by_case_control(cohort(label, column, seed), label, "linear", seed).variant(
         inference=ba.Laplace(4096)
     )
     effort = 20 if bench.quick else 1000
@@ -201,7 +201,15 @@ def run_against_nuts(bench, label, column):
 
 def against_nuts(bench):
     few = slice(1 if bench.quick else None)
-    runs = bench.grid(run_against_nuts, label=["class", "number"][few], column=list(EFFECTS)[few])
-    titles = {"shift": "mean − NUTS's, in its deviations", "ratio": "deviation ÷ NUTS's"}
-    frame = runs.set_index(["label", "column", "weight"]).round(2).rename(columns=titles)
-    return {"The fast path against NUTS on `joint_model`": frame}
+    kinds = {"label": ["class", "number"][few], "column": list(EFFECTS)[few]}
+    runs = bench.grid(run_against_nuts, **kinds, seed=bench.seed_range(5)[few])
+    frame = runs.groupby([*kinds, "weight"], sort=False).agg(
+        **{
+            "mean − NUTS's, in its deviations": ("shift", "mean"),
+            "largest": ("shift", lambda shifts: max(shifts, key=abs)),
+            "deviation ÷ NUTS's": ("ratio", "mean"),
+            "least": ("ratio", "min"),
+            "divergences": ("divergences", "sum"),
+        }
+    )
+    return {"The fast path against NUTS on `joint_model`": frame.round(2)}

@@ -123,6 +123,5 @@ def test_the_fast_path_agrees_with_nuts_on_the_joint_model():
     ).posterior  # fmt: skip
     for name in ("weights", "intercept"):
         exact, fast = sampled[name].values[0], fit.posterior.draws[name]
-        # The flag's weight is a third of a deviation too low, and the reference's error is 0.02.
-        assert (np.abs(fast.mean(0) - exact.mean(0)) < 0.4 * exact.std(0)).all()
+        assert (np.abs(fast.mean(0) - exact.mean(0)) < 0.25 * exact.std(0)).all()
         np.testing.assert_allclose(fast.std(0), exact.std(0), rtol=0.2)

@@ -18,7 +18,9 @@ from bayesacq.inference.mode import Gaussian
 from bayesacq.inference.posterior import Posterior
 from bayesacq.models.joint.optimum import JointProblem, Optimum
 
-NEGLIGIBLE = 0.1  # of a variance: a direction that would widen an interval by under 5% is left out
+# Of a variance: a direction that would widen an interval by under 1.5% is left out. Several such
+# add up: at 0.1, intervals in case-control studies were 4% narrower.
+NEGLIGIBLE = 0.03
 MAX_AXES, MAX_DIRECTIONS = 64, 32  # of w that are probed, and of θ that are followed; for time
 NUDGE = 0.1  # in deviations: small beside any curvature, and large beside single precision
 LEAST_INFORMATION = 0.1  # as a share of that in the observed cells, in case rounding leaves none

@@ -15,8 +15,9 @@ from bayesacq.inference.density import DIFFERENCE, Density
 from bayesacq.inference.mode import LINE_SEARCH, Gaussian, find_gaussian
 
 # Distances are in posterior deviations of the label's model.
-TOLERANCE = 0.2  # of the way that is left to go
-NEAR = 1.5  # after a shorter way, the hyperparameters and the curvature still serve
+# EM starts from shrunken effects, so to stop early is a bias, and always in the same direction.
+TOLERANCE = 0.05  # of the way that is left to go, as `_accelerated` estimates it
+NEAR = 0.5  # after a shorter way, the hyperparameters and the curvature still serve
 MAX_ROUNDS, MAX_STEPS, MEMORY = 6, 25, 6
 # A hyperparameter whose log is known to within 0.3, such as a noise, moves with the weights.
 WELL_DETERMINED = 10.0
