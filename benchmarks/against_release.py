@@ -85,7 +85,7 @@ def spam(bench):
 
 
 def predictions(bench):
-    sides = both(bench, "log-loss", 3, table=log_loss.TUNING + log_loss.HELD_OUT, **log_loss.AXES)
+    sides = both(bench, "log-loss", 5, table=log_loss.TUNING + log_loss.HELD_OUT, **log_loss.AXES)
     return {"The default's log loss": compared(*map(with_together, sides), "table", "default", 3)}
 
 
