@@ -34,6 +34,7 @@ BENCHMARKS = {
     "best-budget": "budgets.real_tables",
     "against-release": "against_release.all_four",
     "speed": "speed.steps",
+    "plan-speed": "spending.plan_speed",
     "waiting": "waiting.waiting",
     "inference": "inference.against_nuts",
     "chosen-effects": "chosen_data.effects",

@@ -216,10 +216,11 @@ def choosing(bench, table, method, seed):
     return found | {"answers": asked.sum(), "by Dawid–Skene": by_dawid_skene}
 
 
-def chosen_answers(bench, table="ducks", methods=("ours", *PEERS)):
+def chosen_answers(bench, table="ducks", methods=("ours", *PEERS), seeds=2 * SEEDS):
+    """Twice the seeds: a rare study that trusts the wrong annotators moves the mean."""
     if not bench.data or bench.quick:
         return {}
-    runs = bench.grid(choosing, table=[table], method=methods, seed=bench.seed_range(SEEDS))
+    runs = bench.grid(choosing, table=[table], method=methods, seed=bench.seed_range(seeds))
     ours = runs[runs["method"] == "ours"]["accuracy"].to_numpy()
 
     def summarise(own):
@@ -245,4 +246,4 @@ def chosen_answers(bench, table="ducks", methods=("ours", *PEERS)):
 def held_out(bench):
     methods = "ours", "random", "ActiveLab, best rated", "IEThresh"
     read = all_answers(bench, ("spam", "digits", "politeness"), ("politeness",))
-    return read | chosen_answers(bench, "spam", methods)
+    return read | chosen_answers(bench, "spam", methods, SEEDS)

@@ -244,8 +244,9 @@ def summarise(runs):
 
 
 def _errors(bench, model, tasks, means):
-    runs = bench.grid(run, task=tasks, model=[model], seed=bench.seed_range(TRIALS[model]))
-    peers = bench.grid(by_peers, task=means, seed=bench.seed_range(TRIALS[model]))
+    seeds = bench.seed_range(max(TRIALS[model], 100))  # 30 cannot tell 80% coverage from 90%
+    runs = bench.grid(run, task=tasks, model=[model], seed=seeds)
+    peers = bench.grid(by_peers, task=means, seed=seeds)
     design = runs[runs["method"] == "design"]
     both = pd.concat([design.assign(peer="ours", width=design["population"]), peers])
     both = both.assign(width=100 * both["width"])[both["task"].isin(means)]

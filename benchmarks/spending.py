@@ -54,9 +54,17 @@ def as_table(rows, name):
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(name)
 
 
-def times(bench):
+def back_to_back(bench, table, seed):
+    """In one run, since stored runs that are reused may come from another machine."""
+    return [
+        {"criterion": name} | replay.run(bench, table, "standard", name, seed)
+        for name in (OURS, "one step")[:: -1 if seed % 2 else 1]
+    ]
+
+
+def plan_speed(bench):
     """Steps that teach refit the model, and the plan has more of them; so they are kept apart."""
-    runs = bench.grid(replay.run, setting=["standard"], criterion=[OURS, "one step"], **axes(bench))
+    runs = bench.grid(back_to_back, table=bench.available(*SETS["all"]), seed=bench.seed_range(4))
     runs = runs.set_index(["criterion", "table", "seed"]).filter(regex="steps|seconds")
 
     def seconds(sums):
@@ -74,7 +82,7 @@ def times(bench):
         seconds(as_table({k: v.sum() for k, v in groups(runs.loc[name]).items()}, "table"))
         for name in (OURS, "one step")
     )
-    return (planned / one_step).round(2)
+    return {"Time with the plan ÷ time one step ahead": (planned / one_step).round(2)}
 
 
 def standard(bench):
@@ -105,7 +113,6 @@ def standard(bench):
         "The plan's, as a ratio": as_table(quotients, "tables"),
         f"Every simple rule, by its share for labels. With {IN_TWO_STUDIES}, it is "
         f"{simple[IN_TWO_STUDIES].mean():.1f}": grid.unstack(1)[shares],
-        "Time with the plan ÷ time one step ahead": times(bench),
         "headline": f"Over {own['table'].nunique()} real tables with 16 labels, a study removes "
         f"{whole[OURS]:.1f} errors in 150. For the same money random buying removes "
         f"{whole['random']:.1f}, looking one step ahead {whole['one step']:.1f}, and the best of "
