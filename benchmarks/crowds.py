@@ -217,7 +217,7 @@ def choosing(bench, table, method, seed):
 
 
 def chosen_answers(bench, table="ducks", methods=("ours", *PEERS), seeds=2 * SEEDS):
-    """Twice the seeds: a rare study that trusts the wrong annotators moves the mean."""
+    """Twice the seeds: one study that goes badly can move the mean of twenty by 0.01."""
     if not bench.data or bench.quick:
         return {}
     runs = bench.grid(choosing, table=[table], method=methods, seed=bench.seed_range(seeds))
