@@ -8,7 +8,7 @@ import pandas as pd
 from bayesacq.criteria.criterion import Gains
 from bayesacq.data.candidates import Candidates, as_purchases
 from bayesacq.planning.plan import AUDITION, PLANNED
-from bayesacq.planning.ranking import Ranking
+from bayesacq.planning.ranking import Ranking, rank
 from bayesacq.study.study import Study
 
 
@@ -29,9 +29,12 @@ def ranking_of(study: Study) -> Ranking:
     ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
     gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
     ranking = Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
-    if not is_audition(ranked).any():
+    if not (study.table.learned and len(price)):
         return ranking
-    return replace(ranking, audition=deciding_values(ranked).to_numpy(float) - gain)
+    # The frame shows an audition only where it has no other reason to give, so score again.
+    rng = study.state.rng(study.parts.random_seed, "rank")
+    scored = rank(study.criterion, study.fit, candidates, price, unspent(study), rng)
+    return replace(ranking, audition=scored.audition)
 
 
 def is_planned(ranked: pd.DataFrame) -> pd.Series:

@@ -92,8 +92,20 @@ def test_it_lists_the_auditions_that_the_study_would_ask_for(read):
     run = ba.Study(crowd, ba.MarginalLogistic(), ba.RiskReduction(10), budget=30, random_seed=0)
     deals = advise(run.variant(), run.state, 3).deals
     assert deals[0].gain < run.rank()["gain"].max()
-    assert "also shows whom to ask later" in read(run)
+    assert ". It also shows whom to ask later." in read(run, top=1)
+    assert "They also show whom to ask later, which that saving leaves out." in read(run, top=3)
     assert [deal.picks[0].purchase for deal in deals] == run.ask_batch(3)
+
+
+@pytest.mark.slow
+def test_it_lists_the_auditions_that_follow_a_plan():
+    truth = of_classes({"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.4}, 60, seed=2)
+    truth.loc[25:, "x"] = np.nan
+    crowd = table_of(truth, answered=0.05, views={"x": ["x"], "z": ["z"]}, prices={"x": 0.5})
+    run = ba.Study(crowd, ba.MarginalLogistic(), ba.RiskReduction(10), budget=30, random_seed=2)
+    deals = advise(run.variant(), run.state, 10).deals
+    assert deals[0].is_planned
+    assert [deal.picks[0].purchase for deal in deals] == run.ask_batch(10)
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def advise(study: Study, state: State, top: int) -> Advice:
     if not len(ranking.price):
         return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)
     # As `Study` draws them, so that the page lists what `ask_batch` would give.
-    rng = np.random.default_rng([study.parts.random_seed, state.version, *b"select"])
+    rng = state.rng(study.parts.random_seed, "select")
     search = _Search(ranking, study.fit, rng)
     plan = state.plan(ranking, study.fit, study.parts.random_seed)
     deals = search.affordable(state.money, list(state.pending), top, plan)

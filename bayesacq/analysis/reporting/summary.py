@@ -65,12 +65,14 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
             saving = money.about(joint_saving(deals, stakes))
             cost = f"cost {money.exact(price)} in all" if price else "are free"
             yield f"These {len(deals):,} purchases {cost}, and should save about {saving}."
+            if any(deal.audition for deal in deals):
+                yield "They also show whom to ask later, which that saving leaves out."
         case Verdict.CLOSE_CALL:
             best = deals[0] if deals else wanted
             assert best is not None
             margin = money.about(2 * best.error, best.error)
             yield (
-                f"{_valued(best, stakes, words)}, give or take {margin}. "
+                f"{_valued(best, stakes, words, f', give or take {margin}')}. "
                 "That leaves it unclear whether it pays, and nothing else does clearly "
                 "better. Buying it and stopping are both reasonable."
             )
@@ -105,14 +107,14 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
         yield f"With {has} left, the budget needs {money.exact(lacking)} more for that."
 
 
-def _valued(deal: Deal, stakes: Stakes, words: Wording) -> str:
+def _valued(deal: Deal, stakes: Stakes, words: Wording, margin: str = "") -> str:
     what = words.purchase(deal.picks[0].purchase)
     if others := len(deal.picks) - 1:
         what += f", together with {counted(others, 'other purchase')},"
     cost = f"costs {words.money.exact(deal.price)}" if deal.price else "is free"
     saving = words.money.about(joint_saving([deal], stakes))
     besides = f". It {AUDITION}" if deal.audition else ""
-    return f"{what[0].upper()}{what[1:]} {cost} and should save about {saving}{besides}"
+    return f"{what[0].upper()}{what[1:]} {cost} and should save about {saving}{margin}{besides}"
 
 
 def _at_stake(stakes: Stakes, words: Wording) -> Iterator[str]:
