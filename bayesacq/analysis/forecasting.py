@@ -143,7 +143,7 @@ def _start(
     with withheld():  # these settings are not the user's
         brief = study.variant(inference=BRIEF, criterion=criterion)
     ranked = study if criterion is study.criterion else brief  # `Refit` may have no draws
-    ranking = ranking_of(ranked)
+    ranking = ranking_of(ranked, money)
     if not isclose(money, unspent(study)):  # others may be the leaders
         ranking = without_luck(ranking, money, lambda at: criterion.rescore(ranked.fit, at, rng))
         ranking = resolved(ranking, ranked.fit, money, rng)

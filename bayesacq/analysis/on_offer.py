@@ -21,19 +21,23 @@ def unspent(study: Study) -> float:
     return study.state.without_pending.money
 
 
-def ranking_of(study: Study) -> Ranking:
-    """The gains and auditions of `study.rank()` as a `Ranking`, in the order of `for_sale`."""
+def ranking_of(study: Study, money: float | None = None) -> Ranking:
+    """The gains of `study.rank()` as a `Ranking`, in the order of `for_sale`.
+
+    Its auditions are valued for spending `money`, by default the study's own.
+    """
     candidates, price = for_sale(study)
     ranked = study.rank()
     position = {purchase: at for at, purchase in enumerate(ranked["purchase"])}
     ranked = ranked.iloc[[position[p] for p in as_purchases(study.table, candidates, price)]]
     gain, mcse = ranked[["gain", "mcse"]].to_numpy(float).T
     ranking = Ranking.of(study.criterion, study.fit, candidates, price, Gains(gain, mcse))
-    if not (study.table.learned and len(price)):
+    if not (study.criterion.plans and study.table.learned and len(price)):
         return ranking
     # The frame shows an audition only where it has no other reason to give, so score again.
     rng = study.state.rng(study.parts.random_seed, "rank")
-    scored = rank(study.criterion, study.fit, candidates, price, unspent(study), rng)
+    money = unspent(study) if money is None else money
+    scored = rank(study.criterion, study.fit, candidates, price, money, rng)
     return replace(ranking, audition=scored.audition)
 
 

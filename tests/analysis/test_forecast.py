@@ -11,6 +11,7 @@ from bayesacq.analysis.budget_curve import BudgetCurve, Path, count_columns, sav
 from bayesacq.analysis.forecasting import _start
 from bayesacq.analysis.on_offer import for_sale, ranking_of
 from bayesacq.planning.futures import Future
+from tests.annotated import of_classes, table_of
 from tests.tables import hide, known, measured, study, table
 
 SMALL = hide(known(rows=40))
@@ -140,3 +141,32 @@ def test_a_forecast_pickled_before_it_had_a_range_still_prints_and_plots():
     assert "budget" in repr(older)
     assert older.wants_more == (older.best_budget > 0.18)
     assert ba.plot_forecast(older).axes
+
+
+def with_crowd(criterion, budget):
+    crowd = table_of(of_classes({"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.4}, 60), answered=0.05)
+    return ba.Study(crowd, ba.MarginalLogistic(), criterion, budget=budget, random_seed=0)
+
+
+def test_a_forecast_values_auditions_for_its_own_budget():
+    def auditions(own_budget):
+        run = with_crowd(ba.RiskReduction(10), own_budget)
+        return _start(run, run.criterion, 30, np.random.default_rng(0))[1].audition
+
+    assert auditions(30).max() > 0
+    np.testing.assert_allclose(auditions(0), auditions(30))
+
+
+def test_a_criterion_of_ones_own_scores_a_crowds_answers_once():
+    calls = []
+
+    class Counting(ba.RiskReduction):
+        def score(self, fit, candidates, rng):
+            calls.append(len(candidates))
+            return super().score(fit, candidates, rng)
+
+    run = with_crowd(Counting(10), 30)
+    run.rank()
+    before = len(calls)
+    ranking_of(run)
+    assert len(calls) == before > 0

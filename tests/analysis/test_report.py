@@ -97,15 +97,50 @@ def test_it_lists_the_auditions_that_the_study_would_ask_for(read):
     assert [deal.picks[0].purchase for deal in deals] == run.ask_batch(3)
 
 
+def crowd_with_a_view(seed, loss, **settings):
+    truth = of_classes({"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.4}, 60, seed=seed)
+    truth.loc[25:, "x"] = np.nan
+    views = {"views": {"x": ["x"], "z": ["z"]}, "prices": {"x": 0.5}}
+    crowd = table_of(truth, answered=0.05, **views, **settings)
+    return ba.Study(
+        crowd, ba.MarginalLogistic(), ba.RiskReduction(loss), budget=30, random_seed=seed
+    )
+
+
 @pytest.mark.slow
 def test_it_lists_the_auditions_that_follow_a_plan():
-    truth = of_classes({"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.4}, 60, seed=2)
-    truth.loc[25:, "x"] = np.nan
-    crowd = table_of(truth, answered=0.05, views={"x": ["x"], "z": ["z"]}, prices={"x": 0.5})
-    run = ba.Study(crowd, ba.MarginalLogistic(), ba.RiskReduction(10), budget=30, random_seed=2)
+    run = crowd_with_a_view(2, loss=10)
     deals = advise(run.variant(), run.state, 10).deals
     assert deals[0].is_planned
     assert [deal.picks[0].purchase for deal in deals] == run.ask_batch(10)
+
+
+@pytest.mark.slow
+def test_it_counts_the_auditions_in_a_list_and_prints_no_rounding_noise(read):
+    text = read(crowd_with_a_view(2, loss=5), top=10)
+    noted = text.count("also shows whom to ask later")
+    assert 1 < noted < 10
+    assert f"Of these, {noted} also show whom to ask later" in text
+    assert "0.000000000" not in text
+
+
+@pytest.mark.slow
+def test_it_calls_no_answer_of_an_annotator_with_stated_errors_an_audition(read):
+    run = crowd_with_a_view(0, loss=10, errors={"a": 0.1, "b": 0.3})
+    assert "whom to ask" not in read(run, top=3)
+
+
+@pytest.mark.parametrize("budget", [10, 0.9])
+def test_it_prices_the_labels_that_the_audit_draws_along_with_the_list(read, budget):
+    run = study(ON, audit=0.5, budget=budget, kinds=["label"])
+    advice, text = advise(run.variant(), run.state, 3), read(run, top=3)
+    listed, drawn = [d.picks[0].purchase for d in advice.deals], [p.purchase for p in advice.audit]
+    asked = run.ask_batch(len(listed) + len(drawn))
+    assert set(drawn) == set(asked) - set(listed)
+    price = sum(purchase.price for purchase in drawn)
+    assert f"asks for {len(drawn)} true answers, drawn at random, for {price:g}." in text
+    assert ("too little money for the whole list" in text) == (budget < 1)
+    assert set(listed).issubset(asked) == (budget > 1)
 
 
 @pytest.mark.parametrize(

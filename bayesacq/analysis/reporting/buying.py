@@ -78,7 +78,7 @@ def _remarks(deal: Deal, words: Wording) -> Iterator[str]:
         yield "close call"
     elif not deal.pays:
         yield "pays with what follows" if deal.is_planned else "too cheap to rule out"
-    if deal.audition:
+    if deal.is_audition:
         yield AUDITION
     if fee := deal.picks[0].purchase.fee:
         yield f"includes {words.money.exact(fee)} that is paid only once"
@@ -117,7 +117,7 @@ def why(advice: Advice, study: Study, stakes: Stakes, words: Wording) -> Iterato
             "cost the same later, and a better model knows which of them are needed. So they wait, "
             "even where one would save more today."
         )
-    if any(deal.audition for deal in advice.deals):
+    if any(deal.is_audition for deal in advice.deals):
         sentences.append(
             "An answer also shows how reliable its annotator is, so that later money goes to the "
             "better ones. The order allows for that, and the stated savings do not."

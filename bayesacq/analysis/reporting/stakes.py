@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesacq.data.numerals import Money, estimate
+from bayesacq.planning.ranking import NEGLIGIBLE
 from bayesacq.study.study import Study
 
 BLOCKS = 8  # of draws, whose spread gives the Monte Carlo error
@@ -60,7 +61,8 @@ class Stakes:
 
     def shown(self, saving: float, error: float) -> float:
         """A saving as it is printed: rounded, and no more than every true answer would save."""
-        return min(_rounded(max(saving, 0), error), self.rounded(self.avoidable))
+        saving = _rounded(saving, error) if saving > NEGLIGIBLE else 0.0
+        return min(saving, self.rounded(self.avoidable))
 
 
 def _rounded(value: float, error: float) -> float:

@@ -34,7 +34,7 @@ def opening(
     headline = HEADLINES[advice.verdict]
     if advice.verdict is Verdict.BUDGET_RAN_OUT and not state.spent:
         headline = "The budget is too small for what is worth buying."
-    reasons = paragraph(*_reasons(advice, stakes, state, words))
+    reasons = paragraph(*_reasons(advice, stakes, state, words), *_audit(advice, words))
     lead = [element("p", element("strong", headline)), reasons]
     if forecast and buys_anything(forecast) and advice.verdict in (Verdict.BUY, Verdict.WAIT):
         lead.append(paragraph(_going_on(forecast, advice, stakes, words)))
@@ -65,8 +65,10 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
             saving = money.about(joint_saving(deals, stakes))
             cost = f"cost {money.exact(price)} in all" if price else "are free"
             yield f"These {len(deals):,} purchases {cost}, and should save about {saving}."
-            if any(deal.audition for deal in deals):
-                yield "They also show whom to ask later, which that saving leaves out."
+            if auditions := sum(deal.is_audition for deal in deals):
+                which = "They" if auditions == len(deals) else f"Of these, {auditions:,}"
+                verb = "shows" if auditions == 1 else "show"
+                yield f"{which} also {verb} whom to ask later, which that saving leaves out."
         case Verdict.CLOSE_CALL:
             best = deals[0] if deals else wanted
             assert best is not None
@@ -107,13 +109,24 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
         yield f"With {has} left, the budget needs {money.exact(lacking)} more for that."
 
 
+def _audit(advice: Advice, words: Wording) -> Iterator[str]:
+    if not advice.audit:
+        return
+    price = sum(pick.purchase.price for pick in advice.audit)
+    cost = f"for {words.money.exact(price)}" if price else "at no cost"
+    answers = counted(len(advice.audit), "true answer")
+    yield f"Apart from that, the audit asks for {answers}, drawn at random, {cost}."
+    if advice.audit_crowds_out:
+        yield "That leaves too little money for the whole list."
+
+
 def _valued(deal: Deal, stakes: Stakes, words: Wording, margin: str = "") -> str:
     what = words.purchase(deal.picks[0].purchase)
     if others := len(deal.picks) - 1:
         what += f", together with {counted(others, 'other purchase')},"
     cost = f"costs {words.money.exact(deal.price)}" if deal.price else "is free"
     saving = words.money.about(joint_saving([deal], stakes))
-    besides = f". It {AUDITION}" if deal.audition else ""
+    besides = f". It {AUDITION}" if deal.is_audition else ""
     return f"{what[0].upper()}{what[1:]} {cost} and should save about {saving}{margin}{besides}"
 
 
