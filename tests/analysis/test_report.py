@@ -130,17 +130,10 @@ def test_it_calls_no_answer_of_an_annotator_with_stated_errors_an_audition(read)
     assert "whom to ask" not in read(run, top=3)
 
 
-@pytest.mark.parametrize("budget", [10, 0.9])
-def test_it_prices_the_labels_that_the_audit_draws_along_with_the_list(read, budget):
-    run = study(ON, audit=0.5, budget=budget, kinds=["label"])
-    advice, text = advise(run.variant(), run.state, 3), read(run, top=3)
-    listed, drawn = [d.picks[0].purchase for d in advice.deals], [p.purchase for p in advice.audit]
-    asked = run.ask_batch(len(listed) + len(drawn))
-    assert set(drawn) == set(asked) - set(listed)
-    price = sum(purchase.price for purchase in drawn)
-    assert f"asks for {len(drawn)} true answers, drawn at random, for {price:g}." in text
-    assert ("too little money for the whole list" in text) == (budget < 1)
-    assert set(listed).issubset(asked) == (budget > 1)
+def test_it_says_that_an_audit_buys_beside_the_list(read):
+    run = study(ON, audit=0.3, budget=10, kinds=["label"])
+    assert "until they are 30% of all true answers bought" in read(run)
+    assert "audit" not in read(run.variant(audit=None))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from bayesacq.planning.bundles import Bundle, best_bundle
 from bayesacq.planning.plan import Plan
 from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
 from bayesacq.planning.selection import Pick, Selection, beyond_budget
-from bayesacq.study.audit import Audit
 from bayesacq.study.state import State
 from bayesacq.study.study import Study
 
@@ -88,8 +87,6 @@ class Advice:
     top: int
     unaffordable: Deal | None = None  # the next that may pay, if the budget has too little for it
     best_refused: Deal | None = None  # if nothing pays
-    audit: tuple[Pick, ...] = ()  # the labels that the audit draws along with the deals
-    audit_crowds_out: bool = False  # whether those leave too little money for all the deals
 
     @property
     def is_cut_short(self) -> bool:
@@ -102,19 +99,6 @@ def advise(study: Study, state: State, top: int) -> Advice:
 
     `state` has the budget and the pending purchases, which the `study` itself may lack.
     """
-    advice = _of_criterion(study, state, top)
-    if not study.parts.audit:
-        return advice
-    deals = advice.deals if advice.verdict in (Verdict.BUY, Verdict.TOO_CHEAP) else []
-    picks = [pick for deal in deals for pick in deal.picks]
-    candidates, price = state.for_sale(study.parts.kinds, blind=True)
-    kept, drawn = Audit(state, study.parts, candidates, price).share_of(picks, len(price))
-    listed = [pick.purchase for pick in picks]
-    others = tuple(pick for pick in drawn if pick.purchase not in listed)
-    return replace(advice, audit=others, audit_crowds_out=kept < len(picks))
-
-
-def _of_criterion(study: Study, state: State, top: int) -> Advice:
     ranking = ranking_of(study)
     if not len(ranking.price):
         return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)

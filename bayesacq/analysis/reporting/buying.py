@@ -9,6 +9,7 @@ from bayesacq.analysis.reporting.agreement import joint_saving
 from bayesacq.analysis.reporting.markup import Html, element, note, paragraph, table
 from bayesacq.analysis.reporting.stakes import Stakes
 from bayesacq.analysis.reporting.wording import Wording
+from bayesacq.data.numerals import numeral
 from bayesacq.planning.plan import AUDITION
 from bayesacq.study.state import State
 from bayesacq.study.study import Study
@@ -37,6 +38,15 @@ def purchases(advice: Advice, stakes: Stakes, state: State, words: Wording) -> I
     if advice.verdict is Verdict.BUDGET_RAN_OUT and advice.unaffordable:
         yield paragraph("With a larger budget, start with this. More may pay after it.")
         yield from _listing([advice.unaffordable], advice.top, stakes, words)
+
+
+def audit(advice: Advice, study: Study) -> Iterator[Html]:
+    if study.parts.audit and advice.verdict is not Verdict.NOTHING_FOR_SALE:
+        yield paragraph(
+            "The advice and its sums leave out the audit. That may ask for true answers besides,",
+            f"drawn at random, until they are {numeral(100 * study.parts.audit)}% of all true",
+            "answers bought. They have their usual price, and come first from the same budget.",
+        )
 
 
 def _listing(deals: list[Deal], top: int, stakes: Stakes, words: Wording) -> Iterator[Html]:

@@ -108,6 +108,7 @@ def _advice(
     return [
         *summary.opening(advice, stakes, state, forecast, words),
         *buying.purchases(advice, stakes, state, words),
+        *buying.audit(advice, study),
         *buying.why(advice, study, stakes, words),
         *spending.on_order(state, words),
         *spending.bought(study, stakes, words),

@@ -34,7 +34,7 @@ def opening(
     headline = HEADLINES[advice.verdict]
     if advice.verdict is Verdict.BUDGET_RAN_OUT and not state.spent:
         headline = "The budget is too small for what is worth buying."
-    reasons = paragraph(*_reasons(advice, stakes, state, words), *_audit(advice, words))
+    reasons = paragraph(*_reasons(advice, stakes, state, words))
     lead = [element("p", element("strong", headline)), reasons]
     if forecast and buys_anything(forecast) and advice.verdict in (Verdict.BUY, Verdict.WAIT):
         lead.append(paragraph(_going_on(forecast, advice, stakes, words)))
@@ -107,17 +107,6 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
             yield f"{_valued(wanted, stakes, words)}."
         has = f"only {money.exact(left)}" if left else "nothing"
         yield f"With {has} left, the budget needs {money.exact(lacking)} more for that."
-
-
-def _audit(advice: Advice, words: Wording) -> Iterator[str]:
-    if not advice.audit:
-        return
-    price = sum(pick.purchase.price for pick in advice.audit)
-    cost = f"for {words.money.exact(price)}" if price else "at no cost"
-    answers = counted(len(advice.audit), "true answer")
-    yield f"Apart from that, the audit asks for {answers}, drawn at random, {cost}."
-    if advice.audit_crowds_out:
-        yield "That leaves too little money for the whole list."
 
 
 def _valued(deal: Deal, stakes: Stakes, words: Wording, margin: str = "") -> str:
