@@ -32,6 +32,7 @@ def fingerprint(study: Study) -> dict[str, str]:
             [str(item) for item in items],
             *map(table.row_prices, items),
             *map(table.confusion, table.stated[:-1]),
+            *([study.parts.audit] if study.parts.audit else []),
         ),
         "losses": _digest(
             _probed_loss(study),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesacq.analysis.audit_outlay import AuditOutlay, audit_buys
 from bayesacq.analysis.budget_curve import BudgetCurve, by_budget
 from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
@@ -48,10 +49,12 @@ def forecast(
 
     It is as right as the model: see `diagnose`. The futures differ in how strong the signal is, as
     far as the labels leave that open. In each, the study buys in growing batches under
-    `Laplace(256)`, learns which of its models is right, and stops as it would.
+    `Laplace(256)`, learns which of its models is right, and stops as it would. An `audit`'s labels
+    are paid for from the same budget, and save nothing.
 
     Under `Precision` no futures are needed. The result then says how many `purchases` the study
-    will make, their `price` and the `margin` that they leave, with a `curve` of those.
+    will make, their `price` and the `margin` that they leave, with a `curve` of those. An audit's
+    labels come on top.
 
     Parameters
     ----------
@@ -94,8 +97,9 @@ def forecast(
         fit, ranking = _start(study, criterion, at_hand, rng)
         ceilings, risk = Ceilings.of(study.table, candidates, futures), criterion.decision_risk(fit)
         tasks = zip(range(futures), _spread_draws(risk, futures, rng), rng.spawn(futures))
-        played = []
-        for one in map_tasks(partial(_play, risk, ranking, at_hand, ceilings), tasks, executor):
+        played, audit = [], AuditOutlay.of(study) if audit_buys(study) else None
+        play = partial(_play, risk, ranking, at_hand, ceilings, audit)
+        for one in map_tasks(play, tasks, executor):
             played.append(one)
             show(len(played))
         never_starts = any(not one.stages for one in played)
@@ -164,10 +168,12 @@ def _play(
     ranking: Ranking,
     budget: float,
     ceilings: Ceilings,
+    audit: AuditOutlay | None,
     task: tuple[int, int, np.random.Generator],
 ) -> _Played:
     number, draw, rng = task
     with serial_blas():
         future = Future.drawn(risk, draw, rng)
         splits = ceilings.tried_in(future, number, rng)
-        return _Played(list(future.play(ranking, budget, rng, branching=True)), splits)
+        play = partial(future.play, ranking, rng=rng, branching=True)
+        return _Played(audit.played(play, budget) if audit else list(play(budget)), splits)
