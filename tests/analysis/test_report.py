@@ -93,7 +93,9 @@ def test_it_lists_the_auditions_that_the_study_would_ask_for(read):
     deals = advise(run.variant(), run.state, 3).deals
     assert deals[0].gain < run.rank()["gain"].max()
     assert ". It also shows whom to ask later." in read(run, top=1)
-    assert "They also show whom to ask later, which that saving leaves out." in read(run, top=3)
+    assert "They also show whom to ask later. That benefit is not in the saving." in read(
+        run, top=3
+    )
     assert [deal.picks[0].purchase for deal in deals] == run.ask_batch(3)
 
 
@@ -132,8 +134,35 @@ def test_it_calls_no_answer_of_an_annotator_with_stated_errors_an_audition(read)
 
 def test_it_says_that_an_audit_buys_beside_the_list(read):
     run = study(ON, audit=0.3, budget=10, kinds=["label"])
-    assert "until they are 30% of all true answers bought" in read(run)
+    assert "about 30% of the true answers that it buys" in read(run)
     assert "audit" not in read(run.variant(audit=None))
+    with pytest.warns(UserWarning, match="`audit` has no effect"):
+        idle = study(table(hide(TRUTH, 20), prices={"a": 0.05}), audit=0.3)
+    with warnings.catch_warnings(action="ignore"):
+        assert "audit" not in read(idle)
+
+
+def test_it_does_not_wait_for_the_audits_labels(read):
+    dear = table(hide(TRUTH, 20), prices={"y": 4.5})
+    run = study(dear, audit=0.5, kinds=["label"], random_seed=1)
+    asked, audited = run.ask_batch(12), {row for row, _ in run.state.audited}
+    for purchase in (p for p in asked if p.rows[0] not in audited):
+        run.tell(purchase, answer(purchase, TRUTH))
+    text, advice = read(run), advise(run.variant(), run.state, 1)
+    assert "Too few of the audit's answers have come" in text
+    assert "variant(" not in text
+    assert advice.verdict is Verdict.BUY
+    assert advice.deals[0].picks[0].purchase in run.ask_batch(len(audited) + 3)
+
+
+@pytest.mark.slow
+def test_a_forecast_under_an_audit_is_not_raised_to_the_lists_saving(read):
+    run = study(ON, audit=0.5, budget=1, kinds=["label"])
+    text = read(run, ba.forecast(run, futures=4), top=5)
+    assert "in all, after paying for its audit." in text
+    assert "how rough they are" not in text
+    with pytest.warns(UserWarning, match="made for other prices"):
+        read(run, ba.forecast(run.variant(audit=None), futures=2))
 
 
 @pytest.mark.parametrize(

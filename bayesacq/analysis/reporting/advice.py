@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesacq.analysis.audit_outlay import audit_buys
 from bayesacq.analysis.on_offer import ranking_of
 from bayesacq.beliefs.belief import Belief
 from bayesacq.data.candidates import Candidates, as_candidates, as_purchases
@@ -87,6 +88,7 @@ class Advice:
     top: int
     unaffordable: Deal | None = None  # the next that may pay, if the budget has too little for it
     best_refused: Deal | None = None  # if nothing pays
+    has_audit: bool = False  # that may buy labels beside the deals
 
     @property
     def is_cut_short(self) -> bool:
@@ -99,9 +101,16 @@ def advise(study: Study, state: State, top: int) -> Advice:
 
     `state` has the budget and the pending purchases, which the `study` itself may lack.
     """
-    ranking = ranking_of(study)
+    # The audit's labels never reach the model, so the advice does not wait for them.
+    blind = state.unaudited
+    audited = [pick.purchase for pick in state.pending if pick not in blind.pending]
+    ranking = ranking_of(study).without(as_candidates(study.table, audited))
     if not len(ranking.price):
         return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)
+    return replace(_weighed(ranking, study, blind, top), has_audit=audit_buys(study))
+
+
+def _weighed(ranking: Ranking, study: Study, state: State, top: int) -> Advice:
     # As `Study` draws them, so that the page lists what `ask_batch` would give.
     rng = state.rng(study.parts.random_seed, "select")
     search = _Search(ranking, study.fit, rng)

@@ -23,6 +23,8 @@ def joint_saving(deals: list[Deal], stakes: Stakes) -> float:
 
 def falls_short(row: pd.Series, advice: Advice, stakes: Stakes) -> bool:
     """Whether a row of the forecast's curve could buy the whole list, and yet saves less."""
+    if advice.has_audit:  # which the forecast pays for, and the list does not
+        return False
     covers_list = row.name * ROUNDING_ALLOWANCE >= sum(deal.price for deal in advice.deals)
     saving = stakes.shown(row["saving"], row["mcse"])
     return covers_list and saving < joint_saving(advice.deals, stakes)

@@ -41,11 +41,15 @@ def purchases(advice: Advice, stakes: Stakes, state: State, words: Wording) -> I
 
 
 def audit(advice: Advice, study: Study) -> Iterator[Html]:
-    if study.parts.audit and advice.verdict is not Verdict.NOTHING_FOR_SALE:
+    if advice.has_audit and (share := study.parts.audit):
         yield paragraph(
-            "The advice and its sums leave out the audit. That may ask for true answers besides,",
-            f"drawn at random, until they are {numeral(100 * study.parts.audit)}% of all true",
-            "answers bought. They have their usual price, and come first from the same budget.",
+            "This study also checks its own predictions, in an audit. For that, about",
+            f"{numeral(100 * share)}% of the true answers that it buys are for rows drawn at",
+            "random. They have their usual price and come out of the same budget, and the sums",
+            "for what to buy leave them out.",
+            "Where money is short, they take the place of the last purchases listed."
+            if advice.deals
+            else "The audit may still ask for a few.",
         )
 
 

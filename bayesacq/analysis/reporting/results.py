@@ -64,13 +64,14 @@ def accuracy(study: Study, words: Wording) -> Iterator[Html]:
         for name, row in found.dropna().iterrows()
     ]
     yield element("h2", "How good the predictions are")
+    if not rows:
+        yield paragraph("Too few of the audit's answers have come to judge the predictions.")
+        return
     yield paragraph(
         f"This is judged on {counted(found.attrs['labels'], 'true answer')} that were drawn at "
         "random, and that the model has not seen."
     )
-    if rows:
-        heads = ["What", "Found", f"{LEVEL:.0%} interval", "The model expects"]
-        yield table(heads, rows, (1, 2, 3))
+    yield table(["What", "Found", f"{LEVEL:.0%} interval", "The model expects"], rows, (1, 2, 3))
     yield from _caveats(found)
 
 

@@ -50,7 +50,8 @@ def _going_on(forecast: Forecast, advice: Advice, stakes: Stakes, words: Wording
     is_too_low = falls_short(end, advice, stakes)
     amount = "at least as much" if is_too_low else f"about {words.money.about(saving)} in all"
     return (
-        f"If the study goes on with up to {words.money.exact(budget)}, it should save {amount}. "
+        f"If the study goes on with up to {words.money.exact(budget)}, it should save {amount}"
+        f"{', after paying for its audit' * advice.has_audit}. "
         f"The chance that it saves more than it spends is {in_ten(forecast.chance_it_pays)}."
     )
 
@@ -68,7 +69,7 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
             if auditions := sum(deal.is_audition for deal in deals):
                 which = "They" if auditions == len(deals) else f"Of these, {auditions:,}"
                 verb = "shows" if auditions == 1 else "show"
-                yield f"{which} also {verb} whom to ask later, which that saving leaves out."
+                yield f"{which} also {verb} whom to ask later. That benefit is not in the saving."
         case Verdict.CLOSE_CALL:
             best = deals[0] if deals else wanted
             assert best is not None
