@@ -137,9 +137,9 @@ def headline(runs):
         seeds.rename(columns=rules), "ours", rules.values(), 1, lower_is_better=True
     )
     return (
-        f"When a study stops by itself, money spent plus errors left comes to {found}. Buying "
-        f"nothing gives {seeds['nothing'].mean():.1f}, and the best fixed spend, picked in "
-        f"hindsight, {seeds['best fixed'].mean():.1f}."
+        "When a study stops by itself at the standard prices, money spent plus errors left comes "
+        f"to {found}. Buying nothing gives {seeds['nothing'].mean():.1f}, and the best fixed "
+        f"spend, picked in hindsight, {seeds['best fixed'].mean():.1f}."
     )
 
 
