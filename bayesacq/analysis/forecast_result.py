@@ -171,7 +171,9 @@ def budget_advice(forecast: Forecast, money: Money) -> str:
     if not reach:
         advice = "What is free needs no budget."
     elif not forecast.curve["saving"].any():
-        advice = "No future shows a saving: the study buys what is too cheap to rule out."
+        advice = (
+            "No future shows a saving: what is bought is too cheap to rule out, or for an audit."
+        )
     elif not most:
         advice = "No budget does better than spending nothing."
     elif not least:

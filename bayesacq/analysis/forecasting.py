@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesacq.analysis.audit_outlay import AuditOutlay, audit_buys
+from bayesacq.analysis.audit_outlay import AuditOutlay
 from bayesacq.analysis.budget_curve import BudgetCurve, by_budget
 from bayesacq.analysis.ceilings import EVERYTHING, Ceilings, Split
 from bayesacq.analysis.fingerprint import fingerprint
@@ -97,9 +97,8 @@ def forecast(
         fit, ranking = _start(study, criterion, at_hand, rng)
         ceilings, risk = Ceilings.of(study.table, candidates, futures), criterion.decision_risk(fit)
         tasks = zip(range(futures), _spread_draws(risk, futures, rng), rng.spawn(futures))
-        played, audit = [], AuditOutlay.of(study) if audit_buys(study) else None
-        play = partial(_play, risk, ranking, at_hand, ceilings, audit)
-        for one in map_tasks(play, tasks, executor):
+        played = []
+        for one in map_tasks(partial(_play, risk, ranking, at_hand, ceilings), tasks, executor):
             played.append(one)
             show(len(played))
         never_starts = any(not one.stages for one in played)
@@ -108,6 +107,11 @@ def forecast(
         avoidable = max(criterion.decision_risk(study.fit).avoidable_risk(), 0)
     goods = list(dict.fromkeys((offer.kind, offer.item) for offer, _ in candidates.by_offer()))
     paths = [by_budget(p.stages, goods, risk.avoidable_risk()) for p in played]
+    is_short = np.array([one.stages[-1].is_short if one.stages else starts_short for one in played])
+    if audit := AuditOutlay.of(study):
+        paths = [audit.added_to(path, goods) for path in paths]
+        # Or the audit leaves too little for the future's whole saving.
+        is_short |= [p.budget[p.saved == p.saved[-1]][0] > at_hand for p in paths]
     most, most_mcse = ceilings.estimated([one.ceilings for one in played], avoidable)
     curve = BudgetCurve(paths, budget, avoidable, most[EVERYTHING])
     return Forecast(
@@ -117,13 +121,13 @@ def forecast(
         most,
         most_mcse,
         curve.budget_range(),
-        float(np.mean([one.stages[-1].is_short if one.stages else starts_short for one in played])),
+        float(is_short.mean()),
         Origin(fingerprint(study), futures, dict(zip(goods, curve.bought)), curve.paid_mcse),
     )
 
 
 def expected_spend(study: Study, futures: int) -> float:
-    """What the study pays from now until it stops, on average; NaN unless its gains are money."""
+    """What the study's own picks cost until it stops, on average; NaN unless gains are money."""
     criterion = study.criterion.by_reweighting() or study.criterion
     if criterion.unit != "money" or not futures:
         return np.nan
@@ -168,12 +172,10 @@ def _play(
     ranking: Ranking,
     budget: float,
     ceilings: Ceilings,
-    audit: AuditOutlay | None,
     task: tuple[int, int, np.random.Generator],
 ) -> _Played:
     number, draw, rng = task
     with serial_blas():
         future = Future.drawn(risk, draw, rng)
         splits = ceilings.tried_in(future, number, rng)
-        play = partial(future.play, ranking, rng=rng, branching=True)
-        return _Played(audit.played(play, budget) if audit else list(play(budget)), splits)
+        return _Played(list(future.play(ranking, budget, rng, branching=True)), splits)

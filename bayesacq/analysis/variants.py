@@ -35,7 +35,8 @@ class VariantComparison:
         counts as better than the plan's first purchase.
     stopping : DataFrame
         By variant: whether it `stops` now, its `next` purchase or else its `reason`, and what it
-        would `spend` from now until it stops, as a rough forecast. That needs gains in money.
+        would `spend` from now until it stops, as a rough forecast that leaves out an audit.
+        That needs gains in money.
         Both are missing for a variant that is undecided.
     """
 

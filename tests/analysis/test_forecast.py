@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,8 +12,7 @@ from bayesacq.analysis.audit_outlay import AuditOutlay
 from bayesacq.analysis.budget_curve import BudgetCurve, Path, count_columns, savings_by_future
 from bayesacq.analysis.forecasting import _start
 from bayesacq.analysis.on_offer import for_sale, ranking_of
-from bayesacq.planning.futures import Future, Stage
-from bayesacq.planning.selection import Pick
+from bayesacq.planning.futures import Future
 from tests.annotated import of_classes, table_of
 from tests.tables import answer, hide, known, measured, study, table
 
@@ -174,32 +174,38 @@ def test_a_criterion_of_ones_own_scores_a_crowds_answers_once():
     assert len(calls) == before > 0
 
 
-@pytest.mark.parametrize(("share", "settings"), [(0.5, {}), (0.2, {"setup_prices": {"y": 0.4}})])
-def test_a_forecast_pays_for_the_audit_as_the_study_does(share, settings):
-    truth = known(rows=50)
-    run = study(table(hide(truth, 20), **settings), kinds=["label"], audit=share, budget=2)
-    end = ba.forecast(run, futures=4).curve.iloc[-1]
-    plain = ba.forecast(run.variant(audit=None), futures=16).curve
+def played_out(run, truth):
     while purchase := run.ask():
         run.tell(purchase, answer(purchase, truth))
-    assert end["bought y"] == len(run.state.steps)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("share", "budget", "settings"),
+    [
+        (0.1, 3, {}),
+        (0.9, 0.6, {}),  # all goes to the audit
+        (0.7, 3, {"setup_prices": {"y": 2}}),
+        (0.8, 300, {"prices": {"y": 30}, "setup_prices": {"y": 7}}),  # no label is worth choosing
+        pytest.param(0.5, 20, {}, marks=pytest.mark.slow),  # every label is bought, once
+    ],
+)
+def test_a_forecast_pays_for_the_audit_as_the_study_does(share, budget, settings):
+    truth = known(rows=50)
+    run = study(table(hide(truth, 20), **settings), kinds=["label"], audit=share, budget=budget)
+    end = ba.forecast(run, futures=2).curve.iloc[-1]
+    assert end["bought y"] == len(played_out(run, truth).state.steps)
     assert end["paid"] == pytest.approx(run.spent)
-    # Only the labels that the model sees save anything.
-    own = plain[plain["bought y"] <= len(run.state.steps) - len(run.state.audited)].iloc[-1]
-    assert end["saving"] == pytest.approx(own["saving"], abs=2 * np.hypot(end.mcse, own.mcse))
 
 
-def test_a_future_under_an_audit_keeps_money_for_what_it_buys_last():
-    run = study(audit=0.5)
-    offers = run.rank()["purchase"]
-    labels, views = ([Pick(p, 1.0) for p in offers if p.kind == kind] for kind in ("label", "view"))
-
-    def play(money):  # half for labels at 0.2, and then views at 0.05
-        count = int(money / 2 / 0.2)
-        rounds = labels[:count], views[: int((money - 0.2 * count) / 0.05)]
-        return [Stage(picks, 0, 0, 0, False) for picks in rounds]
-
-    first, last = AuditOutlay.of(run).played(play, 2.4)
-    assert [pick.gain for pick in first.picks].count(1) == 4  # 0.8 each for own, audit and views
-    assert sum(pick.gain == 0 for pick in first.picks) in (4, 5)
-    assert len(last.picks) >= 16
+def test_an_audits_labels_save_nothing_in_a_forecast_made_midway():
+    truth = known(rows=50)
+    run = study(table(hide(truth, 20)), kinds=["label"], audit=0.3, budget=0.8)
+    played_out(run, truth).set_budget(2.8)
+    own, end = len(run.state.steps) - len(run.state.audited), ba.forecast(run, futures=2)
+    with mock.patch.object(AuditOutlay, "of", return_value=None):
+        free = ba.forecast(run, futures=2).curve
+    chosen = len(played_out(run, truth).state.steps) - len(run.state.audited) - own
+    assert chosen == 7
+    assert end.curve["saving"].iloc[-1] == free.loc[free["bought y"] == chosen, "saving"].iloc[-1]
+    assert end.chance_it_runs_out == 1

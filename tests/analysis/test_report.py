@@ -159,7 +159,7 @@ def test_it_does_not_wait_for_the_audits_labels(read):
 def test_a_forecast_under_an_audit_is_not_raised_to_the_lists_saving(read):
     run = study(ON, audit=0.5, budget=1, kinds=["label"])
     text = read(run, ba.forecast(run, futures=4), top=5)
-    assert "in all, after paying for its audit." in text
+    assert "in all. Part of the money may go to its audit" in text
     assert "how rough they are" not in text
     with pytest.warns(UserWarning, match="made for other prices"):
         read(run, ba.forecast(run.variant(audit=None), futures=2))

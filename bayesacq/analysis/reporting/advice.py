@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesacq.analysis.audit_outlay import audit_buys
+from bayesacq.analysis.audit_outlay import AuditOutlay
 from bayesacq.analysis.on_offer import ranking_of
 from bayesacq.beliefs.belief import Belief
 from bayesacq.data.candidates import Candidates, as_candidates, as_purchases
@@ -107,7 +107,7 @@ def advise(study: Study, state: State, top: int) -> Advice:
     ranking = ranking_of(study).without(as_candidates(study.table, audited))
     if not len(ranking.price):
         return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)
-    return replace(_weighed(ranking, study, blind, top), has_audit=audit_buys(study))
+    return replace(_weighed(ranking, study, blind, top), has_audit=bool(AuditOutlay.of(study)))
 
 
 def _weighed(ranking: Ranking, study: Study, state: State, top: int) -> Advice:

@@ -32,7 +32,7 @@ def falls_short(row: pd.Series, advice: Advice, stakes: Stakes) -> bool:
 
 def with_budgets_that_cover(advice: Advice, forecast: Forecast, state: State) -> Forecast:
     """The forecast, with `budget_range` raised to cover the listed purchases that clearly pay."""
-    if advice.verdict is not Verdict.BUY:
+    if advice.verdict is not Verdict.BUY or advice.has_audit:
         return forecast
     last = max(at for at, deal in enumerate(advice.deals) if deal.pays)
     price = reserved(state) + sum(deal.price for deal in advice.deals[: last + 1])

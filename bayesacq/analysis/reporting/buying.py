@@ -48,8 +48,8 @@ def audit(advice: Advice, study: Study) -> Iterator[Html]:
             "random. They have their usual price and come out of the same budget, and the sums",
             "for what to buy leave them out.",
             "Where money is short, they take the place of the last purchases listed."
-            if advice.deals
-            else "The audit may still ask for a few.",
+            * bool(advice.deals),
+            "Whatever the advice, the audit asks for any that it lacks, while the money lasts.",
         )
 
 

@@ -50,8 +50,8 @@ def _going_on(forecast: Forecast, advice: Advice, stakes: Stakes, words: Wording
     is_too_low = falls_short(end, advice, stakes)
     amount = "at least as much" if is_too_low else f"about {words.money.about(saving)} in all"
     return (
-        f"If the study goes on with up to {words.money.exact(budget)}, it should save {amount}"
-        f"{', after paying for its audit' * advice.has_audit}. "
+        f"If the study goes on with up to {words.money.exact(budget)}, it should save {amount}. "
+        f"{'Part of the money may go to its audit, which saves nothing. ' * advice.has_audit}"
         f"The chance that it saves more than it spends is {in_ten(forecast.chance_it_pays)}."
     )
 
