@@ -1,6 +1,6 @@
 """What a study's audit takes from a budget, beside the purchases that the study chooses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from bayesacq.analysis.budget_curve import Good, Path
 from bayesacq.analysis.on_offer import for_sale
 from bayesacq.study.audit import first_targets
+from bayesacq.study.state import ROUNDING_ALLOWANCE
 from bayesacq.study.study import Study
 
 
@@ -47,22 +48,34 @@ class AuditOutlay:
         count = np.floor(np.round(lacking / (1 - self.share), 9)) + 1
         return count.clip(0, np.minimum(self.drawable, self.for_sale - chosen))
 
-    def added_to(self, path: Path, goods: Sequence[Good]) -> Path:
-        """The future with the audit's labels, which have a price and save nothing.
+    def price_of(self, drawn: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The price of so many `drawn` labels. A `chosen` label bears the set-up price, if any."""
+        return drawn * self.price + self.setup * ((drawn > 0) & (chosen == 0))
 
-        A chosen label needs all that are drawn before it. They come just then, or at the very end,
-        since a budget that cannot pay for one goes on without it.
-        """
+    def added_to(self, path: Path, goods: Sequence[Good]) -> Path:
+        """The future with the audit's labels, which have a price and save nothing."""
         at = goods.index(self.good)
-        # Of the points that need the same budget, a study gets to the last.
-        points = np.flatnonzero(np.diff(path.budget, append=np.inf) > 0)
-        chosen = path.bought[at, points]
-        before = np.minimum(self.due(chosen - 1), self.due(chosen)) * (chosen > 0)
-        until = np.append(before[1:], self.due(chosen[-1])).clip(before)
-        counts = [np.arange(least, most + 1) for least, most in zip(before, until)]
-        points, drawn = points.repeat([len(own) for own in counts]), np.concatenate(counts)
+        points, drawn = np.array(list(self._points(path.budget, path.bought[at]))).T
         path = Path(*(totals[..., points] for totals in path))
-        outlay = drawn * self.price + self.setup * ((drawn > 0) & (path.bought[at] == 0))
+        outlay = self.price_of(drawn, path.bought[at])
         path.bought[at] += drawn
         budget = np.maximum.accumulate(path.budget + outlay)
         return path._replace(paid=path.paid + outlay, budget=budget)
+
+    def _points(self, budgets: np.ndarray, chosen: np.ndarray) -> Iterator[tuple[int, int]]:
+        """The points of a path that growing budgets reach, each with the audit's count of labels.
+
+        A label that is due comes first. Money that is too little for it goes further on the path.
+        """
+        yield 0, 0  # even a free label may have to wait for the audit's
+        # Of the points that need the same budget, a study gets to the last.
+        points = np.flatnonzero(np.diff(budgets, append=np.inf) > 0)
+        for run in np.split(points, np.flatnonzero(np.diff(chosen[points])) + 1):
+            own, beyond = chosen[run[0]], budgets[run] - budgets[run[0]]
+            most = int(self.due(own))
+            least = min(int(self.due(own - 1)), most) if own else 0
+            for drawn in range(least, most):
+                [next_price] = np.diff(self.price_of(np.array([drawn, drawn + 1]), own))
+                reached = run[beyond * ROUNDING_ALLOWANCE < next_price]
+                yield from ((at, drawn) for at in reached.tolist())
+            yield from ((at, most) for at in run.tolist())

@@ -13,12 +13,18 @@ from bayesacq.data.censoring import sides_of
 from bayesacq.losses.loss import seen_labels
 from bayesacq.study.study import Study
 
+AUDIT = "audit settings"
+
 
 def fingerprint(study: Study) -> dict[str, str]:
-    """A SHA-256 digest for each of the study's "data", "prices", "losses" and "model"."""
+    """A SHA-256 digest for each of the study's "data", "prices", "losses" and "model".
+
+    A study with an audit has one for its "audit settings" too.
+    """
     table, state = study.table, study.state
+    audit = {AUDIT: _digest(study.parts.audit)} if study.parts.audit else {}
     items = sorted(table.prices, key=str)
-    return {
+    return audit | {
         "data": _digest(
             [*map(str, table.ids), *map(str, table.columns)],
             table.is_target,
@@ -32,7 +38,6 @@ def fingerprint(study: Study) -> dict[str, str]:
             [str(item) for item in items],
             *map(table.row_prices, items),
             *map(table.confusion, table.stated[:-1]),
-            *([study.parts.audit] if study.parts.audit else []),
         ),
         "losses": _digest(
             _probed_loss(study),

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesacq.analysis.budget_curve import Good
 from bayesacq.analysis.ceilings import EVERYTHING
+from bayesacq.analysis.fingerprint import AUDIT
 from bayesacq.data.numerals import Money, estimate
 from bayesacq.study.state import ROUNDING_ALLOWANCE
 
@@ -171,9 +172,10 @@ def budget_advice(forecast: Forecast, money: Money) -> str:
     if not reach:
         advice = "What is free needs no budget."
     elif not forecast.curve["saving"].any():
-        advice = (
-            "No future shows a saving: what is bought is too cheap to rule out, or for an audit."
+        audit = ", or for its audit" * bool(
+            forecast.origin and AUDIT in forecast.origin.fingerprint
         )
+        advice = f"No future shows a saving: the study buys what is too cheap to rule out{audit}."
     elif not most:
         advice = "No budget does better than spending nothing."
     elif not least:

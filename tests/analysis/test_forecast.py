@@ -198,6 +198,26 @@ def test_a_forecast_pays_for_the_audit_as_the_study_does(share, budget, settings
     assert end["paid"] == pytest.approx(run.spent)
 
 
+@pytest.mark.parametrize("budget", [4, 5])
+def test_an_audits_label_comes_before_views_if_the_budget_can_pay_for_it(budget):
+    truth = known(rows=50)
+    on = table(hide(truth, 20), prices={"y": 5, "a": 0.05, "b": 0.05})
+    run = study(on, criterion=ba.RiskReduction(3), audit=0.5, budget=budget)
+    end = ba.forecast(run, futures=2).curve.iloc[-1]
+    kinds = [step.pick.purchase.kind for step in played_out(run, truth).state.steps]
+    assert end["bought y"] == kinds.count("label") == budget - 4
+    assert (end["bought a"] + end["bought b"] > 0) == ("view" in kinds)
+
+
+def test_a_free_label_waits_for_an_audits_label_that_has_a_price():
+    good, saved, free = ("label", "y"), np.array([0.0, 9]), np.zeros(2)
+    path = Path(saved, saved, 9 - saved, saved, free, np.array([[0.0, 1]]), free)
+    audited = AuditOutlay(0.5, good, 0, 0, 9, 9, price=2, setup=0).added_to(path, [good])
+    curve = BudgetCurve([audited] * 2, 4, 9, 9).frame([good])
+    assert list(curve.loc[[0, 2, 4], "saving"]) == [0, 9, 9]
+    assert list(curve.loc[[0, 2, 4], "paid"]) == [0, 2, 4]
+
+
 def test_an_audits_labels_save_nothing_in_a_forecast_made_midway():
     truth = known(rows=50)
     run = study(table(hide(truth, 20)), kinds=["label"], audit=0.3, budget=0.8)

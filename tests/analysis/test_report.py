@@ -159,10 +159,21 @@ def test_it_does_not_wait_for_the_audits_labels(read):
 def test_a_forecast_under_an_audit_is_not_raised_to_the_lists_saving(read):
     run = study(ON, audit=0.5, budget=1, kinds=["label"])
     text = read(run, ba.forecast(run, futures=4), top=5)
-    assert "in all. Part of the money may go to its audit" in text
+    assert "in all. What goes to its audit saves nothing." in text
+    real = run.variant()
+    kept = len(real.ask_batch(5)) - len(real.state.audited)
+    assert f"the budget covers only {kept} of these purchases." in text
     assert "how rough they are" not in text
-    with pytest.warns(UserWarning, match="made for other prices"):
+    with pytest.warns(UserWarning, match="made for other audit settings"):
         read(run, ba.forecast(run.variant(audit=None), futures=2))
+
+
+@pytest.mark.slow
+def test_an_audit_that_buys_nothing_leaves_the_pages_savings_as_they_are(read):
+    dear = table(hide(TRUTH, 20), prices={"y": 30, "a": 0.05, "b": 0.05})
+    for audit in (None, 0.05):
+        run = study(dear, audit=audit, budget=0.5)
+        assert "it should save at least as much" in read(run, ba.forecast(run, futures=4), top=10)
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesacq.analysis.audit_outlay import AuditOutlay
-from bayesacq.analysis.on_offer import ranking_of
+from bayesacq.analysis.on_offer import for_sale, ranking_of
 from bayesacq.beliefs.belief import Belief
 from bayesacq.data.candidates import Candidates, as_candidates, as_purchases
 from bayesacq.planning.bundles import Bundle, best_bundle
 from bayesacq.planning.plan import Plan
 from bayesacq.planning.ranking import NEGLIGIBLE, Ranking
 from bayesacq.planning.selection import Pick, Selection, beyond_budget
+from bayesacq.study.audit import Audit
 from bayesacq.study.state import State
 from bayesacq.study.study import Study
 
@@ -81,6 +82,13 @@ class Deal(NamedTuple):
         return self.worth + ERRORS * self.error > self.price + NEGLIGIBLE
 
 
+class AuditShare(NamedTuple):
+    """What the audit does beside the listed purchases."""
+
+    price: float  # of the labels that are due with them, roughly
+    kept: int  # how many of them the budget still pays for
+
+
 @dataclass(frozen=True, eq=False)
 class Advice:
     verdict: Verdict
@@ -88,12 +96,20 @@ class Advice:
     top: int
     unaffordable: Deal | None = None  # the next that may pay, if the budget has too little for it
     best_refused: Deal | None = None  # if nothing pays
-    has_audit: bool = False  # that may buy labels beside the deals
+    audit: AuditShare | None = None  # if the study has one that can buy
 
     @property
     def is_cut_short(self) -> bool:
         """Whether more might have been listed."""
         return len(self.deals) == self.top
+
+    @property
+    def picks(self) -> list[Pick]:
+        return [pick for deal in self.deals for pick in deal.picks]
+
+    @property
+    def audit_price(self) -> float:
+        return self.audit.price if self.audit else 0.0
 
 
 def advise(study: Study, state: State, top: int) -> Advice:
@@ -106,8 +122,18 @@ def advise(study: Study, state: State, top: int) -> Advice:
     audited = [pick.purchase for pick in state.pending if pick not in blind.pending]
     ranking = ranking_of(study).without(as_candidates(study.table, audited))
     if not len(ranking.price):
-        return Advice(Verdict.WAIT if state.pending else Verdict.NOTHING_FOR_SALE, [], top)
-    return replace(_weighed(ranking, study, blind, top), has_audit=bool(AuditOutlay.of(study)))
+        return Advice(Verdict.WAIT if blind.pending else Verdict.NOTHING_FOR_SALE, [], top)
+    advice = _weighed(ranking, study, blind, top)
+    return replace(advice, audit=_audit_share(study, state, advice.picks))
+
+
+def _audit_share(study: Study, state: State, picks: list[Pick]) -> AuditShare | None:
+    if not (outlay := AuditOutlay.of(study)):
+        return None
+    audit = Audit(state, study.parts, *for_sale(study))
+    kept, _ = audit.share_of(picks, len(picks) + outlay.drawable)
+    chosen = np.sum([(pick.purchase.kind, pick.purchase.item) == outlay.good for pick in picks])
+    return AuditShare(float(outlay.price_of(outlay.due(chosen), chosen)), kept)
 
 
 def _weighed(ranking: Ranking, study: Study, state: State, top: int) -> Advice:

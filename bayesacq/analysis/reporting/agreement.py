@@ -23,16 +23,15 @@ def joint_saving(deals: list[Deal], stakes: Stakes) -> float:
 
 def falls_short(row: pd.Series, advice: Advice, stakes: Stakes) -> bool:
     """Whether a row of the forecast's curve could buy the whole list, and yet saves less."""
-    if advice.has_audit:  # which the forecast pays for, and the list does not
-        return False
-    covers_list = row.name * ROUNDING_ALLOWANCE >= sum(deal.price for deal in advice.deals)
+    price = sum(deal.price for deal in advice.deals) + advice.audit_price
+    covers_list = row.name * ROUNDING_ALLOWANCE >= price
     saving = stakes.shown(row["saving"], row["mcse"])
     return covers_list and saving < joint_saving(advice.deals, stakes)
 
 
 def with_budgets_that_cover(advice: Advice, forecast: Forecast, state: State) -> Forecast:
     """The forecast, with `budget_range` raised to cover the listed purchases that clearly pay."""
-    if advice.verdict is not Verdict.BUY or advice.has_audit:
+    if advice.verdict is not Verdict.BUY or advice.audit_price:
         return forecast
     last = max(at for at, deal in enumerate(advice.deals) if deal.pays)
     price = reserved(state) + sum(deal.price for deal in advice.deals[: last + 1])

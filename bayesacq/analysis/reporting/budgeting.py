@@ -38,8 +38,8 @@ def vetted(forecast: Forecast | None, study: Study) -> tuple[Forecast | None, st
             "This forecast does not record which study it was made for, or when. Ask the analyst "
             "whether it is up to date."
         )
-    own = fingerprint(study)
-    others = [part for part in own if own[part] != forecast.origin.fingerprint[part]]
+    own, its = fingerprint(study), forecast.origin.fingerprint
+    others = [part for part in own | its if own.get(part) != its.get(part)]
     if others == ["model"]:
         return forecast, "This forecast was made with another model than the rest of the report."
     if not others:

@@ -41,14 +41,12 @@ def purchases(advice: Advice, stakes: Stakes, state: State, words: Wording) -> I
 
 
 def audit(advice: Advice, study: Study) -> Iterator[Html]:
-    if advice.has_audit and (share := study.parts.audit):
+    if advice.audit and (share := study.parts.audit):
         yield paragraph(
             "This study also checks its own predictions, in an audit. For that, about",
             f"{numeral(100 * share)}% of the true answers that it buys are for rows drawn at",
             "random. They have their usual price and come out of the same budget, and the sums",
             "for what to buy leave them out.",
-            "Where money is short, they take the place of the last purchases listed."
-            * bool(advice.deals),
             "Whatever the advice, the audit asks for any that it lacks, while the money lasts.",
         )
 

@@ -51,7 +51,7 @@ def _going_on(forecast: Forecast, advice: Advice, stakes: Stakes, words: Wording
     amount = "at least as much" if is_too_low else f"about {words.money.about(saving)} in all"
     return (
         f"If the study goes on with up to {words.money.exact(budget)}, it should save {amount}. "
-        f"{'Part of the money may go to its audit, which saves nothing. ' * advice.has_audit}"
+        f"{'What goes to its audit saves nothing. ' * bool(advice.audit)}"
         f"The chance that it saves more than it spends is {in_ten(forecast.chance_it_pays)}."
     )
 
@@ -97,7 +97,11 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
             yield "Nothing that is still unknown can be ordered. More might pay if it could be."
     if advice.verdict is Verdict.NOTHING_PAYS and state.budget is not None:
         yield "A larger budget would not change that."
-    if advice.verdict is Verdict.BUY and advice.is_cut_short:
+    kept = advice.audit.kept if advice.audit else len(advice.picks)
+    if kept < len(advice.picks) and advice.verdict is not Verdict.BUDGET_RAN_OUT:
+        covered = f"only {kept:,} of these purchases" if kept else "none of that"
+        yield f"But once the study's audit is paid for, the budget covers {covered}."
+    elif advice.verdict is Verdict.BUY and advice.is_cut_short:
         yield "More may be worth buying afterwards."
     if wanted and (wanted.pays or (advice.verdict is Verdict.CLOSE_CALL and not deals)):
         planned = price * (advice.verdict is Verdict.BUY)
@@ -107,7 +111,8 @@ def _reasons(advice: Advice, stakes: Stakes, state: State, words: Wording) -> It
         if wanted.pays:
             yield f"{_valued(wanted, stakes, words)}."
         has = f"only {money.exact(left)}" if left else "nothing"
-        yield f"With {has} left, the budget needs {money.exact(lacking)} more for that."
+        besides = ", besides what the audit takes" * bool(advice.audit)
+        yield f"With {has} left, the budget needs {money.exact(lacking)} more for that{besides}."
 
 
 def _valued(deal: Deal, stakes: Stakes, words: Wording, margin: str = "") -> str:
