@@ -14,7 +14,7 @@ from bayesacq.analysis.forecasting import _start
 from bayesacq.analysis.on_offer import for_sale, ranking_of
 from bayesacq.planning.futures import Future
 from tests.annotated import of_classes, table_of
-from tests.tables import answer, hide, known, measured, study, table
+from tests.tables import hide, known, measured, study, table
 
 SMALL = hide(known(rows=40))
 
@@ -174,12 +174,6 @@ def test_a_criterion_of_ones_own_scores_a_crowds_answers_once():
     assert len(calls) == before > 0
 
 
-def played_out(run, truth):
-    while purchase := run.ask():
-        run.tell(purchase, answer(purchase, truth))
-    return run
-
-
 @pytest.mark.parametrize(
     ("share", "budget", "settings"),
     [
@@ -194,7 +188,8 @@ def test_a_forecast_pays_for_the_audit_as_the_study_does(share, budget, settings
     truth = known(rows=50)
     run = study(table(hide(truth, 20), **settings), kinds=["label"], audit=share, budget=budget)
     end = ba.forecast(run, futures=2).curve.iloc[-1]
-    assert end["bought y"] == len(played_out(run, truth).state.steps)
+    ba.simulate(run, truth)
+    assert end["bought y"] == len(run.state.steps)
     assert end["paid"] == pytest.approx(run.spent)
 
 
@@ -204,7 +199,8 @@ def test_an_audits_label_comes_before_views_if_the_budget_can_pay_for_it(budget)
     on = table(hide(truth, 20), prices={"y": 5, "a": 0.05, "b": 0.05})
     run = study(on, criterion=ba.RiskReduction(3), audit=0.5, budget=budget)
     end = ba.forecast(run, futures=2).curve.iloc[-1]
-    kinds = [step.pick.purchase.kind for step in played_out(run, truth).state.steps]
+    ba.simulate(run, truth)
+    kinds = [step.pick.purchase.kind for step in run.state.steps]
     assert end["bought y"] == kinds.count("label") == budget - 4
     assert (end["bought a"] + end["bought b"] > 0) == ("view" in kinds)
 
@@ -221,11 +217,13 @@ def test_a_free_label_waits_for_an_audits_label_that_has_a_price():
 def test_an_audits_labels_save_nothing_in_a_forecast_made_midway():
     truth = known(rows=50)
     run = study(table(hide(truth, 20)), kinds=["label"], audit=0.3, budget=0.8)
-    played_out(run, truth).set_budget(2.8)
+    ba.simulate(run, truth)
+    run.set_budget(2.8)
     own, end = len(run.state.steps) - len(run.state.audited), ba.forecast(run, futures=2)
     with mock.patch.object(AuditOutlay, "of", return_value=None):
         free = ba.forecast(run, futures=2).curve
-    chosen = len(played_out(run, truth).state.steps) - len(run.state.audited) - own
+    ba.simulate(run, truth)
+    chosen = len(run.state.steps) - len(run.state.audited) - own
     assert chosen == 7
     assert end.curve["saving"].iloc[-1] == free.loc[free["bought y"] == chosen, "saving"].iloc[-1]
     assert end.chance_it_runs_out == 1
